@@ -1,0 +1,88 @@
+"""The C kernels' declarations, for Cython."""
+
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+
+cdef extern from "paths.h" nogil:
+    ctypedef void (*hp_task)(const void *, ptrdiff_t, ptrdiff_t) noexcept
+    void hp_set_threads(int)
+    int hp_threads()
+    void hp_parallel(hp_task, const void *, ptrdiff_t count, ptrdiff_t grain)
+
+    ctypedef uint32_t hp_lane
+    ctypedef struct hp_gemm_kernels:
+        pass
+    ctypedef struct hp_operand:
+        const void *data
+        ptrdiff_t line_stride, k_stride
+    ctypedef struct hp_epilogue:
+        bint accumulate, rectify
+        const float *bias
+        const float *gate
+        ptrdiff_t gate_stride
+        float slope
+    ctypedef struct hp_product:
+        const hp_gemm_kernels *kernels
+        ptrdiff_t m, n, k, c_stride
+        hp_operand a, b
+        const hp_lane *packed_b
+        float *c
+        hp_epilogue epilogue
+    bint hp_multiply(const hp_product *)
+    ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *, ptrdiff_t k, ptrdiff_t n)
+    void hp_pack(const hp_gemm_kernels *, hp_operand, ptrdiff_t k, ptrdiff_t n, hp_lane *)
+
+    ctypedef struct hp_update:
+        float *values
+        float *first
+        float *second
+        const float *gradient
+        float gradient_scale, weight_decay, rate, beta1, beta2, epsilon
+        float first_correction, second_correction
+    ctypedef struct hp_loss:
+        const float *outputs
+        const float *weights
+        const void *targets
+        ptrdiff_t columns
+        float gradient_scale
+        float *gradient
+        float *losses
+    ctypedef enum hp_function:
+        HP_RECTIFIER, HP_SIGMOID, HP_TANH
+    ctypedef struct hp_activation:
+        hp_function function
+        float slope
+        const float *x
+        const float *gradient
+        float *out
+    ctypedef struct hp_random:
+        uint64_t key
+        const int64_t *rows
+        ptrdiff_t first_column, columns
+        float low, high, rate
+        const float *x
+        float *out
+    ctypedef struct hp_reduction:
+        const float *x
+        ptrdiff_t rows, columns
+        int accumulate
+        float *out
+    ctypedef struct hp_gather:
+        const char *source
+        const int64_t *rows
+        ptrdiff_t row_bytes
+        char *out
+    void hp_gather_rows(const void *, ptrdiff_t, ptrdiff_t) noexcept
+    void hp_shuffle(uint64_t key, int64_t size, int64_t first, int64_t count, int64_t *out)
+    uint64_t hp_mix(uint64_t)
+
+    ctypedef struct hp_path:
+        hp_gemm_kernels fp32
+        hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout
+        hp_task column_sums, row_squares
+    ctypedef struct hp_named_path:
+        const char *name
+        const hp_path *path
+    enum: HP_MOST_PATHS
+    int hp_usable_paths(hp_named_path *)

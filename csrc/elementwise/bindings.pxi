@@ -1,0 +1,137 @@
+cdef hp_update update(values, gradient, first, rate, scale, decay) except *:
+    cdef hp_update u
+    memset(&u, 0, sizeof(u))
+    cdef Py_ssize_t size = values.size
+    u.values, u.gradient, u.first = floats(values, size), floats(gradient, size), floats(first, size)
+    u.rate, u.gradient_scale, u.weight_decay = rate, scale, decay
+    return u
+
+
+def sgd(values, gradient, velocity, rate, scale, decay, momentum):
+    cdef hp_update u = update(values, gradient, velocity, rate, scale, decay)
+    u.beta1 = momentum
+    run(current.path.sgd, &u, values.size, 1)
+
+
+def adam(values, gradient, first, second, rate, scale, decay, beta1, beta2, epsilon, step):
+    cdef hp_update u = update(values, gradient, first, rate, scale, decay)
+    u.second = floats(second, values.size)
+    u.beta1, u.beta2, u.epsilon = beta1, beta2, epsilon
+    u.first_correction, u.second_correction = 1 / (1 - beta1**step), 1 / (1 - beta2**step)
+    run(current.path.adam, &u, values.size, 1)
+
+
+cdef double total(cnp.ndarray parts) noexcept:
+    cdef const float *part = <float *>cnp.PyArray_DATA(parts)
+    cdef double result = 0
+    for i in range(cnp.PyArray_SIZE(parts)):
+        result += part[i]
+    return result
+
+
+cdef loss(hp_task task, outputs, const void *targets, weights, gradient, float scale):
+    cdef hp_loss args
+    cdef cnp.npy_intp rows = extent(outputs, 0)
+    losses = cnp.PyArray_EMPTY(1, &rows, cnp.NPY_FLOAT32, 0)
+    args.columns, args.targets, args.gradient_scale = extent(outputs, 1), targets, scale
+    args.outputs = floats(outputs, rows * args.columns)
+    args.gradient = floats(gradient, rows * args.columns)
+    args.weights, args.losses = floats(weights, rows), floats(losses, rows)
+    run(task, &args, rows, args.columns)
+    return total(losses)
+
+
+def softmax_loss(logits, labels, weights, gradient, scale):
+    cdef Py_ssize_t rows = extent(logits, 0), classes = extent(logits, 1)
+    cdef const cnp.int32_t *label = <cnp.int32_t *>memory(labels, cnp.NPY_INT32, rows)
+    for i in range(rows):
+        if not 0 <= label[i] < classes:
+            raise ValueError(f"label {label[i]} is not one of {classes} classes")
+    return loss(current.path.softmax_loss, logits, label, weights, gradient, scale)
+
+
+def squared_loss(outputs, targets, weights, gradient, scale):
+    cdef const float *wanted = floats(targets, outputs.size)
+    return loss(current.path.squared_loss, outputs, wanted, weights, gradient, scale)
+
+
+cdef dict FUNCTIONS = {"rectifier": HP_RECTIFIER, "sigmoid": HP_SIGMOID, "tanh": HP_TANH}
+
+
+def activate(str function, float slope, x, out, gradient=None):
+    cdef hp_activation args
+    cdef Py_ssize_t size = x.size
+    args.function, args.slope = FUNCTIONS[function], slope
+    args.x, args.gradient, args.out = floats(x, size), floats(gradient, size), floats(out, size)
+    run(current.path.activate, &args, size, 1)
+
+
+def derive_key(uint64_t key, uint64_t index):
+    return hp_mix(hp_mix(key + 1) + index)
+
+
+cdef hp_random random_block(key, rows, first_column, out) except *:
+    cdef hp_random block
+    memset(&block, 0, sizeof(block))
+    block.key, block.first_column, block.columns = key, first_column, extent(out, 1)
+    block.rows = <int64_t *>memory(rows, cnp.NPY_INT64, extent(out, 0))
+    block.out = floats(out, out.size)
+    return block
+
+
+def uniform(key, rows, first_column, low, high, out):
+    cdef hp_random block = random_block(key, rows, first_column, out)
+    block.low, block.high = low, high
+    run(current.path.uniform, &block, len(rows), block.columns)
+
+
+def dropout(key, rows, first_column, rate, x, out):
+    cdef hp_random block = random_block(key, rows, first_column, out)
+    block.rate, block.x = rate, floats(x, out.size)
+    run(current.path.dropout, &block, len(rows), block.columns)
+
+
+def column_sums(x, out, bint accumulate=False):
+    cdef hp_reduction args
+    args.rows, args.columns, args.accumulate = extent(x, 0), extent(x, 1), accumulate
+    args.x, args.out = floats(x, args.rows * args.columns), floats(out, args.columns)
+    run(current.path.column_sums, &args, args.columns, min(args.rows, GRAIN // 64))
+
+
+def sum_of_squares(x):
+    cdef hp_reduction args
+    cdef Py_ssize_t size = x.size
+    args.x, args.columns = floats(x, size), 1024
+    cdef Py_ssize_t whole = size // args.columns
+    parts = aligned_empty(whole + 1, cnp.NPY_FLOAT32)
+    args.out = floats(parts, whole + 1)
+    run(current.path.row_squares, &args, whole, args.columns)
+    args.x += whole * args.columns
+    args.out += whole
+    args.columns = size % args.columns
+    run(current.path.row_squares, &args, 1, args.columns)
+    return total(parts)
+
+
+def shuffled(uint64_t key, int64_t size, int64_t start, int64_t stop):
+    if not 0 <= start <= stop <= size:
+        raise ValueError(f"places {start} to {stop} are not within {size}")
+    cdef cnp.npy_intp count = stop - start
+    cdef cnp.ndarray out = cnp.PyArray_EMPTY(1, &count, cnp.NPY_INT64, 0)
+    hp_shuffle(key, size, start, count, <int64_t *>cnp.PyArray_DATA(out))
+    return out
+
+
+def gather_rows(cnp.ndarray source not None, rows, cnp.ndarray out not None):
+    cdef hp_gather args
+    cdef Py_ssize_t count = len(rows), available = len(source), size = cnp.PyArray_SIZE(source)
+    cdef Py_ssize_t width = size // max(available, 1)
+    args.rows = <int64_t *>memory(rows, cnp.NPY_INT64, count)
+    for i in range(count):
+        if not 0 <= args.rows[i] < available:
+            raise IndexError(f"row {args.rows[i]} is not one of {available}")
+    if count:
+        args.source = <char *>memory(source, cnp.PyArray_TYPE(source), size)
+        args.out = <char *>memory(out, cnp.PyArray_TYPE(source), count * width)
+        args.row_bytes = width * cnp.PyArray_ITEMSIZE(source)
+        run(hp_gather_rows, &args, count, width + 64)

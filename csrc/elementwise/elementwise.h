@@ -1,0 +1,72 @@
+/* The arguments of the kernels that are not products. Each kernel is an hp_task over the items
+ * that its comment names. Matrices are contiguous and row-major. */
+#pragma once
+#include <stdint.h>
+
+#include "../threads.h"
+
+/* Items are values. `second` is Adam's alone. */
+typedef struct {
+    float *values, *first, *second;
+    const float *gradient;
+    float gradient_scale, weight_decay; /* g = gradient_scale * gradient + weight_decay * value */
+    float rate, beta1, beta2, epsilon;
+    float first_correction, second_correction; /* 1 / (1 - beta^t) */
+} hp_update;
+
+/* Items are rows, whose losses go to `losses`. `weights` and `gradient` may be NULL. */
+typedef struct {
+    const float *outputs, *weights;
+    const void *targets; /* int32 classes, or floats in the shape of the outputs */
+    ptrdiff_t columns;
+    float gradient_scale;
+    float *gradient, *losses;
+} hp_loss;
+
+typedef enum { HP_RECTIFIER, HP_SIGMOID, HP_TANH } hp_function;
+
+/* Items are values. out = f(x), or, given a gradient, out = gradient * f' where f gave x. */
+typedef struct {
+    hp_function function;
+    float slope;
+    const float *x, *gradient;
+    float *out;
+} hp_activation;
+
+/* Items are the rows of a block of an endless random matrix, which `key` names. */
+typedef struct {
+    uint64_t key;
+    const int64_t *rows;
+    ptrdiff_t first_column, columns;
+    float low, high; /* uniform: the range */
+    float rate;      /* dropout: the share of x that is dropped */
+    const float *x;
+    float *out;
+} hp_random;
+
+/* Column sums: items are columns. Sums of squares: items are rows. */
+typedef struct {
+    const float *x;
+    ptrdiff_t rows, columns;
+    int accumulate;
+    float *out;
+} hp_reduction;
+
+/* Items are the rows of `out`. Moves bytes, so any type and instruction set will do. */
+typedef struct {
+    const char *source;
+    const int64_t *rows;
+    ptrdiff_t row_bytes;
+    char *out;
+} hp_gather;
+void hp_gather_rows(const void *args, ptrdiff_t begin, ptrdiff_t end);
+
+/* out[i] = place first + i of the permutation of [0, size) that `key` names. */
+void hp_shuffle(uint64_t key, int64_t size, int64_t first, int64_t count, int64_t *out);
+
+/* A bijection whose every output bit depends on every input bit. */
+static inline uint64_t hp_mix(uint64_t x) {
+    x = (x ^ x >> 32) * 0xd6e8feb86659fd93u;
+    x = (x ^ x >> 32) * 0xd6e8feb86659fd93u;
+    return x ^ x >> 32;
+}

@@ -1,0 +1,30 @@
+/* x86 with AVX-512 F, BW, DQ and VL: 32 registers of sixteen lanes. */
+#include <immintrin.h>
+
+#define WIDTH 16
+enum { MR = 6, NR = 64, KC = 512, BLOCK = 128 << 10 };
+
+#include "vector.h"
+
+INLINE floats multiply_add(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE floats square_root(floats x) { return _mm512_sqrt_ps(x); }
+INLINE floats interleave_low(floats a, floats b) { return _mm512_unpacklo_ps(a, b); }
+INLINE floats interleave_high(floats a, floats b) { return _mm512_unpackhi_ps(a, b); }
+
+INLINE floats load_some(const void *from, ptrdiff_t count) {
+    return _mm512_maskz_loadu_ps((1u << count) - 1, from);
+}
+
+INLINE void store_some(void *to, floats x, ptrdiff_t count) {
+    _mm512_mask_storeu_ps(to, (1u << count) - 1, x);
+}
+
+INLINE floats load_quads(const float *from, ptrdiff_t stride) {
+    floats x = _mm512_castps128_ps512(_mm_loadu_ps(from));
+    x = _mm512_insertf32x4(x, _mm_loadu_ps(from + stride), 1);
+    x = _mm512_insertf32x4(x, _mm_loadu_ps(from + 2 * stride), 2);
+    return _mm512_insertf32x4(x, _mm_loadu_ps(from + 3 * stride), 3);
+}
+
+#define PATH hp_avx512
+#include "assemble.h"

@@ -1,0 +1,17 @@
+/* The 128-bit operations that need no intrinsics. */
+#pragma once
+
+INLINE floats load_some(const void *from, ptrdiff_t count) {
+    floats x = {0};
+    memcpy(&x, from, count * sizeof(float));
+    return x;
+}
+
+INLINE void store_some(void *to, floats x, ptrdiff_t count) { memcpy(to, &x, count * sizeof(float)); }
+INLINE floats interleave_low(floats a, floats b) { return (floats){a[0], b[0], a[1], b[1]}; }
+INLINE floats interleave_high(floats a, floats b) { return (floats){a[2], b[2], a[3], b[3]}; }
+
+INLINE floats load_quads(const float *from, ptrdiff_t stride) {
+    (void)stride;
+    return load(from);
+}

@@ -1,0 +1,16 @@
+/* Any processor: the compiler maps four lanes onto whatever it has. */
+#define WIDTH 4
+enum { MR = 4, NR = 8, KC = 256, BLOCK = 32 << 10 };
+
+#include "vector.h"
+#include "narrow.h"
+
+INLINE floats multiply_add(floats a, floats b, floats c) { return a * b + c; }
+
+INLINE floats square_root(floats x) {
+    for (int i = 0; i < WIDTH; i++) x[i] = __builtin_sqrtf(x[i]);
+    return x;
+}
+
+#define PATH hp_portable
+#include "assemble.h"

@@ -1,0 +1,22 @@
+/* A path is every kernel, compiled for one instruction set. */
+#pragma once
+#include "elementwise/elementwise.h"
+#include "gemm/gemm.h"
+
+typedef struct {
+    hp_gemm_kernels fp32;
+    hp_task sgd, adam;
+    hp_task softmax_loss, squared_loss;
+    hp_task activate, uniform, dropout;
+    hp_task column_sums, row_squares;
+} hp_path;
+
+typedef struct {
+    const char *name;
+    const hp_path *path;
+} hp_named_path;
+
+enum { HP_MOST_PATHS = 8 };
+
+/* List the paths that this processor can run, slowest first, and return their number. */
+int hp_usable_paths(hp_named_path found[HP_MOST_PATHS]);

@@ -1,0 +1,26 @@
+"""An MPI-native neural-network trainer. Names load on first use, and importing starts no MPI."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hpcnn.inference.model import Model, load
+    from hpcnn.parallel.product import cannon_matmul
+    from hpcnn.products import matmul, pack
+
+__all__ = ["Model", "cannon_matmul", "load", "matmul", "pack"]
+
+_HOMES = {
+    "Model": "inference.model",
+    "load": "inference.model",
+    "cannon_matmul": "parallel.product",
+    "matmul": "products",
+    "pack": "products",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hpcnn' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"hpcnn.{_HOMES[name]}"), name)
+    return globals()[name]

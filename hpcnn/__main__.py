@@ -1,0 +1,24 @@
+"""`hpcnn NAME` is `python -m hpcnn.NAME`."""
+
+import sys
+from importlib import import_module
+
+from hpcnn import cli
+from hpcnn.errors import UserError, suggestion
+
+COMMANDS = ("train", "predict", "doctor")
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in COMMANDS:
+        import_module(f"hpcnn.{name}").main(arguments)
+    elif name in ("-h", "--help"):
+        lines = [f"  {c:10}{import_module(f'hpcnn.{c}').__doc__}".split("\n")[0] for c in COMMANDS]
+        cli.show_help("\n".join(["usage: hpcnn COMMAND [--help]", "", *lines]))
+    else:
+        cli.refuse(UserError(f"there is no command {name!r}{suggestion(name, COMMANDS)}"))
+
+
+if __name__ == "__main__":
+    main()

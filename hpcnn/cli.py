@@ -1,0 +1,98 @@
+"""From a command line to a command's options, and from its failure to an exit status.
+
+Imports nothing heavy, so that --help answers at once.
+"""
+
+import argparse
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from hpcnn import launcher
+from hpcnn.errors import UserError, suggestion
+from hpcnn.options import Group, Options, all_options, build, flag
+
+if TYPE_CHECKING:
+    from hpcnn.parallel.world import World
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(message)
+
+    def print_help(self, file: object = None) -> NoReturn:
+        show_help(self.format_help())
+
+
+def show_help(text: str) -> NoReturn:
+    if launcher.rank() == 0:
+        print(text.rstrip())
+    sys.exit(0)
+
+
+def _add_options(parser: _Parser, group: type[Options], title: str | None = None) -> None:
+    section = parser.add_argument_group(title) if title else parser
+    for field in dataclasses.fields(group):
+        if isinstance(field.default, Options):
+            _add_options(parser, type(field.default), field.default.__doc__)
+            continue
+        kind, text = field.metadata["kind"], field.metadata["help"].replace("%", "%%")
+        settings: dict[str, Any] = {"nargs": "+"} if kind.repeats else {}
+        if field.metadata["positional"]:
+            section.add_argument(field.name, metavar=field.name.upper(), help=text, **settings)
+            continue
+        if field.default not in (None, ()):
+            text += f" (default: {field.default[0] if kind.repeats else field.default})"  # type: ignore[index]
+        section.add_argument(flag(field.name), metavar=kind.metavar, help=text, **settings)
+
+
+def parse(name: str, about: str, group: type[Group], arguments: Sequence[str] | None) -> Group:
+    known = all_options(group)
+    positionals = [key.upper() for key, field in known.items() if field.metadata["positional"]]
+    parser = _Parser(
+        prog=f"hpcnn {name}",
+        usage=" ".join(["%(prog)s", *positionals, "[options]"]),
+        description=about,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    _add_options(parser, group)
+    given, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        word = unknown[0].partition("=")[0]
+        raise UserError(f"{name} has no option {word!r}{suggestion(word, map(flag, known))}")
+    return build(group, vars(given))
+
+
+def _supervise(work: "Callable[[World], None]") -> NoReturn:
+    # BLAS does none of a command's work, yet would start a thread for each core in every rank.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from hpcnn.parallel.supervisor import supervise
+
+    supervise(work)
+
+
+def refuse(error: UserError) -> NoReturn:
+    """Exit on every rank, with one line from one of them."""
+
+    def fail(world: "World") -> None:
+        raise error
+
+    _supervise(fail)
+
+
+def run(
+    name: str,
+    about: str,
+    group: type[Group],
+    command: "Callable[[Group, World], None]",
+    arguments: Sequence[str] | None,
+) -> NoReturn:
+    try:
+        config = parse(name, about, group, arguments)
+    except UserError as error:
+        refuse(error)
+    _supervise(lambda world: command(config, world))

@@ -1,0 +1,134 @@
+"""The one definition of every option. None means that the data and the model decide."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcnn import options as kinds
+from hpcnn.options import Options, one_of, option
+
+MOST_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class DataConfig(Options):
+    """Data"""
+
+    data: tuple[str, ...] = option(
+        ("synthetic",),
+        kinds.SOURCES,
+        "a .npz file with x and y, a folder of IDX files, or synthetic[:ROWS]",
+    )
+    valid: tuple[str, ...] = option((), kinds.SOURCES, "validation data")
+    valid_fraction: float | None = option(
+        None,
+        kinds.FRACTION,
+        "the share of rows to hold out; by default a folder's own test part, or else 0.1",
+    )
+    task: str | None = option(
+        None, one_of("classification", "regression"), "by default inferred from the labels"
+    )
+    cache_dir: Path | None = option(
+        None, kinds.PATH, "where encoded data goes, for all nodes to see; by default ~/.cache/hpcnn"
+    )
+
+
+@dataclass(frozen=True)
+class ModelConfig(Options):
+    """Model"""
+
+    model: str | None = option(
+        None,
+        one_of("mlp", "npt-1", "npt-2", "npt-big"),
+        "by default npt-big on synthetic data, and mlp on any other",
+    )
+    hidden: tuple[int, ...] | None = option(None, kinds.WIDTHS, "the widths of the hidden layers")
+    activation: str | None = option(
+        None, one_of("relu", "leaky-relu", "tanh", "sigmoid"), "of the hidden layers"
+    )
+    dropout: float | None = option(None, kinds.FRACTION, "the share of hidden units to drop")
+
+
+@dataclass(frozen=True)
+class OptimizerConfig(Options):
+    """Optimizer"""
+
+    optimizer: str | None = option(
+        None, one_of("adam", "sgd"), "by default adam, and sgd for the npt models"
+    )
+    lr: float | None = option(None, kinds.POSITIVE, "the learning rate; by default 0.001 for adam")
+    momentum: float = option(0.9, kinds.FRACTION, "sgd's momentum, or adam's first beta")
+    weight_decay: float | None = option(None, kinds.AMOUNT, "the L2 penalty")
+    clip: float | None = option(None, kinds.POSITIVE, "the largest gradient norm to apply")
+    schedule: str = option(
+        "constant",
+        one_of("constant", "cosine", "linear", "step"),
+        "how the rate falls; step divides it by 10 at 50% and 75% of the run",
+    )
+    warmup: int = option(0, kinds.WHOLE, "the steps over which the rate rises from 0")
+    batch_size: int | None = option(None, kinds.COUNT, "the rows in a step, over all ranks")
+
+
+@dataclass(frozen=True)
+class StopConfig(Options):
+    """When to stop"""
+
+    epochs: int | None = option(None, kinds.COUNT, "passes over the training rows")
+    steps: int | None = option(None, kinds.COUNT, "overrides --epochs")
+    patience: int | None = option(
+        None,
+        kinds.COUNT,
+        "stop after this many epochs with no better validation score; "
+        "on by default unless --epochs or --steps is given",
+    )
+
+
+@dataclass(frozen=True)
+class ParallelConfig(Options):
+    """Parallelism"""
+
+    strategy: str | None = option(
+        None,
+        one_of("auto", "allreduce", "cannon"),
+        "how ranks share the work; by default auto, and cannon for the npt models",
+    )
+    grid: tuple[int, ...] | None = option(None, kinds.GRID, "cannon: by default the squarest grid")
+
+
+@dataclass(frozen=True)
+class ComputeConfig(Options):
+    """Hardware"""
+
+    threads: int | None = option(
+        None, kinds.COUNT, "threads a rank; by default its share of the cores"
+    )
+
+
+@dataclass(frozen=True)
+class TrainConfig(Options):
+    out: Path | None = option(None, kinds.PATH, "the run folder; by default a new one under runs/")
+    seed: int = option(0, kinds.WHOLE, "decides the split, initial weights, order and dropout")
+    source: DataConfig = DataConfig()
+    network: ModelConfig = ModelConfig()
+    update: OptimizerConfig = OptimizerConfig()
+    stop: StopConfig = StopConfig()
+    parallel: ParallelConfig = ParallelConfig()
+    compute: ComputeConfig = ComputeConfig()
+
+
+@dataclass(frozen=True)
+class ModelAndData(Options):
+    run: Path = option(Path(), kinds.PATH, "a run folder or a model file", positional=True)
+    file: tuple[str, ...] = option((), kinds.SOURCES, "the data", positional=True)
+    compute: ComputeConfig = ComputeConfig()
+
+
+@dataclass(frozen=True)
+class PredictConfig(ModelAndData):
+    out: Path | None = option(
+        None, kinds.PATH, "a .csv or .parquet file; by default CSV on standard output"
+    )
+
+
+@dataclass(frozen=True)
+class DoctorConfig(Options):
+    compute: ComputeConfig = ComputeConfig()

@@ -1,0 +1,1 @@
+"""From files to an encoded, memory-mapped cache, and from there to a rank's batches."""

@@ -1,0 +1,89 @@
+"""Examples that are already arrays: x, and perhaps y."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcnn.config import DataConfig
+from hpcnn.data.encoding import ArrayFeatures, Encoding
+from hpcnn.data.moments import standardisation
+from hpcnn.data.rows import Rows
+from hpcnn.data.source import CHUNK_VALUES
+from hpcnn.data.target import Classes, Target, Values, are_class_numbers
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array
+
+
+def _is_one_hot(y: Array) -> bool:
+    return (
+        y.ndim == 2
+        and y.shape[1] > 1
+        and bool(((y == 1).sum(1) == 1).all() and (y != 0).sum() == len(y))
+    )
+
+
+def fit_target(y: Array, task: str | None, training: Array) -> Target:
+    numeric, single = y.dtype.kind in "buif", y.size == len(y)
+    if task != "regression" and numeric and _is_one_hot(y):
+        return Classes(["y"], list(range(y.shape[1])))
+    if task != "regression" and single:
+        distinct = np.unique(y)
+        counted = y.dtype.kind == "f" and len(distinct) > 2 and task is None
+        if task or not numeric or (are_class_numbers(distinct, len(y)) and not counted):
+            return Classes(["y"], distinct.tolist())
+    if task == "classification" or not numeric:
+        raise UserError(f"y of {y.dtype} and shape {y.shape} does not suit {task or 'training'}")
+    mean, scale = standardisation([y.reshape(len(y), -1)[training]])
+    names = ["y"] if single else [f"y{column}" for column in range(len(mean))]
+    return Values(names, mean.tolist(), scale.tolist())
+
+
+@dataclass(frozen=True)
+class ArraySource:
+    name: str
+    x: Array
+    y: Array | None
+
+    def __post_init__(self) -> None:
+        if self.x.ndim < 1 or self.x.dtype.kind not in "buif" or 0 in self.x.shape[1:]:
+            raise UserError(
+                f"{self.name}: x must be rows of numbers, not {self.x.dtype}{self.x.shape}"
+            )
+
+    def _labels(self) -> Array:
+        y = self.y
+        if y is None or y.shape[:1] != self.x.shape[:1]:
+            found = "no labels" if y is None else f"labels of shape {y.shape}"
+            raise UserError(f"{self.name} has {len(self.x):,} rows and {found}")
+        if y.dtype.kind == "f" and not np.isfinite(y).all():
+            row = np.argwhere(~np.isfinite(y))[0, 0]
+            raise UserError(f"{self.name}: the label of row {row} is not a finite number")
+        return y.astype(str) if y.dtype.kind in "SO" else y
+
+    def _slices(self) -> Iterator[slice]:
+        step = max(1, CHUNK_VALUES // math.prod(self.x.shape[1:]))
+        return (slice(start, start + step) for start in range(0, len(self.x), step))
+
+    def count(self, config: DataConfig) -> int:
+        return len(self._labels())
+
+    def fit(self, config: DataConfig, training: Array) -> Encoding:
+        x, width = self.x, math.prod(self.x.shape[1:])
+        is_image = x.ndim > 2 or x.dtype == np.uint8
+        chunks = (x[part][training[part]].reshape(-1, width) for part in self._slices())
+        with np.errstate(invalid="ignore", over="ignore"):
+            mean, scale = standardisation(chunks, pooled=is_image)
+        if not np.isfinite(mean).all():
+            raise UserError(f"{self.name}: x holds an infinite value")
+        features = ArrayFeatures(list(x.shape[1:]), mean.tolist(), scale.tolist())
+        return Encoding(features, fit_target(self._labels(), config.task, training))
+
+    def chunks(self, encoding: Encoding, labelled: bool) -> Iterator[Rows]:
+        y = self._labels() if labelled else None
+        if y is not None and isinstance(encoding.target, Classes) and y.size > len(y):
+            y = y.argmax(axis=1)
+        for part in self._slices():
+            targets = None if y is None else encoding.target.encode(y[part])
+            yield Rows(encoding.features.encode(self.x[part]), targets)

@@ -1,0 +1,102 @@
+"""Encoded rows on disk, written once by one rank and mapped by all."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from hpcnn.data.rows import Rows
+
+LAYOUT_VERSION = 1  # part of every key: raise it when the encoding of any file changes
+UNUSED_SECONDS = 30 * 24 * 3600
+ENTRY_NAME = re.compile(r"encoded-[0-9a-f]{32}(\.\w+)?")
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hpcnn"
+
+
+def fingerprint(paths: list[Path]) -> list[object]:
+    """Changes whenever a file does: no program can set its ctime back."""
+    files = [
+        file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])
+    ]
+    stats = ((str(file.resolve()), file.stat()) for file in files if file.exists())
+    return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+
+
+def _drop_unused(folder: Path) -> None:
+    for entry in folder.iterdir():
+        with suppress(OSError):  # another job may be dropping it too
+            if (
+                ENTRY_NAME.fullmatch(entry.name)
+                and time.time() - entry.stat().st_mtime > UNUSED_SECONDS
+            ):
+                shutil.rmtree(entry)
+
+
+def entry_for(folder: Path, key: object, fill: Callable[[Path], None]) -> Path:
+    """The folder that holds what `key` describes. `fill` writes it if it is not there yet."""
+    digest = hashlib.sha256(repr((LAYOUT_VERSION, key)).encode()).hexdigest()
+    entry = folder.absolute() / f"encoded-{digest[:32]}"
+    if not entry.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        _drop_unused(folder)
+        draft = Path(tempfile.mkdtemp(prefix=f"{entry.name}.", dir=folder))  # the owner's alone
+        try:
+            fill(draft)
+            draft.rename(entry)
+        except OSError:
+            if not entry.exists():  # or else another job has just written the same
+                raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    os.utime(entry)
+    return entry
+
+
+class PartWriter(ExitStack):
+    """Appends rows to the files of one part of an entry, such as "train"."""
+
+    def __init__(self, entry: Path, part: str) -> None:
+        super().__init__()
+        self._stem = entry / part
+        self._files: dict[str, BinaryIO] = {}
+        self._layout: dict[str, tuple[str, tuple[int, ...]]] = {}
+        self.rows = 0
+        self.callback(self._finish)
+
+    def append(self, rows: Rows) -> None:
+        for name, array in rows._asdict().items():
+            if array is not None:
+                if name not in self._files:
+                    self._files[name] = self.enter_context(
+                        self._stem.with_suffix(f".{name}").open("wb")
+                    )
+                    self._layout[name] = array.dtype.str, array.shape[1:]
+                self._files[name].write(np.ascontiguousarray(array).data)
+        self.rows += rows.size
+
+    def _finish(self) -> None:
+        self._stem.with_suffix(".json").write_text(json.dumps([self.rows, self._layout]))
+
+
+def map_part(entry: Path, part: str) -> Rows:
+    count, layout = json.loads((entry / f"{part}.json").read_text())
+    arrays = {"x": np.empty((0, 0), np.float32)}
+    for name, (dtype, row_shape) in layout.items():
+        shape = (count, *row_shape)
+        stored = (
+            np.memmap(entry / f"{part}.{name}", dtype, "r", shape=shape) if all(shape) else None
+        )
+        arrays[name] = np.empty(shape, dtype) if stored is None else np.asarray(stored)
+    return Rows(**arrays)

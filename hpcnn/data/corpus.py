@@ -1,0 +1,98 @@
+"""The training and validation rows of a run."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from hpcnn.config import DataConfig
+from hpcnn.data import cache, synthetic
+from hpcnn.data.encoding import Encoding
+from hpcnn.data.formats import expand, has_test_part, open_source
+from hpcnn.data.rows import Dataset, StoredRows
+from hpcnn.data.schedule import held_out_count, held_out_rows
+from hpcnn.data.source import Source
+from hpcnn.errors import UserError
+
+DEFAULT_VALID_FRACTION = 0.1
+
+Opener = Callable[[Path], AbstractContextManager[Source]]
+"""Opens a source, given a folder for its temporary files."""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    encoding: Encoding
+    train: Dataset
+    valid: Dataset
+
+
+def _valid_fraction(config: DataConfig, has_valid: bool) -> float:
+    if has_valid and config.valid_fraction is not None:
+        raise UserError("give --valid or --valid-fraction, not both")
+    default = 0.0 if has_valid else DEFAULT_VALID_FRACTION
+    return default if config.valid_fraction is None else config.valid_fraction
+
+
+def synthetic_corpus(config: DataConfig, rows: int, width: int, seed: int) -> Corpus:
+    if config.valid or config.task == "classification":
+        raise UserError("synthetic data is a regression, and makes its own validation rows")
+    split = rows - held_out_count(rows, _valid_fraction(config, False))
+    parts = (
+        synthetic.SyntheticRows(part, width, seed) for part in (range(split), range(split, rows))
+    )
+    return Corpus(synthetic.encoding(width), *parts)
+
+
+def encode(config: DataConfig, seed: int, data: Opener, valid: Opener | None, entry: Path) -> None:
+    """Write the encoding and both parts of the data into a folder."""
+    fraction = _valid_fraction(config, valid is not None)
+    with cache.PartWriter(entry, "train") as kept, cache.PartWriter(entry, "valid") as held:
+        with data(entry) as source:
+            held_out = held_out_rows(source.count(config), fraction, seed)
+            encoding = source.fit(config, ~held_out)
+            for rows in source.chunks(encoding, labelled=True):
+                mask = held_out[kept.rows + held.rows :][: rows.size]
+                kept.append(rows.select(~mask) if fraction else rows)
+                held.append(rows.select(mask))
+        if valid:
+            with valid(entry) as source:
+                for rows in source.chunks(encoding, labelled=True):
+                    held.append(rows)
+            if not held.rows:
+                raise UserError("the validation data has no labelled rows")
+    (entry / "encoding.json").write_text(encoding.to_json())
+
+
+def cache_files(config: DataConfig, seed: int) -> Path:
+    """Encode the files that the options name, unless that has been done. One rank calls this."""
+    paths, valid_paths = expand(config.data), expand(config.valid)
+    if not valid_paths and config.valid_fraction is None and has_test_part(paths):
+        valid_paths = paths
+    data = partial(open_source, paths, "train")
+    valid = partial(open_source, valid_paths, "test") if valid_paths else None
+    settings = replace(config, data=(), valid=(), cache_dir=None)
+    key = (
+        cache.fingerprint(paths),
+        cache.fingerprint(valid_paths),
+        settings,
+        None if valid else seed,
+    )
+    folder = config.cache_dir or cache.default_folder()
+    try:
+        return cache.entry_for(folder, key, partial(encode, config, seed, data, valid))
+    except OSError as error:
+        if error.filename and not Path(error.filename).is_relative_to(folder):
+            raise
+        raise UserError(f"cannot write to {folder} ({error.strerror}): give --cache-dir") from error
+
+
+def open_corpus(entry: Path) -> Corpus:
+    if not entry.exists():
+        raise UserError(f"this node cannot see {entry}: give a --cache-dir that all nodes share")
+    try:
+        encoding = Encoding.from_json((entry / "encoding.json").read_text())
+        return Corpus(encoding, *(StoredRows(cache.map_part(entry, p)) for p in ("train", "valid")))
+    except (ValueError, FileNotFoundError) as error:
+        raise UserError(f"the cached data is damaged: delete {entry} and run again") from error

@@ -1,0 +1,68 @@
+"""How raw rows become a network's inputs and targets. It is saved as part of the model."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from hpcnn.data.target import Classes, Target, Values
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array
+
+
+@dataclass(frozen=True)
+class ArrayFeatures:
+    """(x - mean) / scale, with NaN as the mean. Images have one mean and scale for all pixels."""
+
+    shape: list[int]
+    mean: list[float]
+    scale: list[float]
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def _mean_and_gain(self) -> tuple[Array, Array]:
+        return np.array(self.mean), (1 / np.array(self.scale)).astype(np.float32)
+
+    def encode(self, x: Array) -> Array:
+        if x.ndim < 1 or math.prod(x.shape[1:]) != self.width or x.dtype.kind not in "buif":
+            raise UserError(
+                f"the model takes rows of {self.width} numbers, not {x.dtype} of shape {x.shape}"
+            )
+        mean, gain = self._mean_and_gain
+        encoded = np.empty((len(x), self.width), np.float32)
+        # Wide types are centred before they are rounded to float32.
+        exact = np.result_type(x.dtype, np.float32)
+        np.subtract(x.reshape(encoded.shape), mean, out=encoded, dtype=exact, casting="unsafe")
+        encoded *= gain
+        if x.dtype.kind == "f" and not np.isfinite(encoded).all():
+            if np.isinf(encoded).any():
+                raise UserError("x holds an infinite value")
+            encoded[np.isnan(encoded)] = 0
+        return encoded
+
+
+Features: TypeAlias = ArrayFeatures
+
+KINDS: dict[str, Any] = {"array": ArrayFeatures, "classes": Classes, "values": Values}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    features: Features
+    target: Target
+
+    def to_json(self) -> str:
+        names = {kind: name for name, kind in KINDS.items()}
+        parts = {"features": self.features, "target": self.target}
+        return json.dumps({key: {"kind": names[type(p)], **asdict(p)} for key, p in parts.items()})
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "Encoding":
+        parts = json.loads(text)
+        return Encoding(**{key: KINDS[part.pop("kind")](**part) for key, part in parts.items()})

@@ -1,0 +1,47 @@
+"""Encoded examples, and the sets that batches are drawn from."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from hpcnn.kernels import Array, cpu
+
+
+class Rows(NamedTuple):
+    x: Array  # float32, scaled
+    y: Array | None = None  # int32 class numbers, or a float32 matrix of scaled values
+    weights: Array | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.x)
+
+    def select(self, which: Array | slice) -> "Rows":
+        return Rows(*(part if part is None else part[which] for part in self))  # type: ignore[arg-type]
+
+
+class Dataset(Protocol):
+    def __len__(self) -> int: ...
+
+    def take(self, indices: Array) -> Rows:
+        """These rows, in buffers that the next call may overwrite."""
+
+
+class StoredRows:
+    """A data set over arrays, which are usually memory maps."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        self._batch = rows.select(slice(0))
+
+    def __len__(self) -> int:
+        return self._rows.size
+
+    def take(self, indices: Array) -> Rows:
+        if self._batch.size < len(indices):
+            self._batch = self._rows.select(np.zeros_like(indices))
+        batch = self._batch.select(slice(len(indices)))
+        for source, out in zip(self._rows, batch, strict=True):
+            if source is not None and out is not None:
+                cpu.gather_rows(source, indices, out)
+        return batch

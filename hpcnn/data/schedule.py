@@ -1,0 +1,49 @@
+"""Which rows each step trains on: a function of the seed and the step, whoever asks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array, cpu
+from hpcnn.kernels.streams import Stream
+
+
+def held_out_count(rows: int, fraction: float) -> int:
+    count = max(round(rows * fraction), 1) if fraction else 0
+    if count >= rows:
+        raise UserError(f"there are {rows} rows, and none is left to train on")
+    return count
+
+
+def held_out_rows(rows: int, fraction: float, seed: int) -> Array:
+    """True for a seeded random share of the rows."""
+    mask = np.zeros(rows, bool)
+    mask[cpu.shuffled(Stream.SPLIT.key(seed), rows, 0, held_out_count(rows, fraction))] = True
+    return mask
+
+
+@dataclass(frozen=True)
+class Schedule:
+    rows: int
+    full_batch: int
+    total_steps: int
+    seed: int
+
+    @cached_property
+    def steps_per_epoch(self) -> int:
+        return -(-self.rows // self.full_batch)
+
+    def epoch_end(self, step: int) -> int:
+        """The first step after the epoch that holds this one."""
+        return min((step // self.steps_per_epoch + 1) * self.steps_per_epoch, self.total_steps)
+
+    def batch_size(self, step: int) -> int:
+        return min(self.full_batch, self.rows - step % self.steps_per_epoch * self.full_batch)
+
+    def indices(self, step: int, places: range) -> Array:
+        """The rows at these places of a step's batch."""
+        epoch, batch = divmod(step, self.steps_per_epoch)
+        key, start = Stream.ORDER.key(self.seed, epoch), batch * self.full_batch
+        return cpu.shuffled(key, self.rows, start + places.start, start + places.stop)

@@ -1,0 +1,106 @@
+"""What a model predicts: one of some classes, or some numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array
+
+Label: TypeAlias = str | int | float | bool
+
+FEW_CLASSES = 20
+MOST_CLASSES = 100_000
+
+
+def label_key(label: Label) -> str:
+    """Spellings that differ in case, spaces or a final full stop mean the same class."""
+    if isinstance(label, float) and label.is_integer():
+        label = int(label)
+    return "".join(str(label).split()).casefold().removesuffix(".")
+
+
+def are_class_numbers(distinct: Array, rows: int) -> bool:
+    """Whether numeric labels name classes: a few whole numbers, or all from 0 or 1 up to some K."""
+    if len(distinct) <= 2:
+        return rows > 2
+    if (distinct != np.round(distinct)).any() or rows < 3 * len(distinct):
+        return False
+    counting = distinct.min() in (0, 1) and distinct.max() - distinct.min() + 1 == len(distinct)
+    return len(distinct) <= FEW_CLASSES or bool(counting)
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: list[str]  # of the label's one column
+    labels: list[Label]
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(self.labels) <= MOST_CLASSES:
+            raise UserError(
+                f"{self.names[0]} has {len(self.labels):,} different labels, and classification "
+                f"needs from 2 to {MOST_CLASSES:,}"
+            )
+
+    @property
+    def width(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        loose = {label_key(label): number for number, label in enumerate(self.labels)}
+        return loose | {str(label): number for number, label in enumerate(self.labels)}
+
+    def numbers(self, labels: Sequence[Label]) -> Array:
+        known = self._numbers
+        found = [known.get(str(label), known.get(label_key(label))) for label in labels]
+        if None in found:
+            unseen = labels[found.index(None)]
+            raise UserError(f"the label {unseen!r} of {self.names[0]} is not in the training data")
+        return np.array(found, np.int32)
+
+    def encode(self, labels: Array) -> Array:
+        distinct, places = np.unique(labels, return_inverse=True)
+        return self.numbers(distinct.tolist())[places.ravel()]
+
+    def probabilities(self, logits: Array) -> Array:
+        powers: Array = np.exp(logits - logits.max(axis=1, keepdims=True))
+        powers /= powers.sum(axis=1, keepdims=True)
+        return powers
+
+    def decode(self, logits: Array) -> Array:
+        labels: Array = self._label_array[logits.argmax(axis=1)]
+        return labels
+
+    @cached_property
+    def _label_array(self) -> Array:
+        return np.array(self.labels)
+
+
+@dataclass(frozen=True)
+class Values:
+    """Trained on as (value - mean) / scale."""
+
+    names: list[str]
+    mean: list[float]
+    scale: list[float]
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    def encode(self, values: Array) -> Array:
+        if values.size != len(values) * self.width or values.dtype.kind not in "buif":
+            raise UserError(f"each row needs {self.width} numbers as its label")
+        scaled: Array = (values.reshape(-1, self.width) - np.array(self.mean)) / self.scale
+        return np.ascontiguousarray(scaled, np.float32)
+
+    def decode(self, outputs: Array) -> Array:
+        values: Array = outputs * np.array(self.scale) + self.mean
+        return values
+
+
+Target: TypeAlias = Classes | Values

@@ -1,0 +1,76 @@
+"""A trained model, with its weights packed once. It needs no MPI."""
+
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcnn import model_file
+from hpcnn.data.rows import Rows
+from hpcnn.data.target import Classes, Label
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array, cpu
+from hpcnn.models.catalogue import forward_of
+from hpcnn.models.network import Network
+from hpcnn.ops import Tape
+from hpcnn.ops.layout import Layout
+
+BATCH_ROWS = 504  # keeps activations in cache, in whole tiles
+
+
+class Model:
+    """Takes raw inputs, and answers in the label's own terms. Threads may share it."""
+
+    def __init__(self, saved: model_file.SavedModel) -> None:
+        self.encoding = saved.encoding
+        self._network = Network(forward_of(saved.architecture), saved.encoding)
+        self._parameters = self._network.declare(cpu, Layout())
+        self._parameters.closed = True
+        for parameter in self._parameters:
+            values = saved.tensors.get(parameter.name)
+            if values is None or values.shape != parameter.shape or values.dtype != np.float32:
+                raise UserError(
+                    f"the model file has no {parameter.name} of shape {parameter.shape}"
+                )
+            parameter.values = cpu.Packed(values) if parameter.name.endswith(".weight") else values
+        self._per_thread = threading.local()
+
+    @property
+    def classes(self) -> list[Label]:
+        """The order of the columns of `predict_proba`."""
+        return self._classes().labels
+
+    def _classes(self) -> Classes:
+        if not isinstance(self.encoding.target, Classes):
+            raise UserError("this model predicts numbers, so it has no classes")
+        return self.encoding.target
+
+    def outputs(self, rows: Rows) -> Array:
+        """The logits or scaled values for encoded rows."""
+        if not hasattr(self._per_thread, "tape"):
+            self._per_thread.tape = Tape(self._parameters, Layout())
+        tape = self._per_thread.tape
+        outputs = np.empty((rows.size, self.encoding.target.width), np.float32)
+        for start in range(0, rows.size, BATCH_ROWS):
+            batch = rows.select(slice(start, start + BATCH_ROWS))
+            tape.begin(range(batch.size), batch.size)
+            outputs[start : start + BATCH_ROWS] = self._network(tape, batch).data
+        return outputs
+
+    def _outputs_for(self, x: Any) -> Array:
+        return self.outputs(Rows(self.encoding.features.encode(np.asarray(x))))
+
+    def predict(self, x: Any) -> Array:
+        """A label or a number for each row, or a row of numbers if there are several targets."""
+        answers = self.encoding.target.decode(self._outputs_for(x))
+        return answers[:, 0] if answers.shape[1:] == (1,) else answers
+
+    def predict_proba(self, x: Any) -> Array:
+        return self._classes().probabilities(self._outputs_for(x))
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a run folder, or a model file."""
+    return Model(model_file.read(Path(path)))

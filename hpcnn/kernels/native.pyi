@@ -1,0 +1,93 @@
+"""Arrays are float32 and contiguous unless said otherwise, and results go into `out`."""
+
+from hpcnn.kernels import Array
+
+def paths() -> list[str]:
+    """The instruction sets that this processor can run, slowest first."""
+
+def path() -> str: ...
+def use_path(name: str) -> None: ...
+def threads() -> int: ...
+def use_threads(count: int) -> None: ...
+def empty(size: int) -> Array:
+    """A vector that starts on a cache line."""
+
+class Packed:
+    """The right side of a product, copied into the order in which the kernels read it."""
+
+    def __init__(self, b: Array) -> None: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+def gemm(
+    a: Array,
+    b: Array | Packed,
+    out: Array | None = None,
+    accumulate: bool = False,
+    bias: Array | None = None,
+    slope: float | None = None,
+    gate: Array | None = None,
+) -> Array:
+    """out = a b [+ out] [+ bias], where a and b have contiguous rows or contiguous columns.
+
+    Given a slope, the result is multiplied by it wherever `gate` is not positive. The gate is the
+    result itself by default, which makes a rectifier; a rectifier's output makes its gradient.
+    """
+
+def sgd(
+    values: Array,
+    gradient: Array,
+    velocity: Array,
+    rate: float,
+    scale: float,
+    decay: float,
+    momentum: float,
+) -> None:
+    """One step along scale * gradient + decay * values."""
+
+def adam(
+    values: Array,
+    gradient: Array,
+    first: Array,
+    second: Array,
+    rate: float,
+    scale: float,
+    decay: float,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    step: int,
+) -> None:
+    """As `sgd`. Steps count from 1."""
+
+def softmax_loss(
+    logits: Array, labels: Array, weights: Array | None, gradient: Array | None, scale: float
+) -> float:
+    """The sum of the rows' losses, for int32 labels. Writes `scale` times its gradient."""
+
+def squared_loss(
+    outputs: Array, targets: Array, weights: Array | None, gradient: Array | None, scale: float
+) -> float:
+    """As `softmax_loss`. A row's loss is its mean squared error."""
+
+def activate(
+    function: str, slope: float, x: Array, out: Array, gradient: Array | None = None
+) -> None:
+    """out = f(x) for rectifier, sigmoid or tanh; or out = gradient * f', where f gave x."""
+
+def derive_key(key: int, index: int) -> int:
+    """The key of an independent stream of random numbers."""
+
+def uniform(key: int, rows: Array, first_column: int, low: float, high: float, out: Array) -> None:
+    """A block of the random matrix that `key` names. Rows are int64."""
+
+def dropout(key: int, rows: Array, first_column: int, rate: float, x: Array, out: Array) -> None:
+    """Zero where that block, on [0, 1), is under `rate`, and x / (1 - rate) elsewhere."""
+
+def column_sums(x: Array, out: Array, accumulate: bool = False) -> None: ...
+def sum_of_squares(x: Array) -> float: ...
+def shuffled(key: int, size: int, start: int, stop: int) -> Array:
+    """Places start to stop of the permutation of range(size) that `key` names."""
+
+def gather_rows(source: Array, rows: Array, out: Array) -> None:
+    """out = source[rows], for any type."""

@@ -1,0 +1,22 @@
+"""Arrays that are used again from step to step, so that a step allocates nothing large."""
+
+from collections.abc import Hashable
+
+from hpcnn.kernels import Array, Kernels
+
+
+class Workspace:
+    def __init__(self, kernels: Kernels) -> None:
+        self._kernels = kernels
+        self._spaces: dict[Hashable, Array] = {}
+        self._views: dict[Hashable, Array] = {}
+
+    def matrix(self, key: Hashable, rows: int, columns: int) -> Array:
+        """An uninitialised matrix, valid until `key` is asked for again."""
+        view = self._views.get(key)
+        if view is None or view.shape != (rows, columns):
+            size = rows * columns
+            if view is None or self._spaces[key].size < size:
+                self._spaces[key] = self._kernels.empty(size)
+            view = self._views[key] = self._spaces[key][:size].reshape(rows, columns)
+        return view

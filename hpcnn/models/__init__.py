@@ -1,0 +1,1 @@
+"""Forward passes. A model knows nothing of strategies, precisions or its own gradient."""

@@ -1,0 +1,21 @@
+"""The end of a forward pass."""
+
+from hpcnn.kernels import Array
+from hpcnn.ops.tape import Tape
+from hpcnn.ops.tensor import Tensor
+
+
+def loss(
+    tape: Tape, outputs: Tensor, targets: Array, weights: Array | None = None, divisor: int = 1
+) -> float:
+    """The summed loss of this rank's rows: softmax for class numbers, L2 for a matrix of values.
+
+    In training, the backward pass starts from the gradient of that sum over `divisor`.
+    """
+    outputs = tape.layout.whole_rows(tape, outputs)
+    kernel = tape.kernels.softmax_loss if targets.ndim == 1 else tape.kernels.squared_loss
+    gradient = tape.buffer(*outputs.data.shape) if tape.training else None
+    total: float = kernel(outputs.data, targets, weights, gradient, 1 / max(divisor, 1))
+    if gradient is not None:
+        tape.add_gradient(outputs, gradient)
+    return total

@@ -1,0 +1,97 @@
+"""A model's parameters: named views of one flat buffer, and of another for their gradients."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array, Kernels
+from hpcnn.kernels.streams import Stream
+
+CACHE_LINE = 16  # in values
+
+
+def padded(size: int, unit: int = CACHE_LINE) -> int:
+    return -(-size // unit) * unit
+
+
+@dataclass(eq=False)
+class Parameter:
+    name: str
+    shape: tuple[int, int]  # of the whole, of which this rank holds `rows` by `columns`
+    rows: range
+    columns: range
+    bound: float  # starts uniform within plus and minus this
+    values: Any = field(init=False)  # an array, or its packed form in inference
+    gradient: Array = field(init=False)
+
+    @property
+    def local_shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) * len(self.columns)
+
+
+class Parameters:
+    """Operations declare these during a first pass over no rows. Then `place` gives them memory."""
+
+    def __init__(self, kernels: Kernels) -> None:
+        self.kernels = kernels
+        self.by_name: dict[str, Parameter] = {}
+        self.closed = False
+        self.values: Array = kernels.empty(0)
+        self.gradient: Array = kernels.empty(0)
+
+    def __iter__(self) -> Iterator[Parameter]:
+        return iter(self.by_name.values())
+
+    def declare(self, parameter: Parameter) -> Parameter:
+        if self.closed:
+            raise UserError(f"{parameter.name} is new: forward must use all layers in every call")
+        # Address space only: a pass over no rows never touches it.
+        parameter.values = self.kernels.empty(parameter.size).reshape(parameter.local_shape)
+        self.by_name[parameter.name] = parameter
+        return parameter
+
+    @property
+    def size(self) -> int:
+        """Of the flat buffers, in which each parameter starts on a cache line."""
+        return sum(padded(parameter.size) for parameter in self)
+
+    @property
+    def count(self) -> int:
+        """Of the whole model, over all ranks."""
+        return sum(parameter.shape[0] * parameter.shape[1] for parameter in self)
+
+    def zeros(self, size: int) -> Array:
+        array: Array = self.kernels.empty(size)
+        array.fill(0)
+        return array
+
+    def views(self, flat: Array) -> Iterator[tuple[Parameter, Array]]:
+        start = 0
+        for parameter in self:
+            yield parameter, flat[start : start + parameter.size].reshape(parameter.local_shape)
+            start += padded(parameter.size)
+
+    def place(self, values: Array, gradient: Array | None = None) -> None:
+        """Make the parameters views of these buffers, which may be longer than `size`."""
+        self.closed, self.values = True, values
+        for parameter, view in self.views(values):
+            parameter.values = view
+        if gradient is not None:
+            self.gradient = gradient
+            for parameter, view in self.views(gradient):
+                parameter.gradient = view
+
+    def initialise(self, seed: int) -> None:
+        """A value depends on its name and place alone, however the ranks share the model."""
+        for p in self:
+            key = Stream.WEIGHTS.key(seed, zlib.crc32(p.name.encode()))
+            rows = np.arange(p.rows.start, p.rows.stop)
+            self.kernels.uniform(key, rows, p.columns.start, -p.bound, p.bound, p.values)

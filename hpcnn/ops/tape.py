@@ -1,0 +1,79 @@
+"""One pass over one batch: its buffers, its random keys and its backward closures."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hpcnn.kernels import Array, cpu
+from hpcnn.kernels.workspace import Workspace
+from hpcnn.ops.parameters import Parameter, Parameters
+from hpcnn.ops.tensor import Block, Tensor
+
+if TYPE_CHECKING:
+    from hpcnn.ops.layout import Layout
+
+
+@lru_cache(maxsize=64)
+def _whole_rows(rows: range, width: int) -> Block:
+    return Block(np.arange(rows.start, rows.stop), range(width), width)
+
+
+class Tape:
+    def __init__(self, parameters: Parameters, layout: "Layout") -> None:
+        self.parameters = parameters
+        self.kernels = parameters.kernels
+        self.layout = layout
+        self.workspace = Workspace(self.kernels)
+        self.begin(range(0), 0)
+
+    def begin(self, rows: range, batch_size: int, key: int | None = None) -> None:
+        """Start on these places of a global batch. A pass trains if it has a random key."""
+        self.rows, self.batch_size = rows, batch_size
+        self.training = key is not None
+        self._key = key or 0
+        self._buffers = 0
+        self._closures: list[tuple[Tensor, Callable[[Array], None]]] = []
+        self._written: set[Parameter] = set()
+
+    def buffer(self, rows: int, columns: int) -> Array:
+        """An uninitialised matrix that lasts until the next pass begins."""
+        self._buffers += 1
+        return self.workspace.matrix(self._buffers, rows, columns)
+
+    def next_key(self) -> int:
+        self._key = cpu.derive_key(self._key, 0)
+        return self._key
+
+    def block_of(self, x: Tensor) -> Block:
+        return x.block or _whole_rows(self.rows, x.width)
+
+    def record(self, result: Tensor, backward: Callable[[Array], None]) -> Tensor:
+        """`backward` will get the gradient of `result`, and may overwrite it."""
+        if self.training and result.needs_grad:
+            self._closures.append((result, backward))
+        return result
+
+    def add_gradient(self, x: Tensor, gradient: Array, *, gated: bool = False) -> None:
+        """Hand `gradient` over to x. `gated` says that it has already passed x's rectifier."""
+        if x.slope is not None and not gated:
+            self.kernels.activate("rectifier", x.slope, x.data, gradient, gradient)
+        if x.grad is None:
+            x.grad = gradient
+        else:
+            x.grad += gradient
+
+    def claim(self, parameter: Parameter) -> bool:
+        """Note a write to this gradient, and say whether it must add to an earlier one."""
+        written = parameter in self._written
+        self._written.add(parameter)
+        return written
+
+    def backward(self) -> None:
+        for result, backward in reversed(self._closures):
+            if result.grad is not None:
+                backward(result.grad)
+        for parameter in self.parameters:
+            if parameter not in self._written:
+                parameter.gradient.fill(0)

@@ -1,0 +1,130 @@
+"""How an option is declared, and how its value is read from a flag, a file or Python."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hpcnn.errors import UserError
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    """`read` takes text or a value of its own result type, and raises ValueError on all else."""
+
+    metavar: str
+    wanted: str
+    read: Callable[[Any], object]
+    repeats: bool = False
+
+
+def option(default: T, kind: Kind, help: str, *, positional: bool = False) -> T:
+    about = {"kind": kind, "help": help, "positional": positional}
+    return dataclasses.field(default=default, metadata=about)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Checks and converts its fields, so that every way of giving an option means the same."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, kind = getattr(self, field.name), field.metadata.get("kind")
+            if kind and not (value is None and field.default is None):
+                try:
+                    object.__setattr__(self, field.name, kind.read(value))
+                except (TypeError, ValueError):
+                    message = f"{flag(field.name)} must be {kind.wanted}, not {value!r}"
+                    raise UserError(message) from None
+
+
+Group = TypeVar("Group", bound=Options)
+
+
+def all_options(group: type[Options]) -> dict[str, dataclasses.Field[Any]]:
+    """The options of a group and of the groups within it."""
+    found: dict[str, dataclasses.Field[Any]] = {}
+    for field in dataclasses.fields(group):
+        found |= {field.name: field} if field.metadata else all_options(type(field.default))  # type: ignore[arg-type]
+    return found
+
+
+def build(group: type[Group], values: dict[str, Any]) -> Group:
+    """Sort a flat mapping of option names into a group and the groups within it."""
+    chosen = {}
+    for field in dataclasses.fields(group):
+        if isinstance(field.default, Options):
+            chosen[field.name] = build(type(field.default), values)
+        elif field.name in values:
+            chosen[field.name] = values[field.name]
+    return group(**chosen)
+
+
+def with_defaults(group: Group, **defaults: Any) -> Group:
+    """Fill in the options that the user left open."""
+    left_open = {name: value for name, value in defaults.items() if getattr(group, name) is None}
+    return dataclasses.replace(group, **left_open)
+
+
+def _such_that(convert: Callable[[Any], T], holds: Callable[[T], bool]) -> Callable[[Any], T]:
+    def read(value: Any) -> T:
+        if not holds(converted := convert(value)):
+            raise ValueError(value)
+        return converted
+
+    return read
+
+
+def _whole(value: object) -> int:
+    return int(str(value))
+
+
+def _items(value: Any, separator: str = ",") -> Iterable[Any]:
+    if isinstance(value, str | int):
+        return [item.strip() for item in str(value).split(separator) if item.strip()]
+    return list(value)
+
+
+def _widths(value: Any) -> tuple[int, ...]:
+    return tuple(map(_whole, _items(value)))
+
+
+def _grid(value: Any) -> tuple[int, ...]:
+    return _widths(_items(value.lower(), "x") if isinstance(value, str) else value)
+
+
+def _sources(value: Any) -> tuple[str, ...]:
+    paths = [value] if isinstance(value, str | os.PathLike) else value
+    return tuple(os.fspath(path) for path in paths)
+
+
+def one_of(*names: str) -> Kind:
+    read = _such_that(lambda value: str(value).lower(), names.__contains__)
+    return Kind("|".join(names), f"one of {', '.join(names)}", read)
+
+
+MOST_WIDTH = 1 << 20
+
+COUNT = Kind("N", "a whole number from 1 up", _such_that(_whole, lambda n: 1 <= n < 2**62))
+WHOLE = Kind("N", "a whole number from 0 up", _such_that(_whole, lambda n: 0 <= n < 2**64))
+POSITIVE = Kind("X", "a number above 0", _such_that(float, lambda x: 0 < x < math.inf))
+AMOUNT = Kind("X", "a number from 0 up", _such_that(float, lambda x: 0 <= x < math.inf))
+FRACTION = Kind("F", "at least 0 and under 1", _such_that(float, lambda x: 0 <= x < 1))
+WIDTHS = Kind(
+    "N,N,...",
+    f"widths from 1 to {MOST_WIDTH:,}, such as 512,512",
+    _such_that(_widths, lambda widths: all(1 <= n <= MOST_WIDTH for n in widths)),
+)
+GRID = Kind(
+    "PxQ", "a grid such as 2x3", _such_that(_grid, lambda grid: len(grid) == 2 and min(grid) > 0)
+)
+PATH = Kind("PATH", "a path", lambda value: Path(value).expanduser())
+SOURCES = Kind("PATH", "one or more paths", _sources, repeats=True)

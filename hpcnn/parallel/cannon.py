@@ -1,0 +1,33 @@
+"""Network parallel training: each weight lives on one rank of a grid, and never travels."""
+
+from collections.abc import Iterator
+
+from hpcnn.kernels import Array
+from hpcnn.ops.parameters import Parameter
+from hpcnn.parallel.grid import Grid
+from hpcnn.parallel.grid_layout import GridLayout
+from hpcnn.parallel.product import MatrixBlock
+from hpcnn.parallel.strategy import Assignment, Job, Strategy
+from hpcnn.parallel.world import World
+
+
+class Cannon(Strategy):
+    def __init__(self, world: World, job: Job) -> None:
+        self.grid = Grid(world, job.parallel.grid, job.kernels)
+        # T_1 must be the fastest one-rank run, so one rank pays nothing for the grid.
+        super().__init__(world, job, GridLayout(self.grid) if world.size > 1 else None)
+        self.allocate(self.parameters.size)
+        self.optimizer = self.optimizer_for(self.parameters.size)
+
+    def update(self, assignment: Assignment) -> bool:
+        values, gradient = self.parameters.values, self.parameters.gradient
+        scale = self.optimizer.clip_scale(gradient, self.world.sum)
+        self.optimizer.apply(values, gradient, assignment.step, scale)
+        return True
+
+    def strips(self, parameter: Parameter) -> Iterator[Array]:
+        p = parameter
+        return MatrixBlock(self.world, p.shape, p.rows, p.columns, p.values).strips()
+
+    def report(self) -> dict[str, object]:
+        return {"grid": "x".join(map(str, self.grid.shape))}

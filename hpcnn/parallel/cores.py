@@ -1,0 +1,30 @@
+"""How many threads a rank may run."""
+
+import os
+from collections import Counter
+
+from threadpoolctl import threadpool_limits
+
+from hpcnn import launcher
+from hpcnn.config import MOST_THREADS
+from hpcnn.errors import UserError
+from hpcnn.kernels import cpu
+from hpcnn.parallel.world import World
+
+
+def fair_share(mine: set[int], everyones: list[set[int]]) -> int:
+    """The cores that a rank is bound to, each divided among the ranks that are bound to it."""
+    sharers = Counter(core for cores in everyones for core in cores)
+    return max(1, int(sum(1 / sharers[core] for core in mine) + 1e-6))
+
+
+def claim_threads(world: World, asked: int | None) -> int:
+    """Set the threads of the kernels, and of any BLAS in the process."""
+    if asked and asked > MOST_THREADS:
+        raise UserError(f"--threads can be at most {MOST_THREADS}, not {asked}")
+    mine = os.sched_getaffinity(0)
+    share = fair_share(mine, world.node.allgather(mine))
+    threads = asked or min(share, launcher.thread_limit() or share)
+    cpu.use_threads(threads)
+    threadpool_limits(threads, user_api="blas")
+    return threads

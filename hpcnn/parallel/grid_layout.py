@@ -1,0 +1,134 @@
+"""Dense layers on a grid: Cannon's product forward, and its two products backward."""
+
+from functools import cache
+from typing import NamedTuple, cast
+
+from hpcnn.kernels import Array
+from hpcnn.ops import Tape, Tensor
+from hpcnn.ops.layout import Layer, Layout
+from hpcnn.parallel.grid import BACKWARD, FORWARD, Grid, GridBlock
+from hpcnn.parallel.startup import MPI
+from hpcnn.parallel.world import as_slice, block_range
+
+
+class Route(NamedTuple):
+    """The messages between a rank's window of a matrix and the ranks' shares of its whole rows."""
+
+    window_rows: list[tuple[int, slice]]  # the rank whose share each part of my window is
+    share_columns: list[tuple[int, slice]]  # the rank whose window has each part of my share
+
+
+class GridLayout(Layout):
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self._route = cache(self._find_route)
+
+    def weight_block(self, x: Tensor, width: int) -> tuple[range, range, bool]:
+        # Every panel of the result calls at one rank of each kind, so one of them has the bias.
+        block = cast(GridBlock, x.block)
+        columns = self.grid.columns(width, 1 - block.axis)
+        return block.columns, columns, self.grid.coords[block.axis] == 0
+
+    def product(self, tape: Tape, x: Tensor, layer: Layer) -> Tensor:
+        grid, kernels, (weight, bias, slope) = self.grid, tape.kernels, layer
+        x_block = cast(GridBlock, x.block)
+        y_block, sizes = grid.result_block(x_block, weight.shape[1]), x_block.sizes
+        y = Tensor(tape.buffer(len(y_block.rows), len(y_block.columns)), y_block, True, slope)
+        # The backward pass starts from the window of x that is here at the end.
+        kept = tape.buffer(sum(sizes[-grid.window(x_block.axis) :]), len(x_block.columns))
+        xs = grid.traveller("x", x_block, sizes, x.data, kept)
+        ys = grid.traveller("y", y_block, sizes, last=y.data)
+        offsets = bias.values if bias.rows else None
+
+        def multiply(step: int) -> None:
+            begun, complete = step >= ys.window, step >= grid.panels - ys.window
+            last_slope = slope if complete else None
+            kernels.gemm(
+                xs.panels[step], weight.values, ys.panels[step], begun, offsets, last_slope
+            )
+
+        grid.circulate(FORWARD, [xs], [ys], multiply)
+
+        def backward(dy: Array) -> None:
+            dx = tape.buffer(*x.data.shape)
+            dxs = grid.traveller("dx", x_block, sizes, first=dx)
+            dys = grid.traveller("y", y_block, sizes, last=dy)
+            xs.needs = range(xs.window, grid.panels)  # x's own window never left
+            tape.claim(bias)
+
+            def multiply_back(step: int) -> None:
+                x_panel, dy_panel = xs.panels[step], dys.panels[step]
+                layer.add_gradients(kernels, x_panel, dy_panel, tape.claim(weight))
+                if x.needs_grad:
+                    begun, complete = step < grid.panels - dxs.window, step < dxs.window
+                    gate = (x.slope, x_panel) if complete and x.slope is not None else ()
+                    kernels.gemm(dy_panel, weight.values.T, dxs.panels[step], begun, None, *gate)
+
+            grid.circulate(BACKWARD, [xs, dys], [dxs] if x.needs_grad else [], multiply_back)
+            if x.needs_grad:
+                tape.add_gradient(x, dx, gated=True)
+
+        return tape.record(y, backward)
+
+    def for_product(self, tape: Tape, x: Tensor) -> Tensor:
+        if x.block:
+            return x
+        block = self.grid.block(tape.batch_size, x.width)
+        y = Tensor(self._to_window(tape, x.data, block), block, x.needs_grad)
+        return tape.record(y, lambda dy: tape.add_gradient(x, self._to_share(tape, dy, block)))
+
+    def whole_rows(self, tape: Tape, x: Tensor) -> Tensor:
+        if not x.block:
+            return x
+        block = cast(GridBlock, x.block)
+        y = Tensor(self._to_share(tape, x.data, block), None, x.needs_grad)
+        return tape.record(y, lambda dy: tape.add_gradient(x, self._to_window(tape, dy, block)))
+
+    def _to_window(self, tape: Tape, share: Array, block: GridBlock) -> Array:
+        route, window = self._route(block), tape.buffer(len(block.rows), len(block.columns))
+        pieces = self._pieces(tape, route, len(share))
+        for (_, piece), (_, columns) in zip(pieces, route.share_columns, strict=True):
+            piece[...] = share[:, columns]
+        self._exchange(pieces, [(rank, window[rows]) for rank, rows in route.window_rows])
+        return window
+
+    def _to_share(self, tape: Tape, window: Array, block: GridBlock) -> Array:
+        route, share = self._route(block), tape.buffer(len(tape.rows), block.width)
+        pieces = self._pieces(tape, route, len(share))
+        self._exchange([(rank, window[rows]) for rank, rows in route.window_rows], pieces)
+        for (_, piece), (_, columns) in zip(pieces, route.share_columns, strict=True):
+            share[:, columns] = piece
+        return share
+
+    def _pieces(self, tape: Tape, route: Route, rows: int) -> list[tuple[int, Array]]:
+        return [
+            (rank, tape.workspace.matrix(("piece", number), rows, columns.stop - columns.start))
+            for number, (rank, columns) in enumerate(route.share_columns)
+        ]
+
+    def _exchange(self, out: list[tuple[int, Array]], back: list[tuple[int, Array]]) -> None:
+        world, comm = self.grid.world, self.grid.comm
+        with world.traffic.sending(sum(piece.nbytes for rank, piece in out if rank != world.rank)):
+            receives = [comm.Irecv(piece, rank) for rank, piece in back]
+            MPI.Request.Waitall(receives + [comm.Isend(piece, rank) for rank, piece in out])
+
+    def _find_route(self, block: GridBlock) -> Route:
+        """The number of panels divides the number of ranks, so a panel is a run of whole shares."""
+        grid, world = self.grid, self.grid.world
+        shares = world.size // grid.panels
+
+        def window_of(rank: int) -> list[int]:
+            return grid.panel_order(block.phase, rank)[: grid.window(block.axis)]
+
+        window_rows, top = [], 0
+        for panel in window_of(world.rank):
+            for rank in range(panel * shares, (panel + 1) * shares):
+                rows = len(block_range(block.height, world.size, rank))
+                window_rows.append((rank, slice(top, top + rows)))
+                top += rows
+        share_columns = [
+            (rank, as_slice(grid.columns(block.width, block.axis, rank)))
+            for rank in range(world.size)
+            if world.rank // shares in window_of(rank)
+        ]
+        return Route(window_rows, share_columns)

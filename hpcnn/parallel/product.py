@@ -1,0 +1,79 @@
+"""Cannon's product for the user's own matrices."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hpcnn.kernels import Array, cpu
+from hpcnn.parallel.cores import claim_threads
+from hpcnn.parallel.grid import FORWARD, Grid
+from hpcnn.parallel.world import World, as_slice
+
+STRIP_VALUES = 1 << 19
+
+
+@dataclass(frozen=True)
+class MatrixBlock:
+    """This rank's part of a matrix: `values` lies at `rows` by `columns` of the whole."""
+
+    world: World
+    shape: tuple[int, int]
+    rows: Array | range
+    columns: range
+    values: Array
+
+    def strips(self) -> Iterator[Array]:
+        """The whole matrix on rank 0, a few rows at a time. All ranks must iterate."""
+        height, width = self.shape
+        rows, step = np.asarray(self.rows, np.int64), max(1, STRIP_VALUES // max(width, 1))
+        for top in range(0, max(height, 1), step):
+            mine = np.flatnonzero((top <= rows) & (rows < top + step))
+            parts = self.world.gather((rows[mine] - top, self.columns, self.values[mine]))
+            strip = np.empty((min(step, height - top) if parts else 0, width), self.values.dtype)
+            for places, columns, values in parts:
+                strip[places, as_slice(columns)] = values
+            yield strip
+
+    def gather(self) -> Array | None:
+        """The whole matrix on rank 0, and None elsewhere. All ranks must call it."""
+        whole = np.concatenate(list(self.strips()))
+        return whole if self.world.is_root else None
+
+
+def _read(matrix: Any, rows: range, columns: range) -> Array:
+    return np.asarray(matrix[as_slice(rows), as_slice(columns)], np.float32)
+
+
+def cannon_matmul(a: Any, b: Any, grid: Sequence[int] | None = None) -> MatrixBlock:
+    """The float32 product a b, computed by all the ranks of the job on a grid such as (2, 3).
+
+    Every rank passes the same two matrices, but reads only its own blocks of them. So they may be
+    memory maps, HDF5 data sets, or anything else that has a shape and can be sliced.
+    """
+    (height, depth), (b_depth, width) = a.shape, b.shape
+    if depth != b_depth:
+        raise ValueError(f"cannot multiply {height} x {depth} by {b_depth} x {width}")
+    world = World.start()
+    claim_threads(world, None)
+    ranks = Grid(world, grid, cpu)
+    a_block = ranks.block(height, depth)
+    c_block = ranks.result_block(a_block, width)
+    still = cpu.Packed(np.ascontiguousarray(_read(b, a_block.columns, c_block.columns)))
+
+    # A window may wrap round from the last rows to the first.
+    top = int(a_block.rows[0]) if len(a_block.rows) else 0
+    bottom = top + len(a_block.rows)
+    runs = range(top, min(bottom, height)), range(max(bottom - height, 0))
+    mine = np.ascontiguousarray(np.concatenate([_read(a, run, a_block.columns) for run in runs]))
+    result = np.empty((len(c_block.rows), len(c_block.columns)), np.float32)
+    lefts = ranks.traveller("a", a_block, a_block.sizes, first=mine)
+    sums = ranks.traveller("c", c_block, a_block.sizes, last=result)
+
+    def multiply(step: int) -> None:
+        cpu.gemm(lefts.panels[step], still, sums.panels[step], step >= sums.window)
+
+    ranks.circulate(FORWARD, [lefts], [sums], multiply)
+    ranks.comm.Free()
+    return MatrixBlock(world, (height, width), c_block.rows, c_block.columns, result)

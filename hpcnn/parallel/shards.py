@@ -1,0 +1,39 @@
+"""A flat buffer in equal shards, one for each rank, and the two halves of an allreduce on it."""
+
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array, Kernels
+from hpcnn.ops.parameters import padded
+from hpcnn.parallel.startup import MPI
+from hpcnn.parallel.world import World
+
+MOST_VALUES = 2**31 - 1  # in one MPI-3 message
+
+
+class Shards:
+    def __init__(self, world: World, size: int, kernels: Kernels) -> None:
+        self.world = world
+        self.size = padded(-(-size // world.size))
+        self.total = self.size * world.size
+        if self.total > MOST_VALUES:
+            raise UserError(
+                f"{size:,} parameters are too many for each rank: use --strategy cannon"
+            )
+        self._sum: Array = kernels.empty(self.size if world.size > 1 else 0)
+        self._payload = self._sum.nbytes * (world.size - 1)
+
+    def mine(self, flat: Array) -> Array:
+        return flat[self.size * self.world.rank :][: self.size]
+
+    def reduce_scatter(self, flat: Array) -> Array:
+        """This rank's shard of the sum over all ranks."""
+        if self.world.size == 1:
+            return flat
+        with self.world.traffic.sending(self._payload):
+            self.world.comm.Reduce_scatter_block(flat, self._sum)
+        return self._sum
+
+    def all_gather(self, flat: Array) -> None:
+        """Fill in the other ranks' shards."""
+        if self.world.size > 1:
+            with self.world.traffic.sending(self._payload):
+                self.world.comm.Allgather(MPI.IN_PLACE, flat)

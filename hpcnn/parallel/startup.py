@@ -1,0 +1,36 @@
+"""Starts MPI, on import, and works round the launchers' known habits."""
+
+import os
+import re
+from pathlib import Path
+
+from hpcnn import launcher
+from hpcnn.errors import UserError
+
+# Open MPI otherwise spins, 50 times slower, whenever srun puts more ranks than cores on a node.
+os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
+
+try:
+    from mpi4py import MPI
+except (ImportError, RuntimeError) as error:
+    raise UserError(
+        "no MPI library was found: load your cluster's MPI module, or elsewhere `pip install mpich`"
+    ) from error
+
+__all__ = ["MPI", "check_launch", "unlink_shared_memory"]
+
+
+def check_launch() -> None:
+    if launcher.size() > 1 and MPI.COMM_WORLD.size == 1:
+        plugin = "pmix" if MPI.get_vendor()[0] == "Open MPI" else "pmi2"
+        raise UserError(
+            f"{launcher.size()} tasks were started, but each is alone in an MPI world of 1: "
+            f"use srun --mpi={plugin}, or the mpiexec of {MPI.get_vendor()[0]}"
+        )
+
+
+def unlink_shared_memory() -> None:
+    """MPICH names these files after the job, so a killed job's would hang its own requeue."""
+    MPI.COMM_WORLD.Barrier()
+    for name in set(re.findall(r"/dev/shm/mpich_\w+", Path("/proc/self/maps").read_text())):
+        Path(name).unlink(missing_ok=True)

@@ -1,0 +1,83 @@
+"""What the training loop asks of a way to train on many ranks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import perf_counter
+from typing import NamedTuple
+
+from hpcnn.config import OptimizerConfig, ParallelConfig
+from hpcnn.data.schedule import Schedule
+from hpcnn.kernels import Array, Kernels
+from hpcnn.models.network import Network
+from hpcnn.ops.layout import Layout
+from hpcnn.ops.parameters import Parameter
+from hpcnn.optim import Optimizer
+from hpcnn.parallel.world import World
+
+ROUND_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Job:
+    network: Network
+    schedule: Schedule
+    update: OptimizerConfig
+    parallel: ParallelConfig
+    kernels: Kernels
+
+
+class Assignment(NamedTuple):
+    step: int
+    rows: range  # this rank's places in the step's batch
+    divisor: int  # of the summed loss
+
+
+class Strategy(ABC):
+    """Training goes in rounds of about a second, between which all ranks are at the same step."""
+
+    def __init__(self, world: World, job: Job, layout: Layout | None = None) -> None:
+        self.world, self.job, self.kernels = world, job, job.kernels
+        self.layout = layout or Layout()
+        self.parameters = job.network.declare(job.kernels, self.layout)
+        self.step = 0  # the first that the next round takes
+        self._round_steps = 1
+
+    def allocate(self, size: int) -> None:
+        """Give the parameters buffers of this size, and their initial values."""
+        self.parameters.place(self.parameters.zeros(size), self.parameters.zeros(size))
+        self.parameters.initialise(self.job.schedule.seed)
+
+    def optimizer_for(self, size: int) -> Optimizer:
+        return Optimizer(self.job.update, self.job.schedule.total_steps, self.parameters, size)
+
+    def round(self, limit: int) -> Iterator[Assignment]:
+        """This rank's work in the next round, which ends at step `limit` or before."""
+        start, steps = perf_counter(), range(self.step, min(self.step + self._round_steps, limit))
+        for step in steps:
+            yield self.assignment(step)
+        self.step = steps.stop
+        pace = self.world.max(perf_counter() - start) / len(steps)
+        self._round_steps = max(1, min(int(ROUND_SECONDS / pace), 8 * self._round_steps))
+
+    def assignment(self, step: int) -> Assignment:
+        size = self.job.schedule.batch_size(step)
+        return Assignment(step, self.world.share(size), size)
+
+    @abstractmethod
+    def update(self, assignment: Assignment) -> bool:
+        """Use the gradient. False says that it was turned down, and its rows will come again."""
+
+    @contextmanager
+    def agreed_model(self) -> Iterator[None]:
+        """Within this, the parameters are those of the one model to evaluate and save."""
+        yield
+
+    def strips(self, parameter: Parameter) -> Iterator[Array]:
+        """The whole of a parameter, some rows at a time, on the root. All ranks must iterate."""
+        yield parameter.values
+
+    def report(self) -> dict[str, object]:
+        """The strategy's own figures, for the history and the summary. All ranks must call it."""
+        return {}

@@ -1,0 +1,111 @@
+"""The ranks of a job, and the few things that all of them do together."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from time import perf_counter
+from typing import TypeVar, cast
+
+import numpy as np
+
+from hpcnn.errors import Failure
+from hpcnn.parallel import startup
+from hpcnn.parallel.startup import MPI
+
+T = TypeVar("T")
+
+
+def block_range(size: int, parts: int, part: int) -> range:
+    """One of `parts` consecutive ranges of nearly equal length that cover range(size)."""
+    return range(size * part // parts, size * (part + 1) // parts)
+
+
+def as_slice(block: range) -> slice:
+    return slice(block.start, block.stop)
+
+
+class Traffic:
+    """The one count of what this rank has sent, and of the time it has spent communicating."""
+
+    def __init__(self) -> None:
+        self.bytes = 0
+        self.seconds = 0.0
+
+    @contextmanager
+    def sending(self, payload: int = 0) -> Iterator[None]:
+        start = perf_counter()
+        yield
+        self.seconds += perf_counter() - start
+        self.bytes += payload
+
+
+class World:
+    def __init__(self, comm: MPI.Intracomm) -> None:
+        self.comm, self.rank, self.size = comm, comm.rank, comm.size
+        self.is_root = self.rank == 0
+        self.traffic = Traffic()
+
+    @staticmethod
+    @cache
+    def start() -> "World":
+        """All the ranks of the job, on a communicator that the user's own messages do not use."""
+        startup.check_launch()
+        startup.unlink_shared_memory()
+        return World(MPI.COMM_WORLD.Dup())
+
+    @cached_property
+    def node(self) -> "World":
+        """The ranks that can share memory with this one."""
+        return World(cast(MPI.Intracomm, self.comm.Split_type(MPI.COMM_TYPE_SHARED)))
+
+    @property
+    def node_name(self) -> str:
+        return MPI.Get_processor_name()
+
+    @property
+    def library(self) -> str:
+        name, version = MPI.get_vendor()
+        return f"{name} {'.'.join(map(str, version))}"
+
+    def share(self, size: int) -> range:
+        return block_range(size, self.size, self.rank)
+
+    def barrier(self) -> None:
+        self.comm.Barrier()
+
+    def allgather(self, value: T) -> list[T]:
+        return self.comm.allgather(value)
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value on the root, and nothing elsewhere."""
+        return self.comm.gather(value) or []
+
+    def scatter(self, values: list[T] | None) -> T:
+        return cast(T, self.comm.scatter(values))
+
+    def sums(self, *values: float) -> list[float]:
+        return self._reduce(values, MPI.SUM)
+
+    def sum(self, value: float) -> float:
+        return self.sums(value)[0]
+
+    def max(self, value: float) -> float:
+        return self._reduce((value,), MPI.MAX)[0]
+
+    def _reduce(self, values: tuple[float, ...], operation: MPI.Op) -> list[float]:
+        array = np.array(values, np.float64)
+        self.comm.Allreduce(MPI.IN_PLACE, array, operation)
+        return cast(list[float], array.tolist())
+
+    def on_root(self, work: Callable[[], T]) -> T:
+        """Do the work once. Every rank gets its result, or raises its failure."""
+        outcome: T | Exception | None = None
+        if self.is_root:
+            try:
+                outcome = work()
+            except (Failure, OSError) as error:
+                outcome = error
+        shared = self.comm.bcast(outcome)
+        if isinstance(shared, Exception):
+            raise cast(Exception, outcome or shared)
+        return cast(T, shared)

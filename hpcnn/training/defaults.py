@@ -1,0 +1,64 @@
+"""The options that a user leaves open, decided from the model and the data."""
+
+from dataclasses import replace
+
+from hpcnn.config import TrainConfig
+from hpcnn.data.corpus import Corpus
+from hpcnn.errors import UserError
+from hpcnn.models.catalogue import NPT_HIDDEN
+from hpcnn.options import flag, with_defaults
+
+MOST_EPOCHS, PATIENCE = 200, 8
+SETTINGS_OF = {"cannon": ["grid"]}
+
+
+def model_name(config: TrainConfig, is_synthetic: bool) -> str:
+    return config.network.model or ("npt-big" if is_synthetic else "mlp")
+
+
+def _batch_size(rows: int) -> int:
+    """A power of two that leaves a small data set enough steps in an epoch."""
+    return min(max(1 << (rows // 64).bit_length() >> 1, 16), 256)
+
+
+def _check_settings(config: TrainConfig) -> None:
+    strategy = config.parallel.strategy
+    for name in {name for names in SETTINGS_OF.values() for name in names}:
+        owners = [owner for owner, names in SETTINGS_OF.items() if name in names]
+        if getattr(config.parallel, name) is not None and strategy not in owners:
+            raise UserError(f"{flag(name)} is for --strategy {' or '.join(owners)}, not {strategy}")
+
+
+def resolve(config: TrainConfig, corpus: Corpus, is_synthetic: bool) -> TrainConfig:
+    model = model_name(config, is_synthetic)
+    is_npt = model in NPT_HIDDEN
+    network = with_defaults(
+        config.network,
+        model=model,
+        hidden=NPT_HIDDEN.get(model, (256, 128)),
+        activation="leaky-relu" if is_npt else "relu",
+        dropout=0.0,
+    )
+    update = with_defaults(config.update, optimizer="sgd" if is_npt else "adam")
+    # The L2 loss is a mean over the outputs, so many outputs need a larger rate.
+    sgd_rate = 0.01 * (corpus.encoding.target.width if is_synthetic else 1)
+    update = with_defaults(
+        update,
+        lr=0.001 if update.optimizer == "adam" else sgd_rate,
+        weight_decay=1e-6 if is_npt else 0.0,
+        batch_size=1024 if is_synthetic else _batch_size(len(corpus.train)),
+    )
+    stop = config.stop
+    if stop.patience and not len(corpus.valid):
+        raise UserError("--patience needs validation data")
+    if not (stop.epochs or stop.steps):
+        if is_synthetic or not len(corpus.valid):
+            stop = replace(stop, epochs=4 if is_synthetic else 20)
+        else:
+            stop = with_defaults(stop, epochs=MOST_EPOCHS, patience=PATIENCE)
+    parallel = with_defaults(config.parallel, strategy="cannon" if is_npt else "auto")
+    if parallel.strategy == "auto":
+        parallel = replace(parallel, strategy="cannon" if parallel.grid else "allreduce")
+    config = replace(config, network=network, update=update, stop=stop, parallel=parallel)
+    _check_settings(config)
+    return config

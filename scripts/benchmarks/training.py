@@ -1,0 +1,87 @@
+"""Samples a second of `hpcnn train` beside PyTorch and JAX, and the efficiency of two ranks.
+
+All contenders take turns in each repeat, and the figures are medians. hpcnn's time includes
+shuffling and assembling its batches; the peers' batches are ready in memory.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from common import output_of, train
+from workloads import WORKLOADS, Workload
+
+from hpcnn import kernels
+
+PEERS = ["torch", "torch compile", "jax"]
+
+
+def flags_for(workload: Workload, folder: Path) -> list[object]:
+    widths, batch, npt_model = workload
+    flags = ["--batch-size", batch, "--valid-fraction", 0]
+    if npt_model:
+        return [*flags, "--model", npt_model]
+    random, rows, data = np.random.default_rng(0), 64 * batch, folder / "data.npz"
+    np.savez(data, x=random.random((rows, widths[0]), np.float32), y=np.arange(rows) % widths[-1])
+    hidden = ",".join(map(str, widths[1:-1]))
+    return [*flags, "--data", data, "--cache-dir", folder, "--hidden", hidden]
+
+
+def peer_speed(peer: str, workload: str) -> float:
+    library, *modes = peer.split()
+    return float(
+        output_of(sys.executable, Path(__file__).with_name(f"peer_{library}.py"), workload, *modes)
+    )
+
+
+def contenders(
+    name: str, folder: Path, options: argparse.Namespace
+) -> dict[str, Callable[[], float]]:
+    flags = flags_for(WORKLOADS[name], folder)
+    trial = train(*flags, "--steps", 10).summary
+    steps = max(16, int(2 * 10 / trial["train_seconds"]))
+
+    def speed(*more: object, ranks: int = 1) -> float:
+        return train(*flags, "--steps", steps, *more, ranks=ranks).summary["samples_per_s"]
+
+    found = {peer: partial(peer_speed, peer, name) for peer in options.peers}
+    found["hpcnn"] = speed
+    if options.ranks:
+        found["1 rank x 1 thread"] = partial(speed, "--threads", 1)
+        for strategy in ("allreduce", "cannon"):
+            found[f"2 x 1 {strategy}"] = partial(
+                speed, "--threads", 1, "--strategy", strategy, ranks=2
+            )
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
+    parser.add_argument("--peers", nargs="*", default=PEERS)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--ranks", action="store_true", help="also time one and two ranks")
+    options = parser.parse_args()
+    print(f"{kernels.processor_name()}, {kernels.cpu.path()}, {kernels.cpu.threads()} cores")
+    for name in options.workloads:
+        with tempfile.TemporaryDirectory() as folder:
+            runs = contenders(name, Path(folder), options)
+            rounds = [{who: run() for who, run in runs.items()} for _ in range(options.repeats)]
+        speeds = {who: statistics.median(found[who] for found in rounds) for who in runs}
+        best_peer = max((speeds[peer] for peer in options.peers), default=speeds["hpcnn"])
+        for who, speed in speeds.items():
+            line = (
+                f"{name:8}{who:20}{speed:12,.0f} samples/s {speed / best_peer:6.2f} x the best peer"
+            )
+            if who.startswith("2 x 1"):
+                line += f", efficiency {speed / speeds['1 rank x 1 thread'] / 2:.2f}"
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
