@@ -14,6 +14,7 @@ enum {
     SLACK_LANES = 64,        /* packers may overrun by a vector */
     THREAD_GRAIN = 1 << 18,  /* fewer multiplications than this do not repay a thread */
     FEW_ROWS = 8,            /* up to here the time goes into reading B, whatever the rows */
+    BAND = 8,                /* rows of an unpacked B that are read together */
 };
 
 typedef struct {
@@ -64,13 +65,15 @@ static hp_epilogue epilogue_at(const hp_product *p, ptrdiff_t row, ptrdiff_t col
 static bool packs_a(const hp_product *p) { return p->a.k_stride != 1; }
 
 static void multiply_block(const hp_product *p, span rows, span columns, span depth,
-                           const hp_lane *packed_a, const hp_lane *b) {
+                           const hp_lane *packed_a, const hp_lane *packed_b) {
     const ptrdiff_t mr = p->kernels->mr;
     hp_strip strip = {.columns = columns.end - columns.begin,
                       .depth = depth.end - depth.begin,
                       .a_row = packed_a ? 1 : p->a.line_stride,
                       .a_step = packed_a ? mr : 1,
-                      .b = b,
+                      .b = packed_b ? packed_b : starting_at(p->b, columns.begin, depth.begin).data,
+                      .b_panel = p->kernels->nr * (packed_b ? depth.end - depth.begin : 1),
+                      .b_step = packed_b ? p->kernels->nr : p->b.k_stride,
                       .c_stride = p->c_stride};
     for (ptrdiff_t row = rows.begin; row < rows.end; row += strip.rows) {
         ptrdiff_t left = rows.end - row;
@@ -82,6 +85,17 @@ static void multiply_block(const hp_product *p, span rows, span columns, span de
         strip.epilogue = epilogue_at(p, row, columns.begin, depth);
         p->kernels->multiply(&strip);
     }
+}
+
+/* A few rows do not repay packing. They read the whole panels of a row-major B where it lies, in
+ * bands that the prefetcher can follow. Returns the columns that are left. */
+static span multiply_in_place(const hp_product *p, span rows, span columns) {
+    if (p->packed_b || packs_a(p) || p->b.line_stride != 1 || p->m > 2 * FEW_ROWS || p->k == 0)
+        return columns;
+    span whole = {columns.begin, columns.end - (columns.end - columns.begin) % p->kernels->nr};
+    for (ptrdiff_t k = 0; k < p->k; k += BAND)
+        multiply_block(p, rows, whole, (span){k, hp_min(k + BAND, p->k)}, NULL, NULL);
+    return (span){whole.end, columns.end};
 }
 
 static bool multiply_part(const hp_product *p, span rows, span columns) {
@@ -120,7 +134,7 @@ static void multiply_parts(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     for (ptrdiff_t part = begin; part < end; part++) {
         span rows = share(p->m, 1, work->row_parts, part / work->column_parts);
         span columns = share(p->n, p->kernels->nr, work->column_parts, part % work->column_parts);
-        if (!multiply_part(p, rows, columns)) *work->failed = true;
+        if (!multiply_part(p, rows, multiply_in_place(p, rows, columns))) *work->failed = true;
     }
 }
 

@@ -29,17 +29,18 @@ INLINE void finish_tile(const hp_strip *s, ptrdiff_t column, const int rows, con
 INLINE void tile(const hp_strip *s, ptrdiff_t column, const int rows, const int vectors,
                  const ptrdiff_t last_lanes) {
     const ptrdiff_t depth = s->depth, a_row = s->a_row, a_step = s->a_step;
-    const hp_lane *a = s->a, *b = s->b + column * depth;
+    const ptrdiff_t b_panel = s->b_panel, b_step = s->b_step;
+    const hp_lane *a = s->a, *b = s->b + column / NR * b_panel;
     floats sums[MR][MOST_VECTORS];
     UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int v = 0; v < vectors; v++) {
         sums[i][v] = splat(0);
         if (v * WIDTH % 16 == 0) __builtin_prefetch(s->c + i * s->c_stride + column + v * WIDTH, 1);
     }
 #pragma GCC unroll 4
-    for (ptrdiff_t k = 0; k < depth; k++, a += a_step, b += NR) {
+    for (ptrdiff_t k = 0; k < depth; k++, a += a_step, b += b_step) {
         floats right[MOST_VECTORS];
         UNROLLED for (int v = 0; v < vectors; v++)
-            right[v] = load(b + v / PANEL_VECTORS * depth * NR + v % PANEL_VECTORS * WIDTH);
+            right[v] = load(b + v / PANEL_VECTORS * b_panel + v % PANEL_VECTORS * WIDTH);
         UNROLLED for (int i = 0; i < rows; i++) {
             floats left = splat(*(const float *)(a + i * a_row));
             UNROLLED for (int v = 0; v < vectors; v++)

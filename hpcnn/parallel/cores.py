@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from hpcnn import launcher
 from hpcnn.config import MOST_THREADS
@@ -19,12 +19,13 @@ def fair_share(mine: set[int], everyones: list[set[int]]) -> int:
 
 
 def claim_threads(world: World, asked: int | None) -> int:
-    """Set the threads of the kernels, and of any BLAS in the process."""
+    """Set the threads of the kernels, and hold any BLAS in the process to as many."""
     if asked and asked > MOST_THREADS:
         raise UserError(f"--threads can be at most {MOST_THREADS}, not {asked}")
     mine = os.sched_getaffinity(0)
     share = fair_share(mine, world.node.allgather(mine))
     threads = asked or min(share, launcher.thread_limit() or share)
     cpu.use_threads(threads)
-    threadpool_limits(threads, user_api="blas")
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        library.set_num_threads(min(threads, library.num_threads))
     return threads

@@ -41,7 +41,7 @@ def resolve(config: TrainConfig, corpus: Corpus, is_synthetic: bool) -> TrainCon
     )
     update = with_defaults(config.update, optimizer="sgd" if is_npt else "adam")
     # The L2 loss is a mean over the outputs, so many outputs need a larger rate.
-    sgd_rate = 0.01 * (corpus.encoding.target.width if is_synthetic else 1)
+    sgd_rate = 0.002 * corpus.encoding.target.width if is_synthetic else 0.01
     update = with_defaults(
         update,
         lr=0.001 if update.optimizer == "adam" else sgd_rate,
