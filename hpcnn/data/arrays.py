@@ -30,8 +30,7 @@ def fit_target(y: Array, task: str | None, training: Array) -> Target:
         return Classes(["y"], list(range(y.shape[1])))
     if task != "regression" and single:
         distinct = np.unique(y)
-        counted = y.dtype.kind == "f" and len(distinct) > 2 and task is None
-        if task or not numeric or (are_class_numbers(distinct, len(y)) and not counted):
+        if task or not numeric or are_class_numbers(distinct, len(y)):
             return Classes(["y"], distinct.tolist())
     if task == "classification" or not numeric:
         raise UserError(f"y of {y.dtype} and shape {y.shape} does not suit {task or 'training'}")

@@ -1,0 +1,56 @@
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from hpcnn.kernels import cpu
+
+settings.register_profile(
+    "quick",
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("quick")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_logreport(report):
+    """A failure on one rank would leave the others waiting for ever."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    if report.failed and mpi and mpi.COMM_WORLD.size > 1:
+        message = f"\nrank {mpi.COMM_WORLD.rank} failed {report.nodeid}\n{report.longreprtext}"
+        print(message, file=sys.__stderr__, flush=True)
+        mpi.COMM_WORLD.Abort(1)
+
+
+@pytest.fixture(autouse=True)
+def private_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=cpu.paths())
+def path(request):
+    before = cpu.path()
+    cpu.use_path(request.param)
+    yield request.param
+    cpu.use_path(before)
+
+
+@pytest.fixture
+def world():
+    from hpcnn.parallel.world import World
+
+    cpu.use_threads(1)
+    return World.start()
+
+
+@pytest.fixture
+def alone(world):
+    """A world of this rank only, for the one-rank result."""
+    from mpi4py import MPI
+
+    return type(world)(MPI.COMM_SELF)

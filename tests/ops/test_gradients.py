@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from hpcnn import ops
+from hpcnn.data.encoding import ArrayFeatures, Encoding
+from hpcnn.data.rows import Rows
+from hpcnn.data.target import Values
+from hpcnn.kernels import cpu
+from hpcnn.models.mlp import Mlp
+from hpcnn.models.network import Network
+from hpcnn.ops.layout import Layout
+from tests import oracle
+from tests.support import normal
+
+ENCODING = Encoding(ArrayFeatures([5], [0], [1]), Values(list("abc"), [0] * 3, [1] * 3))
+
+
+def residual_with_shared_layer(tape, x, outputs):
+    x = ops.dense(tape, x, "in", 6, "relu")
+    ops.dense(tape, x, "unused", 2)
+    for _ in range(2):
+        x = ops.add(tape, x, ops.dropout(tape, ops.dense(tape, x, "shared", 6, "leaky-relu"), 0.2))
+    return ops.dense(tape, ops.activate(tape, x, "leaky-relu"), "out", outputs, "relu")
+
+
+FORWARDS = {name: Mlp((7, 4), name, 0.3) for name in ("relu", "leaky-relu", "tanh", "sigmoid")}
+FORWARDS |= {"linear": Mlp((), "relu", 0), "residual": residual_with_shared_layer}
+
+
+class Pass:
+    def __init__(self, network, kernels, rows, layout=None, places=None):
+        layout, self.places = layout or Layout(), range(rows.size) if places is None else places
+        self.network, self.size = network, rows.size
+        self.rows = rows.select(slice(self.places.start, self.places.stop))
+        self.parameters = p = network.declare(kernels, layout)
+        p.place(p.zeros(p.size), p.zeros(p.size))
+        p.initialise(seed=3)
+        self.tape = ops.Tape(p, layout)
+
+    def loss(self):
+        self.tape.begin(self.places, self.size, key=11)
+        outputs = self.network(self.tape, self.rows)
+        return ops.loss(self.tape, outputs, self.rows.y, self.rows.weights, self.size) / self.size
+
+    def gradient(self):
+        for parameter in self.parameters:
+            parameter.gradient[...] = 99  # left over from an earlier step
+        self.loss()
+        self.tape.backward()
+        return self.parameters.gradient
+
+
+def finite_differences(run):
+    values, slopes = run.parameters.values, []
+    for index, value in enumerate(values.copy()):
+        losses = []
+        for change in (1e-7, -1e-7, 0):
+            values[index] = value + change
+            losses.append(run.loss())
+        slopes.append((losses[0] - losses[1]) / 2e-7)
+    return slopes
+
+
+@pytest.mark.parametrize(
+    "y", [normal(9, 3), np.arange(9, dtype=np.int32) % 3], ids=["l2", "softmax"]
+)
+@pytest.mark.parametrize("name", FORWARDS)
+def test_gradients_agree_with_float64_and_finite_differences(name, y):
+    network, rows = Network(FORWARDS[name], ENCODING), Rows(normal(9, 5), y, np.abs(normal(9)))
+    exact = Pass(network, oracle, rows)
+    assert_allclose(exact.gradient(), finite_differences(exact), atol=1e-7)
+    assert_allclose(Pass(network, cpu, rows).gradient(), exact.parameters.gradient, atol=1e-6)
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("rows", [1, 23])
+@pytest.mark.parametrize("name", FORWARDS)
+def test_gradients_on_every_grid_agree_with_float64(world, name, rows):
+    from hpcnn.parallel.grid import Grid
+    from hpcnn.parallel.grid_layout import GridLayout
+
+    network, batch = Network(FORWARDS[name], ENCODING), Rows(normal(rows, 5), normal(rows, 3))
+    exact = Pass(network, oracle, batch)
+    exact.gradient()
+    for p in (p for p in range(1, world.size + 1) if world.size % p == 0):
+        layout = GridLayout(Grid(world, (p, world.size // p), cpu))
+        ours = Pass(network, cpu, batch, layout, world.share(rows))
+        ours.gradient()
+        for part, whole in zip(ours.parameters, exact.parameters, strict=True):
+            assert_allclose(
+                part.gradient, whole.gradient[np.ix_(part.rows, part.columns)], atol=2e-6
+            )
+            assert world.sum(part.size) == whole.size
+
+
+def test_a_step_allocates_no_large_array():
+    import tracemalloc
+
+    rows = Rows(normal(500, 5), normal(500, 3))
+    run = Pass(Network(Mlp((300, 300), "relu", 0.1), ENCODING), cpu, rows)
+    run.gradient()
+    tracemalloc.start()
+    run.gradient()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30_000

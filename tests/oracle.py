@@ -1,0 +1,78 @@
+"""The kernels in plain float64 NumPy. Only the random numbers come from the compiled ones."""
+
+import numpy as np
+
+from hpcnn.kernels import cpu
+
+
+def empty(size):
+    return np.full(size, np.nan)
+
+
+def gemm(a, b, out, accumulate=False, bias=None, slope=None, gate=None):
+    result = np.float64(a) @ np.float64(b) + (out if accumulate else 0)
+    result = result + (0 if bias is None else bias)
+    if slope is not None:
+        result *= np.where((result if gate is None else gate) > 0, 1, slope)
+    out[...] = result
+    return out
+
+
+def sgd(values, gradient, velocity, rate, scale, decay, momentum):
+    velocity[...] = momentum * velocity + scale * gradient + decay * values
+    values -= rate * velocity
+
+
+def adam(values, gradient, first, second, rate, scale, decay, beta1, beta2, epsilon, step):
+    g = scale * gradient + decay * values
+    first[...] = beta1 * first + (1 - beta1) * g
+    second[...] = beta2 * second + (1 - beta2) * g * g
+    values -= rate * first / (1 - beta1**step) / (np.sqrt(second / (1 - beta2**step)) + epsilon)
+
+
+def _weighted(losses, slopes, weights, gradient, scale):
+    weights = np.ones(len(losses)) if weights is None else weights
+    if gradient is not None:
+        gradient[...] = slopes * weights[:, None] * scale
+    return float(losses @ weights)
+
+
+def softmax_loss(logits, labels, weights, gradient, scale):
+    logs = logits - np.logaddexp.reduce(np.float64(logits), axis=1, keepdims=True)
+    wanted = np.eye(logits.shape[1])[labels]
+    return _weighted(-(logs * wanted).sum(1), np.exp(logs) - wanted, weights, gradient, scale)
+
+
+def squared_loss(outputs, targets, weights, gradient, scale):
+    errors = np.float64(outputs) - targets
+    return _weighted((errors**2).mean(1), 2 * errors / errors.shape[1], weights, gradient, scale)
+
+
+def activate(function, slope, x, out, gradient=None):
+    x = np.float64(x)
+    if gradient is None:
+        values = {"sigmoid": (1 + np.tanh(x / 2)) / 2, "tanh": np.tanh(x)}
+        out[...] = values.get(function, np.where(x > 0, x, slope * x))
+    else:
+        slopes = {"sigmoid": x * (1 - x), "tanh": 1 - x * x}
+        out[...] = gradient * slopes.get(function, np.where(x > 0, 1, slope))
+
+
+def uniform(key, rows, first_column, low, high, out):
+    single = np.empty(out.shape, np.float32)
+    cpu.uniform(key, rows, first_column, low, high, single)
+    out[...] = single
+
+
+def dropout(key, rows, first_column, rate, x, out):
+    draws = np.empty(x.shape, np.float32)
+    uniform(key, rows, first_column, 0, 1, draws)
+    out[...] = np.where(draws >= np.float32(rate), x / (1 - rate), 0)
+
+
+def column_sums(x, out, accumulate=False):
+    out[...] = np.float64(x).sum(axis=0) + (out if accumulate else 0)
+
+
+def sum_of_squares(x):
+    return float(np.square(np.float64(x)).sum())

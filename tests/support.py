@@ -1,0 +1,90 @@
+"""Small data sets, and ways to run hpcnn on them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from hpcnn.config import TrainConfig
+from hpcnn.data.corpus import Corpus
+from hpcnn.data.encoding import ArrayFeatures, Encoding
+from hpcnn.data.rows import Rows, StoredRows
+from hpcnn.data.target import Classes
+from hpcnn.options import build
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def blobs(rows, width=11, classes=3, seed=0):
+    y = (np.arange(rows) % classes).astype(np.int32)
+    return normal(rows, width, seed=seed) + 1.5 * normal(classes, width, seed=99)[y], y
+
+
+def save_blobs(name="blobs.npz", rows=300):
+    x, y = blobs(rows)
+    np.savez(name, x=x, y=y)
+    return name
+
+
+def corpus_of(rows, valid_rows=10, width=11, classes=3):
+    encoding = Encoding(ArrayFeatures([width], [0], [1]), Classes(["y"], list(range(classes))))
+    parts = (blobs(count, width, classes, seed) for seed, count in enumerate((rows, valid_rows)))
+    return Corpus(encoding, *(StoredRows(Rows(x, y)) for x, y in parts))
+
+
+def trainer_for(world, corpus, **options):
+    from hpcnn.training import defaults
+    from hpcnn.training.run import make_trainer
+
+    return make_trainer(defaults.resolve(build(TrainConfig, options), corpus, False), corpus, world)
+
+
+def train_to_the_end(trainer):
+    """The mean loss of each epoch."""
+    losses = []
+    while trainer.strategy.step < trainer.schedule.total_steps:
+        losses.append(trainer.epoch(lambda *_: None).mean_loss)
+    return losses
+
+
+def whole_weights(trainer):
+    """The agreed model as one vector, on every rank."""
+    strategy = trainer.strategy
+    with strategy.agreed_model():
+        strips = [strip.flatten() for p in strategy.parameters for strip in strategy.strips(p)]
+    return trainer.world.on_root(lambda: np.concatenate(strips))
+
+
+def python(*arguments, ranks=1, env=None, timeout=120):
+    launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
+    command = [*launcher, sys.executable, *map(str, arguments)]
+    # os.environ, unlike the C environment, has nothing that MPI_Init may have added here.
+    environment = {**os.environ, **(env or {})}
+    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=timeout)
+
+
+def succeed(*arguments, **settings):
+    result = python("-m", "hpcnn", *arguments, **settings)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def refusal(*arguments, status=2, **settings):
+    """The one line that a command fails with."""
+    result = python("-m", "hpcnn", *arguments, **settings)
+    assert (result.returncode, len(result.stderr.splitlines())) == (status, 1), result.stderr
+    return result.stderr
+
+
+def train(*arguments, out="run", **settings):
+    succeed("train", *arguments, "--out", out, **settings)
+    return json.loads(Path(out, "summary.json").read_text())
+
+
+def history(out="run"):
+    return [json.loads(line) for line in Path(out, "history.jsonl").read_text().splitlines()]
