@@ -21,8 +21,9 @@ static void activate(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_activation a = *(const hp_activation *)args;
     for (ptrdiff_t i = begin; i < end; i += WIDTH) {
         floats x = load_upto(a.x + i, end - i);
-        floats result = a.gradient ? load_upto(a.gradient + i, end - i) * derivative_from_value(&a, x)
-                                   : function_value(&a, x);
+        floats result = a.gradient
+                            ? load_upto(a.gradient + i, end - i) * derivative_from_value(&a, x)
+                            : function_value(&a, x);
         store_upto(a.out + i, result, end - i);
     }
 }

@@ -37,7 +37,8 @@ static void squared_loss(const void *args, ptrdiff_t begin, ptrdiff_t end) {
         for (ptrdiff_t j = row * l.columns, left = l.columns; left > 0; j += WIDTH, left -= WIDTH) {
             floats error = load_upto(l.outputs + j, left) - load_upto(targets + j, left);
             squares = multiply_add(error, error, squares);
-            if (l.gradient) store_upto(l.gradient + j, error * (2 * weight * l.gradient_scale), left);
+            if (l.gradient)
+                store_upto(l.gradient + j, error * (2 * weight * l.gradient_scale), left);
         }
         l.losses[row] = weight * sum_of_lanes(squares);
     }

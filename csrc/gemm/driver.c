@@ -27,7 +27,9 @@ typedef struct {
     atomic_bool *failed;
 } job;
 
-static ptrdiff_t round_up(ptrdiff_t value, ptrdiff_t unit) { return hp_ceil_div(value, unit) * unit; }
+static ptrdiff_t round_up(ptrdiff_t value, ptrdiff_t unit) {
+    return hp_ceil_div(value, unit) * unit;
+}
 
 /* The size of equal blocks that cover `total`, so that the last one is not a sliver. */
 static ptrdiff_t even_block(ptrdiff_t total, ptrdiff_t most, ptrdiff_t unit) {
@@ -58,7 +60,8 @@ static hp_epilogue epilogue_at(const hp_product *p, ptrdiff_t row, ptrdiff_t col
     epilogue.accumulate |= !first;
     epilogue.rectify &= last;
     epilogue.bias = first && epilogue.bias ? epilogue.bias + column : NULL;
-    epilogue.gate = last && epilogue.gate ? epilogue.gate + row * epilogue.gate_stride + column : NULL;
+    epilogue.gate =
+        last && epilogue.gate ? epilogue.gate + row * epilogue.gate_stride + column : NULL;
     return epilogue;
 }
 
@@ -103,7 +106,8 @@ static bool multiply_part(const hp_product *p, span rows, span columns) {
     const ptrdiff_t kc = depth_block(kernels, p->k);
     const ptrdiff_t nc = even_block(columns.end - columns.begin, kernels->block / kc, kernels->nr);
     const ptrdiff_t mc = even_block(rows.end - rows.begin, A_BLOCK_LANES / kc, kernels->mr);
-    const ptrdiff_t b_lanes = kc * nc + SLACK_LANES, a_lanes = packs_a(p) ? kc * mc + SLACK_LANES : 0;
+    const ptrdiff_t b_lanes = kc * nc + SLACK_LANES,
+                    a_lanes = packs_a(p) ? kc * mc + SLACK_LANES : 0;
     hp_lane *b_space = hp_scratch((b_lanes + a_lanes) * sizeof(hp_lane));
     if (!b_space) return false;
     hp_lane *a_space = a_lanes ? b_space + b_lanes : NULL;
@@ -113,7 +117,8 @@ static bool multiply_part(const hp_product *p, span rows, span columns) {
         /* Runs once for k = 0 too, because the epilogue still applies. */
         for (ptrdiff_t k = 0; k < hp_max(p->k, 1); k += kc) {
             ptrdiff_t depth = hp_min(kc, p->k - k);
-            if (a_space) kernels->pack_a(starting_at(p->a, i, k), some_rows.end - i, depth, a_space);
+            if (a_space)
+                kernels->pack_a(starting_at(p->a, i, k), some_rows.end - i, depth, a_space);
             for (ptrdiff_t j = columns.begin; j < columns.end; j += nc) {
                 span some_columns = {j, hp_min(j + nc, columns.end)};
                 const hp_lane *b = b_space;

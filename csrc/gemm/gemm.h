@@ -31,7 +31,7 @@ typedef struct {
     ptrdiff_t rows, columns, depth; /* rows is 1 to MR; depth counts lanes */
     const hp_lane *a;               /* lane (i, k) is a[i * a_row + k * a_step] */
     ptrdiff_t a_row, a_step;
-    const hp_lane *b; /* lane (k, j) is b[j / NR * b_panel + k * b_step + j % NR] */
+    const hp_lane *b;          /* lane (k, j) is b[j / NR * b_panel + k * b_step + j % NR] */
     ptrdiff_t b_panel, b_step; /* the last panel is readable in full */
     float *c;
     ptrdiff_t c_stride;

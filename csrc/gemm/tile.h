@@ -39,12 +39,12 @@ INLINE void tile(const hp_strip *s, ptrdiff_t column, const int rows, const int 
 #pragma GCC unroll 4
     for (ptrdiff_t k = 0; k < depth; k++, a += a_step, b += b_step) {
         floats right[MOST_VECTORS];
-        UNROLLED for (int v = 0; v < vectors; v++)
-            right[v] = load(b + v / PANEL_VECTORS * b_panel + v % PANEL_VECTORS * WIDTH);
+        UNROLLED for (int v = 0; v < vectors; v++) right[v] =
+            load(b + v / PANEL_VECTORS * b_panel + v % PANEL_VECTORS * WIDTH);
         UNROLLED for (int i = 0; i < rows; i++) {
             floats left = splat(*(const float *)(a + i * a_row));
-            UNROLLED for (int v = 0; v < vectors; v++)
-                sums[i][v] = multiply_add(left, right[v], sums[i][v]);
+            UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] =
+                multiply_add(left, right[v], sums[i][v]);
         }
     }
     finish_tile(s, column, rows, vectors, last_lanes, sums);
@@ -59,19 +59,30 @@ INLINE void sweep(const hp_strip *s, const int rows) {
             tile(s, column, rows, panels * PANEL_VECTORS, WIDTH);
     for (; column + NR <= s->columns; column += NR) tile(s, column, rows, PANEL_VECTORS, WIDTH);
     const ptrdiff_t rest = s->columns - column;
-    UNROLLED for (int vectors = 1; vectors <= PANEL_VECTORS; vectors++)
-        if (hp_ceil_div(rest, WIDTH) == vectors)
-            tile(s, column, rows, vectors, rest - (vectors - 1) * WIDTH);
+    UNROLLED for (int vectors = 1; vectors <= PANEL_VECTORS;
+                  vectors++) if (hp_ceil_div(rest, WIDTH) == vectors)
+        tile(s, column, rows, vectors, rest - (vectors - 1) * WIDTH);
 }
 
 static void multiply_strip(const hp_strip *s) {
     _Static_assert(MR == 4 || MR == 6, "one case for each number of rows");
     switch (s->rows) {
-    case 1: sweep(s, 1); break;
-    case 2: sweep(s, 2); break;
-    case 3: sweep(s, 3); break;
-    case 4: sweep(s, 4); break;
-    case 5: sweep(s, hp_min(5, MR)); break;
-    default: sweep(s, MR);
+    case 1:
+        sweep(s, 1);
+        break;
+    case 2:
+        sweep(s, 2);
+        break;
+    case 3:
+        sweep(s, 3);
+        break;
+    case 4:
+        sweep(s, 4);
+        break;
+    case 5:
+        sweep(s, hp_min(5, MR));
+        break;
+    default:
+        sweep(s, MR);
     }
 }

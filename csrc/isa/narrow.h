@@ -7,7 +7,9 @@ INLINE floats load_some(const void *from, ptrdiff_t count) {
     return x;
 }
 
-INLINE void store_some(void *to, floats x, ptrdiff_t count) { memcpy(to, &x, count * sizeof(float)); }
+INLINE void store_some(void *to, floats x, ptrdiff_t count) {
+    memcpy(to, &x, count * sizeof(float));
+}
 INLINE floats interleave_low(floats a, floats b) { return (floats){a[0], b[0], a[1], b[1]}; }
 INLINE floats interleave_high(floats a, floats b) { return (floats){a[2], b[2], a[3], b[3]}; }
 

@@ -71,7 +71,7 @@ INLINE floats exp_of_negative(floats x) {
     floats shifted = multiply_add(x, splat(1.44269504f), rounder), n = shifted - rounder;
     floats r = multiply_add(n, splat(2.12194440e-4f), multiply_add(n, splat(-0.693359375f), x));
     floats series = splat(1);
-    UNROLLED for (int term = 7; term > 0; term--)
-        series = multiply_add(series, r * (1.0f / term), splat(1));
+    UNROLLED for (int term = 7; term > 0; term--) series =
+        multiply_add(series, r * (1.0f / term), splat(1));
     return series * (floats)(((words)shifted + 127) << 23);
 }

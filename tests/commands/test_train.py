@@ -143,8 +143,9 @@ from hpcnn import kernels, train
 try:
     train.main(["--steps", "1"])
 finally:
-    pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
-    os.write(2, f"{kernels.cpu.threads()} {max(pools, default=0) <= kernels.cpu.threads()}\\n".encode())
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    threads = kernels.cpu.threads()
+    os.write(2, f"{threads} {all(pool['num_threads'] <= threads for pool in blas)}\\n".encode())
 """
 
 

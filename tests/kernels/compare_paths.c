@@ -44,16 +44,35 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
     hp_random random = {choices, row_numbers, k, n, -1, 2, .3f, x, out};
     hp_reduction reduction = {x, m, n, choices & 1, out};
     switch (kernel) {
-    case 0: path->sgd(&update, 0, m * n); break;
-    case 1: path->adam(&update, 0, m * n); break;
-    case 2: path->softmax_loss(&classes, 0, m); break;
-    case 3: path->squared_loss(&values, 0, m); break;
-    case 4: path->activate(&activation, 0, m * n); break;
-    case 5: path->uniform(&random, 0, m); break;
-    case 6: path->dropout(&random, 0, m); break;
-    case 7: path->column_sums(&reduction, 0, n); break;
-    case 8: path->row_squares(&reduction, 0, m); break;
-    default: product(path, m, n, k, choices, out);
+    case 0:
+        path->sgd(&update, 0, m * n);
+        break;
+    case 1:
+        path->adam(&update, 0, m * n);
+        break;
+    case 2:
+        path->softmax_loss(&classes, 0, m);
+        break;
+    case 3:
+        path->squared_loss(&values, 0, m);
+        break;
+    case 4:
+        path->activate(&activation, 0, m * n);
+        break;
+    case 5:
+        path->uniform(&random, 0, m);
+        break;
+    case 6:
+        path->dropout(&random, 0, m);
+        break;
+    case 7:
+        path->column_sums(&reduction, 0, n);
+        break;
+    case 8:
+        path->row_squares(&reduction, 0, m);
+        break;
+    default:
+        product(path, m, n, k, choices, out);
     }
 }
 
@@ -67,7 +86,8 @@ int main(void) {
     for (int path = 1; path < count; path++) {
         for (int trial = 0; trial < TRIALS; trial++) {
             int kernel = trial % 30, choices = rand();
-            ptrdiff_t m = 1 + rand() % 21, n = 1 + rand() % 200, k = 1 + rand() % (trial % 4 ? 70 : 1100);
+            ptrdiff_t m = 1 + rand() % 21, n = 1 + rand() % 200,
+                      k = 1 + rand() % (trial % 4 ? 70 : 1100);
             run(paths[0].path, kernel, m, n, k, choices, results[0]);
             run(paths[path].path, kernel, m, n, k, choices, results[1]);
             int differences = 0;

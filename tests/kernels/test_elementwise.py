@@ -17,7 +17,7 @@ def assert_like_oracle(name, *arguments):
     is_float = [getattr(a, "dtype", None) == np.float32 for a in arguments]
     exact = [a.astype(float) if wide else a for a, wide in zip(arguments, is_float, strict=True)]
     expected, found = getattr(oracle, name)(*exact), getattr(cpu, name)(*arguments)
-    assert found == pytest.approx(expected, rel=1e-5, abs=1e-6)
+    assert found == (expected and pytest.approx(expected, rel=1e-5, abs=1e-6))
     for ours, theirs, compared in zip(arguments, exact, is_float, strict=True):
         if compared:
             assert_allclose(
