@@ -18,7 +18,7 @@ def _declare(tape: Tape, x: Tensor, name: str, width: int) -> None:
 
 def dense(tape: Tape, x: Tensor, name: str, width: int, activation: str | None = None) -> Tensor:
     """activation(x W + b). Calls with the same name share W and b."""
-    x = tape.layout.for_product(tape, x)
+    x = tape.layout.for_product(tape, x, name)
     known = tape.parameters.by_name
     if f"{name}.weight" not in known:
         _declare(tape, x, name, width)

@@ -22,8 +22,8 @@ class Layer(NamedTuple):
 class Layout:
     """Each rank has whole rows and whole weights, so nothing travels."""
 
-    def for_product(self, tape: Tape, x: Tensor) -> Tensor:
-        """x, laid out as `product` needs it."""
+    def for_product(self, tape: Tape, x: Tensor, name: str) -> Tensor:
+        """x, laid out as the product of the layer with this name needs it."""
         return x
 
     def whole_rows(self, tape: Tape, x: Tensor) -> Tensor:

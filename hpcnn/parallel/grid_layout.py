@@ -21,6 +21,7 @@ class Route(NamedTuple):
 class GridLayout(Layout):
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
+        self._axes: dict[str, int] = {}
         self._route = cache(self._find_route)
 
     def weight_block(self, x: Tensor, width: int) -> tuple[range, range, bool]:
@@ -70,10 +71,13 @@ class GridLayout(Layout):
 
         return tape.record(y, backward)
 
-    def for_product(self, tape: Tape, x: Tensor) -> Tensor:
-        if x.block:
+    def for_product(self, tape: Tape, x: Tensor, name: str) -> Tensor:
+        axis = x.block.axis if isinstance(x.block, GridBlock) else 0
+        # A layer's first use decides how its weights lie. A later use may find x the other way.
+        if self._axes.setdefault(name, axis) == axis and x.block:
             return x
-        block = self.grid.block(tape.batch_size, x.width)
+        x = self.whole_rows(tape, x)
+        block = self.grid.block(tape.batch_size, x.width, self._axes[name])
         y = Tensor(self._to_window(tape, x.data, block), block, x.needs_grad)
         return tape.record(y, lambda dy: tape.add_gradient(x, self._to_share(tape, dy, block)))
 
