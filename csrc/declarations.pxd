@@ -1,7 +1,7 @@
 """The C kernels' declarations, for Cython."""
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "paths.h" nogil:
@@ -68,6 +68,14 @@ cdef extern from "paths.h" nogil:
         ptrdiff_t rows, columns
         int accumulate
         float *out
+    ctypedef struct hp_signs:
+        float *x
+        float *scales
+        const float *reference
+        uint16_t *bits
+        ptrdiff_t columns
+        float factor
+    int64_t hp_take_ticket(int64_t *counter, int64_t limit)
     ctypedef struct hp_gather:
         const char *source
         const int64_t *rows
@@ -80,7 +88,7 @@ cdef extern from "paths.h" nogil:
     ctypedef struct hp_path:
         hp_gemm_kernels fp32
         hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout
-        hp_task column_sums, row_squares
+        hp_task column_sums, row_squares, encode_signs, add_signs
     ctypedef struct hp_named_path:
         const char *name
         const hp_path *path

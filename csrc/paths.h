@@ -9,6 +9,7 @@ typedef struct {
     hp_task softmax_loss, squared_loss;
     hp_task activate, uniform, dropout;
     hp_task column_sums, row_squares;
+    hp_task encode_signs, add_signs;
 } hp_path;
 
 typedef struct {

@@ -88,10 +88,33 @@ class ParallelConfig(Options):
 
     strategy: str | None = option(
         None,
-        one_of("auto", "allreduce", "cannon"),
+        one_of("auto", "allreduce", "cannon", "gossip", "server", "hogwild", "average"),
         "how ranks share the work; by default auto, and cannon for the npt models",
     )
     grid: tuple[int, ...] | None = option(None, kinds.GRID, "cannon: by default the squarest grid")
+    period: int | None = option(
+        None, kinds.COUNT, "gossip and average: the steps between exchanges; by default 1 and 8"
+    )
+    compress: str | None = option(
+        None, one_of("none", "sign", "topk"), "gossip: how to shorten messages; by default none"
+    )
+    topk: float | None = option(
+        None, kinds.SHARE, "gossip: the share of values that topk sends; by default 0.01"
+    )
+    gamma: float | None = option(
+        None,
+        kinds.SHARE,
+        "gossip: how strongly compressed messages pull; by default 0.4, or 0.1 with topk",
+    )
+    topology: str | None = option(
+        None, one_of("ring", "torus", "exponential", "complete"), "gossip: by default ring"
+    )
+    servers: int | None = option(None, kinds.COUNT, "server: the ranks that serve; by default 1")
+    max_staleness: int | None = option(
+        None,
+        kinds.WHOLE,
+        "server: recompute a gradient that has missed more updates; by default 4 a worker",
+    )
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class Optimizer:
         self, config: OptimizerConfig, total_steps: int, parameters: Parameters, size: int
     ) -> None:
         self.config, self.total_steps, self.kernels = config, total_steps, parameters.kernels
+        self.parameters, self.size = parameters, size
         self.is_adam = config.optimizer == "adam"
         self.moments = [parameters.zeros(size) for _ in range(2 if self.is_adam else 1)]
         self.updates = 0
@@ -43,6 +44,12 @@ class Optimizer:
             return 1.0
         norm = math.sqrt(total(self.kernels.sum_of_squares(gradient)))
         return self.config.clip / max(norm, self.config.clip)
+
+    def descend(self, step: int, total: Callable[[float], float] = float) -> None:
+        """Clip and apply the gradient of all this rank's parameters."""
+        parameters = self.parameters
+        values, gradient = parameters.values[: self.size], parameters.gradient[: self.size]
+        self.apply(values, gradient, step, self.clip_scale(gradient, total))
 
     def apply(self, values: Array, gradient: Array, step: int, scale: float = 1.0) -> None:
         config = self.config

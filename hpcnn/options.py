@@ -118,6 +118,7 @@ WHOLE = Kind("N", "a whole number from 0 up", _such_that(_whole, lambda n: 0 <= 
 POSITIVE = Kind("X", "a number above 0", _such_that(float, lambda x: 0 < x < math.inf))
 AMOUNT = Kind("X", "a number from 0 up", _such_that(float, lambda x: 0 <= x < math.inf))
 FRACTION = Kind("F", "at least 0 and under 1", _such_that(float, lambda x: 0 <= x < 1))
+SHARE = Kind("F", "above 0 and at most 1", _such_that(float, lambda x: 0 < x <= 1))
 WIDTHS = Kind(
     "N,N,...",
     f"widths from 1 to {MOST_WIDTH:,}, such as 512,512",

@@ -76,3 +76,10 @@ def column_sums(x, out, accumulate=False):
 
 def sum_of_squares(x):
     return float(np.square(np.float64(x)).sum())
+
+
+def encode_signs(x, reference, scales, bits):
+    change = x - reference
+    scales[...] = np.abs(change).mean(axis=1)
+    negative = np.pad(change < 0, ((0, 0), (0, -x.shape[1] % 16)))
+    bits[...] = np.packbits(negative, bitorder="little").view(np.uint16)

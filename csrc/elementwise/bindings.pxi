@@ -113,6 +113,27 @@ def sum_of_squares(x):
     return total(parts)
 
 
+cdef signs(hp_task task, x, reference, scales, bits, float factor):
+    cdef hp_signs args
+    cdef Py_ssize_t rows = extent(x, 0)
+    args.columns, args.factor, args.scales = extent(x, 1), factor, floats(scales, rows)
+    args.x, args.reference = floats(x, x.size), floats(reference, x.size)
+    args.bits = <cnp.uint16_t *>memory(bits, cnp.NPY_UINT16, rows * ((args.columns + 15) // 16))
+    run(task, &args, rows, args.columns)
+
+
+def encode_signs(x, reference not None, scales, bits):
+    signs(current.path.encode_signs, x, reference, scales, bits, 0)
+
+
+def add_signs(scales, bits, factor, out):
+    signs(current.path.add_signs, out, None, scales, bits, factor)
+
+
+def take_ticket(counter not None, int64_t limit):
+    return hp_take_ticket(<int64_t *>memory(counter, cnp.NPY_INT64, 1), limit)
+
+
 def shuffled(uint64_t key, int64_t size, int64_t start, int64_t stop):
     if not 0 <= start <= stop <= size:
         raise ValueError(f"places {start} to {stop} are not within {size}")

@@ -52,6 +52,19 @@ typedef struct {
     float *out;
 } hp_reduction;
 
+/* Items are rows, each of which starts a new word of `bits`. Encoding reads x - reference, and
+ * adding makes x += factor * scale * sign. */
+typedef struct {
+    float *x, *scales;
+    const float *reference;
+    uint16_t *bits;
+    ptrdiff_t columns;
+    float factor;
+} hp_signs;
+
+/* Return the counter and raise it by one, atomically, unless it has reached `limit`. */
+int64_t hp_take_ticket(int64_t *counter, int64_t limit);
+
 /* Items are the rows of `out`. Moves bytes, so any type and instruction set will do. */
 typedef struct {
     const char *source;

@@ -7,6 +7,7 @@
 #include "../elementwise/optimizers.h"
 #include "../elementwise/random.h"
 #include "../elementwise/reductions.h"
+#include "../elementwise/signs.h"
 #include "../gemm/pack.h"
 #include "../gemm/tile.h"
 
@@ -21,4 +22,6 @@ const hp_path PATH = {
     .dropout = dropout,
     .column_sums = column_sums,
     .row_squares = row_squares,
+    .encode_signs = encode_signs,
+    .add_signs = add_signs,
 };

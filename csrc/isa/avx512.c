@@ -8,6 +8,7 @@ enum { MR = 6, NR = 64, KC = 512, BLOCK = 128 << 10 };
 
 INLINE floats multiply_add(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE floats square_root(floats x) { return _mm512_sqrt_ps(x); }
+INLINE unsigned sign_bits(floats x) { return _mm512_movepi32_mask((__m512i)x); }
 INLINE floats interleave_low(floats a, floats b) { return _mm512_unpacklo_ps(a, b); }
 INLINE floats interleave_high(floats a, floats b) { return _mm512_unpackhi_ps(a, b); }
 

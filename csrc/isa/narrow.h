@@ -17,3 +17,8 @@ INLINE floats load_quads(const float *from, ptrdiff_t stride) {
     (void)stride;
     return load(from);
 }
+
+INLINE unsigned sign_bits(floats x) {
+    words bits = (words)x >> 31 << (words){0, 1, 2, 3};
+    return bits[0] + bits[1] + bits[2] + bits[3];
+}

@@ -16,6 +16,7 @@ typedef float unaligned_floats __attribute__((vector_size(4 * WIDTH), aligned(1)
 /* Each instruction set defines these. */
 INLINE floats multiply_add(floats a, floats b, floats c);
 INLINE floats square_root(floats x);
+INLINE unsigned sign_bits(floats x); /* bit i is the sign of lane i */
 INLINE floats load_some(const void *from, ptrdiff_t count); /* count < WIDTH; the rest is zero */
 INLINE void store_some(void *to, floats x, ptrdiff_t count);
 INLINE floats interleave_low(floats a, floats b);  /* a0 b0 a1 b1 within each 128 bits */

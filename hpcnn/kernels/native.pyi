@@ -86,6 +86,15 @@ def dropout(key: int, rows: Array, first_column: int, rate: float, x: Array, out
 
 def column_sums(x: Array, out: Array, accumulate: bool = False) -> None: ...
 def sum_of_squares(x: Array) -> float: ...
+def encode_signs(x: Array, reference: Array, scales: Array, bits: Array) -> None:
+    """For each row of x - reference, its mean magnitude, and its signs in whole uint16 words."""
+
+def add_signs(scales: Array, bits: Array, factor: float, out: Array) -> None:
+    """out += factor * scale * sign."""
+
+def take_ticket(counter: Array, limit: int) -> int:
+    """Read one int64, and raise it atomically unless it has reached the limit."""
+
 def shuffled(key: int, size: int, start: int, stop: int) -> Array:
     """Places start to stop of the permutation of range(size) that `key` names."""
 

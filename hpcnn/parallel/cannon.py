@@ -16,13 +16,12 @@ class Cannon(Strategy):
         self.grid = Grid(world, job.parallel.grid, job.kernels)
         # T_1 must be the fastest one-rank run, so one rank pays nothing for the grid.
         super().__init__(world, job, GridLayout(self.grid) if world.size > 1 else None)
+        self.cleanup.callback(self.grid.comm.Free)
         self.allocate(self.parameters.size)
         self.optimizer = self.optimizer_for(self.parameters.size)
 
     def update(self, assignment: Assignment) -> bool:
-        values, gradient = self.parameters.values, self.parameters.gradient
-        scale = self.optimizer.clip_scale(gradient, self.world.sum)
-        self.optimizer.apply(values, gradient, assignment.step, scale)
+        self.optimizer.descend(assignment.step, self.world.sum)
         return True
 
     def strips(self, parameter: Parameter) -> Iterator[Array]:

@@ -9,15 +9,17 @@ from hpcnn.parallel.world import World
 MOST_VALUES = 2**31 - 1  # in one MPI-3 message
 
 
+def check_message(size: int) -> None:
+    if size > MOST_VALUES:
+        raise UserError(f"{size:,} parameters are too many for each rank: use --strategy cannon")
+
+
 class Shards:
     def __init__(self, world: World, size: int, kernels: Kernels) -> None:
         self.world = world
         self.size = padded(-(-size // world.size))
         self.total = self.size * world.size
-        if self.total > MOST_VALUES:
-            raise UserError(
-                f"{size:,} parameters are too many for each rank: use --strategy cannon"
-            )
+        check_message(self.total)
         self._sum: Array = kernels.empty(self.size if world.size > 1 else 0)
         self._payload = self._sum.nbytes * (world.size - 1)
 

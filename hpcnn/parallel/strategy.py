@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from time import perf_counter
 from typing import NamedTuple
@@ -43,6 +43,8 @@ class Strategy(ABC):
         self.parameters = job.network.declare(job.kernels, self.layout)
         self.step = 0  # the first that the next round takes
         self._round_steps = 1
+        # Frees MPI's objects. That takes all ranks, so a run that has failed leaves it open.
+        self.cleanup = ExitStack()
 
     def allocate(self, size: int) -> None:
         """Give the parameters buffers of this size, and their initial values."""
@@ -64,6 +66,10 @@ class Strategy(ABC):
     def assignment(self, step: int) -> Assignment:
         size = self.job.schedule.batch_size(step)
         return Assignment(step, self.world.share(size), size)
+
+    def whole_batch(self, step: int) -> Assignment:
+        size = self.job.schedule.batch_size(step)
+        return Assignment(step, range(size), size)
 
     @abstractmethod
     def update(self, assignment: Assignment) -> bool:

@@ -2,14 +2,19 @@
 
 from dataclasses import replace
 
-from hpcnn.config import TrainConfig
+from hpcnn.config import ParallelConfig, TrainConfig
 from hpcnn.data.corpus import Corpus
 from hpcnn.errors import UserError
 from hpcnn.models.catalogue import NPT_HIDDEN
 from hpcnn.options import flag, with_defaults
 
 MOST_EPOCHS, PATIENCE = 200, 8
-SETTINGS_OF = {"cannon": ["grid"]}
+SETTINGS_OF = {
+    "cannon": ["grid"],
+    "gossip": ["period", "compress", "topk", "gamma", "topology"],
+    "server": ["servers", "max_staleness"],
+    "average": ["period"],
+}
 
 
 def model_name(config: TrainConfig, is_synthetic: bool) -> str:
@@ -21,17 +26,31 @@ def _batch_size(rows: int) -> int:
     return min(max(1 << (rows // 64).bit_length() >> 1, 16), 256)
 
 
-def _check_settings(config: TrainConfig) -> None:
-    strategy = config.parallel.strategy
-    for name in {name for names in SETTINGS_OF.values() for name in names}:
+def _parallel(given: ParallelConfig, is_npt: bool) -> ParallelConfig:
+    strategy = given.strategy or ("cannon" if is_npt else "auto")
+    if strategy == "auto":
+        strategy = "cannon" if given.grid else "allreduce"
+    for name, value in vars(given).items():
         owners = [owner for owner, names in SETTINGS_OF.items() if name in names]
-        if getattr(config.parallel, name) is not None and strategy not in owners:
+        if owners and value is not None and strategy not in owners:
             raise UserError(f"{flag(name)} is for --strategy {' or '.join(owners)}, not {strategy}")
+    if given.topk and given.compress != "topk":
+        raise UserError("--topk needs --compress topk")
+    if given.gamma and given.compress in (None, "none"):
+        raise UserError("--gamma needs --compress sign or topk")
+    by_strategy: dict[str, dict[str, object]] = {
+        "gossip": {"period": 1, "compress": "none", "topology": "ring"},
+        "average": {"period": 8},
+    }
+    compression = {"sign": {"gamma": 0.4}, "topk": {"gamma": 0.1, "topk": 0.01}}
+    defaults = {**by_strategy.get(strategy, {}), **compression.get(str(given.compress), {})}
+    return with_defaults(replace(given, strategy=strategy), **defaults)
 
 
 def resolve(config: TrainConfig, corpus: Corpus, is_synthetic: bool) -> TrainConfig:
     model = model_name(config, is_synthetic)
     is_npt = model in NPT_HIDDEN
+    parallel = _parallel(config.parallel, is_npt)
     network = with_defaults(
         config.network,
         model=model,
@@ -56,9 +75,4 @@ def resolve(config: TrainConfig, corpus: Corpus, is_synthetic: bool) -> TrainCon
             stop = replace(stop, epochs=4 if is_synthetic else 20)
         else:
             stop = with_defaults(stop, epochs=MOST_EPOCHS, patience=PATIENCE)
-    parallel = with_defaults(config.parallel, strategy="cannon" if is_npt else "auto")
-    if parallel.strategy == "auto":
-        parallel = replace(parallel, strategy="cannon" if parallel.grid else "allreduce")
-    config = replace(config, network=network, update=update, stop=stop, parallel=parallel)
-    _check_settings(config)
-    return config
+    return replace(config, network=network, update=update, stop=stop, parallel=parallel)

@@ -40,6 +40,14 @@ def make_trainer(config: TrainConfig, corpus: Corpus, world: World) -> Trainer:
     return Trainer(STRATEGIES[str(config.parallel.strategy)](world, job), corpus)
 
 
+def prepare(config: TrainConfig, world: World) -> tuple[TrainConfig, Trainer]:
+    """The options with their defaults filled in, and a trainer at step 0."""
+    claim_threads(world, config.compute.threads)
+    corpus = load_corpus(config, world)
+    config = defaults.resolve(config, corpus, bool(synthetic.requested_rows(config.source.data)))
+    return config, make_trainer(config, corpus, world)
+
+
 class Run:
     def __init__(self, config: TrainConfig, trainer: Trainer, progress: Progress) -> None:
         self.config, self.trainer, self.progress = config, trainer, progress
@@ -83,12 +91,12 @@ class Run:
             lambda step, sofar: self.progress.advance(step, sofar.mean_loss)
         )
         self.total.add(self.last)
-        self.figures = self.strategy.report()
         with self.strategy.agreed_model():
             scores = self.trainer.validate()
             if not self.best or merit(scores) > merit(self.best):
                 self.best, self.best_epoch = scores, epoch
                 self._save_model()
+        self.figures = self.strategy.report()
         record = {
             "epoch": epoch,
             "step": self.strategy.step,
@@ -102,6 +110,9 @@ class Run:
         self.progress.say(
             f"epoch {epoch:<3} train loss {self.last.mean_loss:<9.5g} {self.last.seconds:6.2f} s"
             + (f"  valid {describe(scores)}" if scores else "")
+            + "".join(
+                f"  {describe({k: v})}" for k, v in self.figures.items() if isinstance(v, float)
+            )
         )
 
     def _save_model(self) -> None:
@@ -132,6 +143,7 @@ class Run:
             "mpi": self.world.library,
             "model": asdict(config.network),
             "optimizer": asdict(config.update),
+            "parallel": {k: v for k, v in asdict(config.parallel).items() if v is not None},
             "seed": config.seed,
             "parameters": self.strategy.parameters.count,
             "train_rows": len(corpus.train),
@@ -153,9 +165,8 @@ class Run:
 def train(config: TrainConfig, world: World) -> dict[str, object]:
     """Train on all the ranks, and return the summary."""
     world.on_root(lambda: RunFolder.check_free(config.out))
-    claim_threads(world, config.compute.threads)
-    corpus = load_corpus(config, world)
-    config = defaults.resolve(config, corpus, bool(synthetic.requested_rows(config.source.data)))
-    trainer = make_trainer(config, corpus, world)
+    config, trainer = prepare(config, world)
     with closing(Progress(trainer.schedule.total_steps, world.is_root)) as progress:
-        return Run(config, trainer, progress).to_the_end()
+        summary = Run(config, trainer, progress).to_the_end()
+    trainer.strategy.cleanup.close()
+    return summary

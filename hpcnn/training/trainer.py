@@ -57,6 +57,7 @@ class Trainer:
         tape.backward()
         return loss
 
+    @np.errstate(all="ignore")  # divergence is reported once, at the end
     def round(self, limit: int) -> Effort:
         """Train for about a second, timed from barrier to barrier."""
         world, traffic = self.world, self.world.traffic
@@ -84,6 +85,7 @@ class Trainer:
             on_round(self.strategy.step, effort)
         return effort
 
+    @np.errstate(all="ignore")
     def validate(self) -> Scores:
         """Score the current parameters, and refuse them if they are not finite."""
         world, tape, valid, tally = self.world, self.tape, self.corpus.valid, Tally()
@@ -95,8 +97,7 @@ class Trainer:
             assert rows.y is not None
             tape.begin(places, size)
             outputs = self.network(tape, rows)
-            with np.errstate(all="ignore"):
-                tally.observe(outputs.data, rows.y, ops.loss(tape, outputs, rows.y))
+            tally.observe(outputs.data, rows.y, ops.loss(tape, outputs, rows.y))
         tallies = world.gather(tally)
         scores = world.on_root(lambda: Tally.merged(tallies).scores(self.network.encoding.target))
         squares = world.sum(tape.kernels.sum_of_squares(tape.parameters.values))

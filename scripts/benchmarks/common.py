@@ -23,10 +23,12 @@ def output_of(*command: object) -> str:
     ).stdout
 
 
-def train(*flags: object, ranks: int = 1, launcher: Sequence[object] = ()) -> Outcome:
-    launcher = launcher or (["mpiexec", "-n", ranks] if ranks > 1 else [])
+def train(
+    *flags: object, ranks: int = 1, program: Sequence[str] = ("-m", "hpcnn.train")
+) -> Outcome:
+    launcher = ["mpiexec", "-n", ranks] if ranks > 1 else []
     with tempfile.TemporaryDirectory() as out:
-        output_of(*launcher, sys.executable, "-m", "hpcnn.train", *flags, "--out", out)
+        output_of(*launcher, sys.executable, *program, *flags, "--out", out)
         history = Path(out, "history.jsonl").read_text().splitlines()
         return Outcome(
             json.loads(Path(out, "summary.json").read_text()), list(map(json.loads, history))

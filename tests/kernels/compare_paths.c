@@ -71,6 +71,13 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
     case 8:
         path->row_squares(&reduction, 0, m);
         break;
+    case 9: {
+        hp_signs signs = {x, out + SIZE, y, (uint16_t *)labels + SIZE, n, .3f};
+        path->encode_signs(&signs, 0, m);
+        signs.x = out;
+        path->add_signs(&signs, 0, m);
+        break;
+    }
     default:
         product(path, m, n, k, choices, out);
     }

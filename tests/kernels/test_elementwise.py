@@ -58,6 +58,19 @@ def test_sums_and_dropout(path, shape, accumulate):
     assert_like_oracle("dropout", 5, np.arange(shape[0]), 3, 0.3, x, x.copy())
 
 
+@given(st.sampled_from([1, 3]), st.one_of(st.integers(1, 70), st.just(9001)))
+def test_signs_are_packed_bits_times_the_mean_magnitude(path, rows, columns):
+    x, reference, out = (normal(rows, columns, seed=seed) for seed in range(3))
+    scales, bits = np.empty(rows, np.float32), np.empty(rows * -(-columns // 16), np.uint16)
+    exact_scales, exact_bits = np.empty(rows), bits.copy()
+    cpu.encode_signs(x, reference, scales, bits)
+    oracle.encode_signs(np.float64(x), reference, exact_scales, exact_bits)
+    assert_array_equal(bits, exact_bits)
+    expected = out - 0.5 * exact_scales[:, None] * np.sign(x - reference)
+    cpu.add_signs(scales, bits, -0.5, out)
+    assert_allclose(out, expected, atol=2e-6)
+
+
 def draws(key, rows, columns):
     out = np.empty((len(rows), len(columns)), np.float32)
     cpu.uniform(key, np.array(rows), columns.start, 0, 1, out)

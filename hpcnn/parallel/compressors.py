@@ -1,0 +1,68 @@
+"""Short messages that stand for the difference between two flat buffers."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from hpcnn.kernels import Array
+from hpcnn.ops.parameters import Parameters
+
+
+class Compressor(Protocol):
+    message_size: int  # in float32 values, the same for every message
+
+    def encode(self, values: Array, reference: Array, message: Array) -> None: ...
+
+    def add(self, message: Array, factor: float, out: Array) -> None:
+        """out += factor * the difference that the message stands for."""
+
+
+class Sign:
+    """One bit a value, times the mean magnitude in its tensor."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._parameters, self._kernels = parameters, parameters.kernels
+        self._shapes = [(1, p.size) for p in parameters]
+        self._sizes = [rows + -(-rows * -(-columns // 16) // 2) for rows, columns in self._shapes]
+        self.message_size = sum(self._sizes)
+
+    def _tensors(self, flat: Array) -> Iterator[Array]:
+        for (_, view), shape in zip(self._parameters.views(flat), self._shapes, strict=True):
+            yield view.reshape(shape)
+
+    def _parts(self, message: Array) -> Iterator[tuple[Array, Array]]:
+        """Each tensor's scales, and its bits."""
+        start = 0
+        for (rows, columns), size in zip(self._shapes, self._sizes, strict=True):
+            bits = message[start + rows : start + size].view(np.uint16)
+            yield message[start : start + rows], bits[: rows * -(-columns // 16)]
+            start += size
+
+    def encode(self, values: Array, reference: Array, message: Array) -> None:
+        tensors = zip(self._tensors(values), self._tensors(reference), strict=True)
+        for (x, base), part in zip(tensors, self._parts(message), strict=True):
+            self._kernels.encode_signs(x, base, *part)
+
+    def add(self, message: Array, factor: float, out: Array) -> None:
+        for x, part in zip(self._tensors(out), self._parts(message), strict=True):
+            self._kernels.add_signs(*part, factor, x)
+
+
+class TopK:
+    """The largest differences, exactly, with their places."""
+
+    def __init__(self, parameters: Parameters, share: float) -> None:
+        self._size = parameters.size
+        self._kept = max(1, round(share * parameters.count))
+        self._sizes = parameters.zeros(self._size)
+        self.message_size = 2 * self._kept
+
+    def encode(self, values: Array, reference: Array, message: Array) -> None:
+        sizes = np.subtract(values[: self._size], reference[: self._size], out=self._sizes)
+        places = np.abs(sizes, out=sizes).argpartition(-self._kept)[-self._kept :]
+        message[: self._kept] = values[places] - reference[places]
+        message[self._kept :].view(np.int32)[...] = places
+
+    def add(self, message: Array, factor: float, out: Array) -> None:
+        out[message[self._kept :].view(np.int32)] += factor * message[: self._kept]
