@@ -41,7 +41,9 @@ def trainer_for(world, corpus, **options):
     from hpcnn.training import defaults
     from hpcnn.training.run import make_trainer
 
-    return make_trainer(defaults.resolve(build(TrainConfig, options), corpus, False), corpus, world)
+    return make_trainer(
+        defaults.resolve(build(TrainConfig, options), corpus, False, world.size), corpus, world
+    )
 
 
 def train_to_the_end(trainer):

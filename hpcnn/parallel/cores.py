@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
 
@@ -23,7 +24,10 @@ def claim_threads(world: World, asked: int | None) -> int:
     if asked and asked > MOST_THREADS:
         raise UserError(f"--threads can be at most {MOST_THREADS}, not {asked}")
     mine = os.sched_getaffinity(0)
-    share = fair_share(mine, world.node.allgather(mine))
+    # Ranks in separate containers look like separate nodes to MPI, yet share one kernel's cores.
+    machine = Path("/proc/sys/kernel/random/boot_id").read_text()
+    seats = world.allgather((machine, mine))
+    share = fair_share(mine, [cores for other, cores in seats if other == machine])
     threads = asked or min(share, launcher.thread_limit() or share)
     cpu.use_threads(threads)
     for library in ThreadpoolController().select(user_api="blas").lib_controllers:

@@ -1,5 +1,6 @@
 """The options that a user leaves open, decided from the model and the data."""
 
+import math
 from dataclasses import replace
 
 from hpcnn.config import ParallelConfig, TrainConfig
@@ -47,7 +48,17 @@ def _parallel(given: ParallelConfig, is_npt: bool) -> ParallelConfig:
     return with_defaults(replace(given, strategy=strategy), **defaults)
 
 
-def resolve(config: TrainConfig, corpus: Corpus, is_synthetic: bool) -> TrainConfig:
+def _adam_rate(parallel: ParallelConfig, ranks: int) -> float:
+    """A gossiping rank divides by its own noisier gradients, so the mean moves sqrt(P) slower.
+
+    Making up for that pays only as far as frequent, exact mixing keeps the ranks together.
+    """
+    if parallel.compress != "none":
+        return 0.001
+    return 0.001 * math.sqrt(max(min(ranks, 8) / (parallel.period or 1), 1))
+
+
+def resolve(config: TrainConfig, corpus: Corpus, is_synthetic: bool, ranks: int) -> TrainConfig:
     model = model_name(config, is_synthetic)
     is_npt = model in NPT_HIDDEN
     parallel = _parallel(config.parallel, is_npt)
@@ -63,7 +74,7 @@ def resolve(config: TrainConfig, corpus: Corpus, is_synthetic: bool) -> TrainCon
     sgd_rate = 0.002 * corpus.encoding.target.width if is_synthetic else 0.01
     update = with_defaults(
         update,
-        lr=0.001 if update.optimizer == "adam" else sgd_rate,
+        lr=_adam_rate(parallel, ranks) if update.optimizer == "adam" else sgd_rate,
         weight_decay=1e-6 if is_npt else 0.0,
         batch_size=1024 if is_synthetic else _batch_size(len(corpus.train)),
     )

@@ -44,7 +44,9 @@ def prepare(config: TrainConfig, world: World) -> tuple[TrainConfig, Trainer]:
     """The options with their defaults filled in, and a trainer at step 0."""
     claim_threads(world, config.compute.threads)
     corpus = load_corpus(config, world)
-    config = defaults.resolve(config, corpus, bool(synthetic.requested_rows(config.source.data)))
+    config = defaults.resolve(
+        config, corpus, bool(synthetic.requested_rows(config.source.data)), world.size
+    )
     return config, make_trainer(config, corpus, world)
 
 

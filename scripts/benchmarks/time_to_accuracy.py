@@ -24,7 +24,7 @@ GOAL, EVERY, MOST_STEPS, BATCH = 0.85, 25, 3000, 256
 SETUP = ["--data", FASHION_MNIST, "--hidden", "512,512", "--batch-size", str(BATCH)]
 CONTENDERS = [
     "hpcnn --strategy gossip --compress sign --period 4",
-    "hpcnn --strategy gossip --compress sign --period 16",
+    "hpcnn --strategy gossip --compress sign --period 8",
     "hpcnn --strategy average --period 32",
     "torch powersgd 1",
     "torch powersgd 4",
@@ -67,6 +67,7 @@ def with_torch(config: TrainConfig, method: str, setting: int = 0) -> Scored:
     from torch import distributed
     from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
     from torch.distributed.algorithms.model_averaging import averagers, utils
+    from torch.nn.parallel import DistributedDataParallel
     from workloads import WORKLOADS
 
     torch.set_num_threads(1)
@@ -79,7 +80,9 @@ def with_torch(config: TrainConfig, method: str, setting: int = 0) -> Scored:
     valid = corpus.valid.take(np.arange(len(corpus.valid)))
     model, scored = network(WORKLOADS["mlp"]), network(WORKLOADS["mlp"])
     optimizer = torch.optim.Adam(model.parameters(), config.update.lr, fused=True)
-    forward = model if method == "local" else torch.nn.parallel.DistributedDataParallel(model)
+    # PowerSGD's collectives get out of order on gloo unless there is a single bucket.
+    buckets = {"bucket_cap_mb": 100} if method == "powersgd" else {}
+    forward = model if method == "local" else DistributedDataParallel(model, **buckets)
     averager = averagers.PeriodicModelAverager(period=setting) if method == "local" else None
     if method == "fp16":
         forward.register_comm_hook(None, default_hooks.fp16_compress_hook)

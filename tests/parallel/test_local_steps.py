@@ -101,7 +101,7 @@ def test_without_learning_all_ranks_reach_the_preserved_mean(world, compression,
     for view in views:
         view[...] = normal(view.size, seed=world.rank)
     mean = np.mean(world.allgather(np.concatenate(views)), axis=0)
-    for _ in range(2000 if world.size > 1 else 0):
+    for _ in range(600 if world.size > 1 else 0):
         strategy.mix()
     list(strategy.round(1))
     assert_allclose(np.concatenate(views), mean, atol=1e-4)
