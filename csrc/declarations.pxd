@@ -1,7 +1,7 @@
 """The C kernels' declarations, for Cython."""
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "paths.h" nogil:
@@ -75,6 +75,11 @@ cdef extern from "paths.h" nogil:
         uint16_t *bits
         ptrdiff_t columns
         float factor
+    ctypedef struct hp_expansion:
+        const float *x
+        const int32_t *sizes
+        ptrdiff_t plain, codes, ramps, width
+        float *out
     int64_t hp_take_ticket(int64_t *counter, int64_t limit)
     ctypedef struct hp_gather:
         const char *source
@@ -87,7 +92,7 @@ cdef extern from "paths.h" nogil:
 
     ctypedef struct hp_path:
         hp_gemm_kernels fp32
-        hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout
+        hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, expand
         hp_task column_sums, row_squares, encode_signs, add_signs
     ctypedef struct hp_named_path:
         const char *name

@@ -4,13 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from hpcnn.estimators import Classifier, Regressor
     from hpcnn.inference.model import Model, load
     from hpcnn.parallel.product import cannon_matmul
     from hpcnn.products import matmul, pack
 
-__all__ = ["Model", "cannon_matmul", "load", "matmul", "pack"]
+__all__ = ["Classifier", "Model", "Regressor", "cannon_matmul", "load", "matmul", "pack"]
 
 _HOMES = {
+    "Classifier": "estimators",
+    "Regressor": "estimators",
     "Model": "inference.model",
     "load": "inference.model",
     "cannon_matmul": "parallel.product",

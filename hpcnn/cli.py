@@ -6,8 +6,11 @@ Imports nothing heavy, so that --help answers at once.
 import argparse
 import dataclasses
 import os
+import re
 import sys
-from collections.abc import Callable, Sequence
+import tomllib
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from hpcnn import launcher
@@ -48,6 +51,17 @@ def _add_options(parser: _Parser, group: type[Options], title: str | None = None
         section.add_argument(flag(field.name), metavar=kind.metavar, help=text, **settings)
 
 
+def _read_config(path: Path, known: Collection[str]) -> dict[str, Any]:
+    try:
+        found = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot read {path}: {error}") from error
+    values = {name.replace("-", "_").lower(): value for name, value in found.items()}
+    for name in values.keys() - known:
+        raise UserError(f"{path}: there is no option {name!r}{suggestion(name, known)}")
+    return values
+
+
 def parse(name: str, about: str, group: type[Group], arguments: Sequence[str] | None) -> Group:
     known = all_options(group)
     positionals = [key.upper() for key, field in known.items() if field.metadata["positional"]]
@@ -60,11 +74,13 @@ def parse(name: str, about: str, group: type[Group], arguments: Sequence[str] | 
         allow_abbrev=False,
     )
     _add_options(parser, group)
+    parser._negative_number_matcher = re.compile(r"-\.?\d")  # --target -2,-1 is a value
     given, unknown = parser.parse_known_args(arguments)
     if unknown:
         word = unknown[0].partition("=")[0]
         raise UserError(f"{name} has no option {word!r}{suggestion(word, map(flag, known))}")
-    return build(group, vars(given))
+    from_file = _read_config(Path(given.config), known) if "config" in given else {}
+    return build(group, from_file | vars(given))
 
 
 def _supervise(work: "Callable[[World], None]") -> NoReturn:

@@ -10,13 +10,24 @@ MOST_THREADS = 1024
 
 
 @dataclass(frozen=True)
+class SpellingConfig(Options):
+    """Only for tables that can be read in two ways"""
+
+    decimal: str | None = option(None, one_of("point", "comma"), "the decimal mark, in 1,234")
+    dates: str | None = option(None, one_of("day-first", "month-first"), "the order, in 01/02/2024")
+
+
+@dataclass(frozen=True)
 class DataConfig(Options):
     """Data"""
 
     data: tuple[str, ...] = option(
         ("synthetic",),
         kinds.SOURCES,
-        "a .npz file with x and y, a folder of IDX files, or synthetic[:ROWS]",
+        "CSV, JSON Lines or Parquet files; a .npz with x and y; an IDX folder; or synthetic[:ROWS]",
+    )
+    target: tuple[str, ...] = option(
+        (), kinds.NAMES, "a table's column to predict, by name or by position such as -1"
     )
     valid: tuple[str, ...] = option((), kinds.SOURCES, "validation data")
     valid_fraction: float | None = option(
@@ -27,9 +38,14 @@ class DataConfig(Options):
     task: str | None = option(
         None, one_of("classification", "regression"), "by default inferred from the labels"
     )
+    categorical: tuple[str, ...] = option((), kinds.NAMES, "columns whose numbers name things")
+    ignore: tuple[str, ...] = option((), kinds.NAMES, "columns to leave out")
+    weight: str | None = option(None, kinds.COLUMN, "the column of the rows' weights in the loss")
+    class_weight: str | None = option(None, kinds.CLASS_WEIGHTS, "the classes' weights in the loss")
     cache_dir: Path | None = option(
         None, kinds.PATH, "where encoded data goes, for all nodes to see; by default ~/.cache/hpcnn"
     )
+    spelling: SpellingConfig = SpellingConfig()
 
 
 @dataclass(frozen=True)
@@ -59,10 +75,11 @@ class OptimizerConfig(Options):
     momentum: float = option(0.9, kinds.FRACTION, "sgd's momentum, or adam's first beta")
     weight_decay: float | None = option(None, kinds.AMOUNT, "the L2 penalty")
     clip: float | None = option(None, kinds.POSITIVE, "the largest gradient norm to apply")
-    schedule: str = option(
-        "constant",
+    schedule: str | None = option(
+        None,
         one_of("constant", "cosine", "linear", "step"),
-        "how the rate falls; step divides it by 10 at 50% and 75% of the run",
+        "how the rate falls: by default cosine on tables, and else constant; "
+        "step divides it by 10 at 50% and 75% of the run",
     )
     warmup: int = option(0, kinds.WHOLE, "the steps over which the rate rises from 0")
     batch_size: int | None = option(None, kinds.COUNT, "the rows in a step, over all ranks")
@@ -129,6 +146,7 @@ class ComputeConfig(Options):
 @dataclass(frozen=True)
 class TrainConfig(Options):
     out: Path | None = option(None, kinds.PATH, "the run folder; by default a new one under runs/")
+    config: Path | None = option(None, kinds.PATH, "a TOML file of these options; flags win")
     seed: int = option(0, kinds.WHOLE, "decides the split, initial weights, order and dropout")
     source: DataConfig = DataConfig()
     network: ModelConfig = ModelConfig()
@@ -142,6 +160,7 @@ class TrainConfig(Options):
 class ModelAndData(Options):
     run: Path = option(Path(), kinds.PATH, "a run folder or a model file", positional=True)
     file: tuple[str, ...] = option((), kinds.SOURCES, "the data", positional=True)
+    spelling: SpellingConfig = SpellingConfig()
     compute: ComputeConfig = ComputeConfig()
 
 
@@ -150,6 +169,13 @@ class PredictConfig(ModelAndData):
     out: Path | None = option(
         None, kinds.PATH, "a .csv or .parquet file; by default CSV on standard output"
     )
+    keep: tuple[str, ...] = option((), kinds.NAMES, "a table's columns to copy beside the answers")
+
+
+@dataclass(frozen=True)
+class ExportConfig(Options):
+    run: Path = option(Path(), kinds.PATH, "a run folder or a model file", positional=True)
+    out: Path = option(Path(), kinds.PATH, "the .onnx file to write", positional=True)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -13,42 +13,46 @@ from hpcnn.config import ModelConfig
 from hpcnn.data.encoding import Encoding
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
-from hpcnn.ops.parameters import Parameter, Parameters
 
 NAME = "model.safetensors"
 FORMAT, VERSION = "hpcnn-model", 1
 
 
+Tensors = Iterable[tuple[str, tuple[int, ...], Iterable[Array]]]
+"""Each tensor's name, shape, and rows in strips."""
+
+
 @dataclass(frozen=True)
 class SavedModel:
-    architecture: ModelConfig
+    architecture: ModelConfig | None  # None for a user's own forward function
     encoding: Encoding
     tensors: dict[str, Array]
 
+    def serialised(self) -> Iterator[bytes | memoryview]:
+        tensors = ((name, tensor.shape, [tensor]) for name, tensor in self.tensors.items())
+        return serialise(self.architecture, self.encoding, tensors)
+
 
 def serialise(
-    architecture: ModelConfig,
-    encoding: Encoding,
-    parameters: Parameters,
-    strips: Callable[[Parameter], Iterable[Array]],
+    architecture: ModelConfig | None, encoding: Encoding, tensors: Tensors
 ) -> Iterator[bytes | memoryview]:
     """The file, piece by piece. The library's writer would need the whole model on one rank."""
-    text = encoding.to_json().encode()
-    about = {"format": FORMAT, "version": str(VERSION), "model": json.dumps(asdict(architecture))}
-    header: dict[str, object] = {"__metadata__": about}
-    entries = [(p.name, "F32", 4, p.shape) for p in parameters] + [
-        ("encoding", "U8", 1, [len(text)])
-    ]
+    text, tensors = encoding.to_json().encode(), list(tensors)
+    model = json.dumps(architecture and asdict(architecture))
+    header: dict[str, object] = {
+        "__metadata__": {"format": FORMAT, "version": str(VERSION), "model": model}
+    }
+    entries = [(name, "F32", 4, shape) for name, shape, _ in tensors]
     start = 0
-    for name, dtype, item_size, shape in entries:
+    for name, dtype, item_size, shape in [*entries, ("encoding", "U8", 1, (len(text),))]:
         stop = start + item_size * math.prod(shape)
         header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, stop]}
         start = stop
     head = json.dumps(header).encode()
     head += b" " * (-len(head) % 8)
     yield len(head).to_bytes(8, "little") + head
-    for parameter in parameters:
-        for strip in strips(parameter):
+    for _, _, strips in tensors:
+        for strip in strips:
             yield np.ascontiguousarray(strip, "<f4").data
     yield text
 
@@ -67,7 +71,8 @@ def read(path: Path) -> SavedModel:
                 raise UserError(f"{path} has format {about['version']}, which needs a newer hpcnn")
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         encoding = Encoding.from_json(tensors.pop("encoding").tobytes())
-        return SavedModel(ModelConfig(**json.loads(about["model"])), encoding, tensors)
+        model = json.loads(about["model"])
+        return SavedModel(model and ModelConfig(**model), encoding, tensors)
     except UserError:
         raise
     except (SafetensorError, ValueError, KeyError, TypeError) as error:

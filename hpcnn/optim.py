@@ -6,6 +6,7 @@ from collections.abc import Callable
 from hpcnn.config import OptimizerConfig
 from hpcnn.kernels import Array
 from hpcnn.ops.parameters import Parameters
+from hpcnn.ops.sparse import RowGradient
 
 BETA2, EPSILON = 0.999, 1e-8
 
@@ -23,39 +24,74 @@ def learning_rate(config: OptimizerConfig, step: int, total_steps: int) -> float
     if step < config.warmup:
         return config.lr * (step + 1) / config.warmup
     done = (step - config.warmup) / max(total_steps - config.warmup, 1)
-    return config.lr * DECAYS[config.schedule](done)
+    return config.lr * DECAYS[config.schedule or "constant"](done)
 
 
 class Optimizer:
-    """Updates the `size` values that a rank is responsible for, as torch.optim would."""
+    """Updates `size` dense values, and some rows of the embedding table, as torch.optim would.
+
+    The table's update is lazy: a row and its moments change only in the steps that use it.
+    """
 
     def __init__(
-        self, config: OptimizerConfig, total_steps: int, parameters: Parameters, size: int
+        self,
+        config: OptimizerConfig,
+        total_steps: int,
+        parameters: Parameters,
+        size: int,
+        rows: range | None = None,
     ) -> None:
         self.config, self.total_steps, self.kernels = config, total_steps, parameters.kernels
         self.parameters, self.size = parameters, size
         self.is_adam = config.optimizer == "adam"
         self.moments = [parameters.zeros(size) for _ in range(2 if self.is_adam else 1)]
         self.updates = 0
+        if table := parameters.table:
+            self.rows, width = table.rows if rows is None else rows, table.shape[1]
+            self.row_moments = [
+                parameters.zeros(len(self.rows) * width).reshape(-1, width) for _ in self.moments
+            ]
 
-    def clip_scale(self, gradient: Array, total: Callable[[float], float] = float) -> float:
-        """What --clip multiplies by. `total` adds up over the ranks that share the gradient."""
+    def clip_scale(
+        self, gradient: Array, sparse: RowGradient | None, total: Callable[[float], float] = float
+    ) -> float:
+        """What --clip multiplies by. `total` adds up over the ranks that share the dense part."""
         if self.config.clip is None:
             return 1.0
-        norm = math.sqrt(total(self.kernels.sum_of_squares(gradient)))
-        return self.config.clip / max(norm, self.config.clip)
+        squares = total(self.kernels.sum_of_squares(gradient))
+        squares += self.kernels.sum_of_squares(sparse.values) if sparse else 0
+        return self.config.clip / max(math.sqrt(squares), self.config.clip)
 
     def descend(self, step: int, total: Callable[[float], float] = float) -> None:
         """Clip and apply the gradient of all this rank's parameters."""
-        parameters = self.parameters
-        values, gradient = parameters.values[: self.size], parameters.gradient[: self.size]
-        self.apply(values, gradient, step, self.clip_scale(gradient, total))
+        p = self.parameters
+        values, gradient, sparse = p.dense[: self.size], p.gradient[: self.size], p.table_gradient
+        self.apply(values, gradient, step, self.clip_scale(gradient, sparse, total), sparse)
 
-    def apply(self, values: Array, gradient: Array, step: int, scale: float = 1.0) -> None:
-        config = self.config
+    def apply(
+        self,
+        values: Array,
+        gradient: Array,
+        step: int,
+        scale: float = 1.0,
+        sparse: RowGradient | None = None,
+    ) -> None:
         self.updates += 1
-        rate = learning_rate(config, step, self.total_steps)
-        shared = (values, gradient, *self.moments, rate, scale, config.weight_decay or 0.0)
+        rate = learning_rate(self.config, step, self.total_steps)
+        self._kernel(values, gradient, self.moments, rate, scale)
+        if sparse and (table := self.parameters.table):
+            own = sparse.rows - self.rows.start
+            values, moments = table.values[sparse.rows], [whole[own] for whole in self.row_moments]
+            self._kernel(values, sparse.values, moments, rate, scale)
+            table.values[sparse.rows] = values
+            for whole, part in zip(self.row_moments, moments, strict=True):
+                whole[own] = part
+
+    def _kernel(
+        self, values: Array, gradient: Array, moments: list[Array], rate: float, scale: float
+    ) -> None:
+        config = self.config
+        shared = (values, gradient, *moments, rate, scale, config.weight_decay or 0.0)
         if self.is_adam:
             self.kernels.adam(*shared, config.momentum, BETA2, EPSILON, self.updates)
         else:

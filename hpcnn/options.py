@@ -106,6 +106,10 @@ def _sources(value: Any) -> tuple[str, ...]:
     return tuple(os.fspath(path) for path in paths)
 
 
+def _class_weights(value: Any) -> str:
+    return ",".join(f"{k}={v}" for k, v in value.items()) if isinstance(value, dict) else str(value)
+
+
 def one_of(*names: str) -> Kind:
     read = _such_that(lambda value: str(value).lower(), names.__contains__)
     return Kind("|".join(names), f"one of {', '.join(names)}", read)
@@ -129,3 +133,6 @@ GRID = Kind(
 )
 PATH = Kind("PATH", "a path", lambda value: Path(value).expanduser())
 SOURCES = Kind("PATH", "one or more paths", _sources, repeats=True)
+NAMES = Kind("COL,...", "column names", lambda value: tuple(map(str, _items(value))))
+CLASS_WEIGHTS = Kind("balanced|LABEL=W,...", "class weights", _class_weights)
+COLUMN = Kind("COL", "a column name", str)

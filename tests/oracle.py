@@ -83,3 +83,11 @@ def encode_signs(x, reference, scales, bits):
     scales[...] = np.abs(change).mean(axis=1)
     negative = np.pad(change < 0, ((0, 0), (0, -x.shape[1] % 16)))
     bits[...] = np.packbits(negative, bitorder="little").view(np.uint16)
+
+
+def expand(x, plain, sizes, ramps, out):
+    parts = [x[:, :plain]]
+    for code, size in enumerate(sizes):
+        past = np.float64(x[:, plain + code, None]) - np.arange(size)
+        parts.append(past.clip(0, 1) - 0.5 if code < ramps else past == 1)
+    out[...] = np.hstack(parts)

@@ -1,5 +1,7 @@
 """Small data sets, and ways to run hpcnn on them."""
 
+import csv
+import io
 import json
 import os
 import subprocess
@@ -8,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcnn.config import TrainConfig
-from hpcnn.data.corpus import Corpus
+from hpcnn.config import DataConfig, TrainConfig
+from hpcnn.data.corpus import Corpus, cache_files, open_corpus
 from hpcnn.data.encoding import ArrayFeatures, Encoding
 from hpcnn.data.rows import Rows, StoredRows
 from hpcnn.data.target import Classes
@@ -38,12 +40,9 @@ def corpus_of(rows, valid_rows=10, width=11, classes=3):
 
 
 def trainer_for(world, corpus, **options):
-    from hpcnn.training import defaults
-    from hpcnn.training.run import make_trainer
+    from hpcnn.training.run import prepare
 
-    return make_trainer(
-        defaults.resolve(build(TrainConfig, options), corpus, False, world.size), corpus, world
-    )
+    return prepare(build(TrainConfig, options), corpus, world)[1]
 
 
 def train_to_the_end(trainer):
@@ -90,3 +89,37 @@ def train(*arguments, out="run", **settings):
 
 def history(out="run"):
     return [json.loads(line) for line in Path(out, "history.jsonl").read_text().splitlines()]
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def corpus_from(data, seed=0, **options):
+    return open_corpus(cache_files(build(DataConfig, {"data": data, **options}), seed))
+
+
+def everything(dataset):
+    return dataset.take(np.arange(len(dataset)))
+
+
+def customers(rows=1500, seed=0):
+    """A table with a column of every kind."""
+    import pandas as pd
+
+    random = np.random.default_rng(seed)
+    income, shop = np.round(random.lognormal(7, 1, rows), 2), random.integers(100, size=rows)
+    city = random.choice(["Zürich", "Köln", "St. Gallen, Ost"], rows)
+    spent = np.log(income) - 7 + (city == "Köln") + shop % 2 + random.normal(0, 0.1, rows)
+    return pd.DataFrame(
+        {
+            "age": np.where(random.random(rows) < 0.1, np.nan, random.integers(18, 80, rows)),
+            "income": income,
+            "city": city,
+            "joined": pd.Timestamp("2019-01-01")
+            + pd.to_timedelta(random.integers(900, size=rows), "D"),
+            "shop_id": shop,
+            "spent": np.round(100 * spent, 2),
+            "loyal": np.where(spent > 0.8, "yes", "no"),
+        }
+    )

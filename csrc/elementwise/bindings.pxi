@@ -91,6 +91,17 @@ def dropout(key, rows, first_column, rate, x, out):
     run(current.path.dropout, &block, len(rows), block.columns)
 
 
+def expand(x, Py_ssize_t plain, sizes, Py_ssize_t ramps, out):
+    cdef hp_expansion args
+    cdef Py_ssize_t rows = extent(x, 0)
+    args.plain, args.codes, args.ramps, args.width = plain, len(sizes), ramps, plain
+    args.sizes = <cnp.int32_t *>memory(sizes, cnp.NPY_INT32, args.codes)
+    for code in range(args.codes):
+        args.width += args.sizes[code]
+    args.x, args.out = floats(x, rows * (plain + args.codes)), floats(out, rows * args.width)
+    run(current.path.expand, &args, rows, args.width)
+
+
 def column_sums(x, out, bint accumulate=False):
     cdef hp_reduction args
     args.rows, args.columns, args.accumulate = extent(x, 0), extent(x, 1), accumulate

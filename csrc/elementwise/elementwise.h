@@ -62,6 +62,14 @@ typedef struct {
     float factor;
 } hp_signs;
 
+/* Items are rows. Each has `plain` values to copy, and then codes: first ramps, then one-hots. */
+typedef struct {
+    const float *x;
+    const int32_t *sizes;
+    ptrdiff_t plain, codes, ramps, width;
+    float *out;
+} hp_expansion;
+
 /* Return the counter and raise it by one, atomically, unless it has reached `limit`. */
 int64_t hp_take_ticket(int64_t *counter, int64_t limit);
 

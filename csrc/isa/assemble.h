@@ -3,6 +3,7 @@
 #include "../paths.h"
 
 #include "../elementwise/activations.h"
+#include "../elementwise/inputs.h"
 #include "../elementwise/losses.h"
 #include "../elementwise/optimizers.h"
 #include "../elementwise/random.h"
@@ -19,6 +20,7 @@ const hp_path PATH = {
     .squared_loss = squared_loss,
     .activate = activate,
     .uniform = uniform,
+    .expand = expand,
     .dropout = dropout,
     .column_sums = column_sums,
     .row_squares = row_squares,

@@ -1,7 +1,7 @@
 """Examples that are already arrays: x, and perhaps y."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from hpcnn.config import DataConfig
 from hpcnn.data.encoding import ArrayFeatures, Encoding
 from hpcnn.data.moments import standardisation
 from hpcnn.data.rows import Rows
-from hpcnn.data.source import CHUNK_VALUES
+from hpcnn.data.source import CHUNK_VALUES, Kept
 from hpcnn.data.target import Classes, Target, Values, are_class_numbers
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
@@ -44,6 +44,8 @@ class ArraySource:
     name: str
     x: Array
     y: Array | None
+    weights: Array | None = None
+    unlabelled: int = 0
 
     def __post_init__(self) -> None:
         if self.x.ndim < 1 or self.x.dtype.kind not in "buif" or 0 in self.x.shape[1:]:
@@ -66,6 +68,11 @@ class ArraySource:
         return (slice(start, start + step) for start in range(0, len(self.x), step))
 
     def count(self, config: DataConfig) -> int:
+        if config.target or config.categorical or config.ignore or config.weight:
+            raise UserError(f"{self.name} holds arrays, which have no columns for options to name")
+        weights = self.weights
+        if weights is not None and not (weights.shape == self.x.shape[:1] and (weights >= 0).all()):
+            raise UserError("each row needs a weight from 0 up")
         return len(self._labels())
 
     def fit(self, config: DataConfig, training: Array) -> Encoding:
@@ -79,10 +86,22 @@ class ArraySource:
         features = ArrayFeatures(list(x.shape[1:]), mean.tolist(), scale.tolist())
         return Encoding(features, fit_target(self._labels(), config.task, training))
 
-    def chunks(self, encoding: Encoding, labelled: bool) -> Iterator[Rows]:
-        y = self._labels() if labelled else None
-        if y is not None and isinstance(encoding.target, Classes) and y.size > len(y):
+    def _encoded(self, encoding: Encoding, part: slice) -> Array:
+        if not isinstance(encoding.features, ArrayFeatures):
+            raise UserError("this model was trained on a table, and needs named columns")
+        return encoding.features.encode(self.x[part])
+
+    def chunks(self, encoding: Encoding) -> Iterator[Rows]:
+        y = self._labels()
+        if isinstance(encoding.target, Classes) and y.size > len(y):
             y = y.argmax(axis=1)
         for part in self._slices():
-            targets = None if y is None else encoding.target.encode(y[part])
-            yield Rows(encoding.features.encode(self.x[part]), targets)
+            weights = None if self.weights is None else self.weights[part]
+            yield Rows(self._encoded(encoding, part), encoding.target.encode(y[part]), weights)
+
+    def unlabelled_chunks(
+        self, encoding: Encoding, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[Rows, Kept]]:
+        if keep:
+            raise UserError(f"{self.name} holds arrays, which have no columns to --keep")
+        return ((Rows(self._encoded(encoding, part)), {}) for part in self._slices())

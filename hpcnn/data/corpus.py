@@ -1,5 +1,6 @@
 """The training and validation rows of a run."""
 
+import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from hpcnn.data.formats import expand, has_test_part, open_source
 from hpcnn.data.rows import Dataset, StoredRows
 from hpcnn.data.schedule import held_out_count, held_out_rows
 from hpcnn.data.source import Source
+from hpcnn.data.weighting import Weighted, weight_factors
 from hpcnn.errors import UserError
 
 DEFAULT_VALID_FRACTION = 0.1
@@ -26,6 +28,11 @@ class Corpus:
     encoding: Encoding
     train: Dataset
     valid: Dataset
+    unlabelled: int = 0  # rows that were left out
+
+    @property
+    def is_synthetic(self) -> bool:
+        return isinstance(self.train, synthetic.SyntheticRows)
 
 
 def _valid_fraction(config: DataConfig, has_valid: bool) -> float:
@@ -36,13 +43,15 @@ def _valid_fraction(config: DataConfig, has_valid: bool) -> float:
 
 
 def synthetic_corpus(config: DataConfig, rows: int, width: int, seed: int) -> Corpus:
-    if config.valid or config.task == "classification":
-        raise UserError("synthetic data is a regression, and makes its own validation rows")
+    if config != DataConfig(
+        config.data, valid_fraction=config.valid_fraction, cache_dir=config.cache_dir
+    ):
+        raise UserError("synthetic data takes no data option but --valid-fraction: give --data")
     split = rows - held_out_count(rows, _valid_fraction(config, False))
-    parts = (
-        synthetic.SyntheticRows(part, width, seed) for part in (range(split), range(split, rows))
+    train, valid = (
+        synthetic.SyntheticRows(r, width, seed) for r in (range(split), range(split, rows))
     )
-    return Corpus(synthetic.encoding(width), *parts)
+    return Corpus(synthetic.encoding(width), train, valid)
 
 
 def encode(config: DataConfig, seed: int, data: Opener, valid: Opener | None, entry: Path) -> None:
@@ -52,17 +61,31 @@ def encode(config: DataConfig, seed: int, data: Opener, valid: Opener | None, en
         with data(entry) as source:
             held_out = held_out_rows(source.count(config), fraction, seed)
             encoding = source.fit(config, ~held_out)
-            for rows in source.chunks(encoding, labelled=True):
+            for rows in source.chunks(encoding):
                 mask = held_out[kept.rows + held.rows :][: rows.size]
                 kept.append(rows.select(~mask) if fraction else rows)
-                held.append(rows.select(mask))
+                held.append(rows._replace(weights=None).select(mask))
+            unlabelled = source.unlabelled
         if valid:
             with valid(entry) as source:
-                for rows in source.chunks(encoding, labelled=True):
+                for rows in source.chunks(encoding):
                     held.append(rows)
+                unlabelled += source.unlabelled
             if not held.rows:
                 raise UserError("the validation data has no labelled rows")
+    factors = weight_factors(cache.map_part(entry, "train"), encoding.target, config.class_weight)
+    (entry / "notes.json").write_text(json.dumps([unlabelled, factors]))
     (entry / "encoding.json").write_text(encoding.to_json())
+
+
+def cached(config: DataConfig, key: object, fill: Callable[[Path], None]) -> Path:
+    folder = config.cache_dir or cache.default_folder()
+    try:
+        return cache.entry_for(folder, key, fill)
+    except OSError as error:
+        if error.filename and not Path(error.filename).is_relative_to(folder):
+            raise
+        raise UserError(f"cannot write to {folder} ({error.strerror}): give --cache-dir") from error
 
 
 def cache_files(config: DataConfig, seed: int) -> Path:
@@ -70,8 +93,11 @@ def cache_files(config: DataConfig, seed: int) -> Path:
     paths, valid_paths = expand(config.data), expand(config.valid)
     if not valid_paths and config.valid_fraction is None and has_test_part(paths):
         valid_paths = paths
-    data = partial(open_source, paths, "train")
-    valid = partial(open_source, valid_paths, "test") if valid_paths else None
+    names = [name for name in config.target if not name.removeprefix("-").isdecimal()]
+    data = partial(open_source, paths, "train", config.spelling, names)
+    valid = (
+        partial(open_source, valid_paths, "test", config.spelling, names) if valid_paths else None
+    )
     settings = replace(config, data=(), valid=(), cache_dir=None)
     key = (
         cache.fingerprint(paths),
@@ -79,13 +105,7 @@ def cache_files(config: DataConfig, seed: int) -> Path:
         settings,
         None if valid else seed,
     )
-    folder = config.cache_dir or cache.default_folder()
-    try:
-        return cache.entry_for(folder, key, partial(encode, config, seed, data, valid))
-    except OSError as error:
-        if error.filename and not Path(error.filename).is_relative_to(folder):
-            raise
-        raise UserError(f"cannot write to {folder} ({error.strerror}): give --cache-dir") from error
+    return cached(config, key, partial(encode, config, seed, data, valid))
 
 
 def open_corpus(entry: Path) -> Corpus:
@@ -93,6 +113,8 @@ def open_corpus(entry: Path) -> Corpus:
         raise UserError(f"this node cannot see {entry}: give a --cache-dir that all nodes share")
     try:
         encoding = Encoding.from_json((entry / "encoding.json").read_text())
-        return Corpus(encoding, *(StoredRows(cache.map_part(entry, p)) for p in ("train", "valid")))
+        unlabelled, factors = json.loads((entry / "notes.json").read_text())
+        train, valid = (StoredRows(cache.map_part(entry, part)) for part in ("train", "valid"))
     except (ValueError, FileNotFoundError) as error:
         raise UserError(f"the cached data is damaged: delete {entry} and run again") from error
+    return Corpus(encoding, Weighted(train, factors) if factors else train, valid, unlabelled)

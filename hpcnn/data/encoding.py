@@ -2,12 +2,14 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from hpcnn.data.rows import Expansion
+from hpcnn.data.table.columns import Category, Number, TableFeatures
 from hpcnn.data.target import Classes, Target, Values
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
@@ -24,6 +26,17 @@ class ArrayFeatures:
     @property
     def width(self) -> int:
         return math.prod(self.shape)
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        return Expansion(self.width)
+
+    @property
+    def vocabularies(self) -> list[int]:
+        return []
+
+    def describe(self) -> list[str]:
+        return []
 
     @cached_property
     def _mean_and_gain(self) -> tuple[Array, Array]:
@@ -47,9 +60,16 @@ class ArrayFeatures:
         return encoded
 
 
-Features: TypeAlias = ArrayFeatures
+Features: TypeAlias = ArrayFeatures | TableFeatures
 
-KINDS: dict[str, Any] = {"array": ArrayFeatures, "classes": Classes, "values": Values}
+KINDS: dict[str, Any] = {
+    "array": ArrayFeatures,
+    "table": TableFeatures,
+    "number": Number,
+    "category": Category,
+    "classes": Classes,
+    "values": Values,
+}
 
 
 @dataclass(frozen=True)
@@ -57,12 +77,23 @@ class Encoding:
     features: Features
     target: Target
 
+    def describe(self) -> list[str]:
+        return [self.target.describe(), *self.features.describe()]
+
     def to_json(self) -> str:
         names = {kind: name for name, kind in KINDS.items()}
-        parts = {"features": self.features, "target": self.target}
-        return json.dumps({key: {"kind": names[type(p)], **asdict(p)} for key, p in parts.items()})
+
+        def fields_of(part: Any) -> dict[str, Any]:
+            return {
+                "kind": names[type(part)],
+                **{f.name: getattr(part, f.name) for f in fields(part)},
+            }
+
+        return json.dumps({"features": self.features, "target": self.target}, default=fields_of)
 
     @staticmethod
     def from_json(text: str | bytes) -> "Encoding":
-        parts = json.loads(text)
-        return Encoding(**{key: KINDS[part.pop("kind")](**part) for key, part in parts.items()})
+        def rebuilt(part: dict[str, Any]) -> Any:
+            return KINDS[part.pop("kind")](**part) if "kind" in part else part
+
+        return Encoding(**json.loads(text, object_hook=rebuilt))

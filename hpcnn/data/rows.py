@@ -1,5 +1,7 @@
 """Encoded examples, and the sets that batches are drawn from."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +13,7 @@ class Rows(NamedTuple):
     x: Array  # float32, scaled
     y: Array | None = None  # int32 class numbers, or a float32 matrix of scaled values
     weights: Array | None = None
+    ids: Array | None = None  # int32 rows of the embedding table
 
     @property
     def size(self) -> int:
@@ -18,6 +21,26 @@ class Rows(NamedTuple):
 
     def select(self, which: Array | slice) -> "Rows":
         return Rows(*(part if part is None else part[which] for part in self))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The columns of x: some plain inputs, and then codes that each stand for several.
+
+    A place t becomes ramps, clip(t - j, 0, 1) - 1/2. A number n becomes a one-hot, n == j + 1.
+    """
+
+    plain: int
+    ramps: tuple[int, ...] = ()
+    one_hots: tuple[int, ...] = ()
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.array(self.ramps + self.one_hots, np.int32)
+
+    @cached_property
+    def width(self) -> int:
+        return self.plain + sum(self.ramps + self.one_hots)
 
 
 class Dataset(Protocol):

@@ -49,6 +49,10 @@ class Classes:
     def width(self) -> int:
         return len(self.labels)
 
+    def describe(self) -> str:
+        shown = ", ".join(map(str, self.labels[:10])) + ", ..." * (self.width > 10)
+        return f"classification of {self.names[0]} into {self.width:,}: {shown}"
+
     @cached_property
     def _numbers(self) -> dict[str, int]:
         loose = {label_key(label): number for number, label in enumerate(self.labels)}
@@ -91,6 +95,11 @@ class Values:
     @property
     def width(self) -> int:
         return len(self.names)
+
+    def describe(self) -> str:
+        return (
+            f"regression of {', '.join(self.names) if self.width <= 10 else f'{self.width} values'}"
+        )
 
     def encode(self, values: Array) -> Array:
         if values.size != len(values) * self.width or values.dtype.kind not in "buif":

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from hpcnn import model_file
+from hpcnn.config import SpellingConfig
+from hpcnn.data.encoding import ArrayFeatures
+from hpcnn.data.formats import source_in_memory
 from hpcnn.data.rows import Rows
 from hpcnn.data.target import Classes, Label
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 from hpcnn.models.catalogue import forward_of
-from hpcnn.models.network import Network
+from hpcnn.models.network import Forward, Network
 from hpcnn.ops import Tape
 from hpcnn.ops.layout import Layout
 
@@ -23,9 +26,15 @@ BATCH_ROWS = 504  # keeps activations in cache, in whole tiles
 class Model:
     """Takes raw inputs, and answers in the label's own terms. Threads may share it."""
 
-    def __init__(self, saved: model_file.SavedModel) -> None:
+    def __init__(self, saved: model_file.SavedModel, forward: Forward | None = None) -> None:
+        if saved.architecture:
+            forward = forward_of(saved.architecture)
+        elif forward is None:
+            raise UserError(
+                "this model has its own forward function: use hpcnn.load(path, forward=...)"
+            )
         self.encoding = saved.encoding
-        self._network = Network(forward_of(saved.architecture), saved.encoding)
+        self._network = Network(forward, saved.encoding)
         self._parameters = self._network.declare(cpu, Layout())
         self._parameters.closed = True
         for parameter in self._parameters:
@@ -60,7 +69,12 @@ class Model:
         return outputs
 
     def _outputs_for(self, x: Any) -> Array:
-        return self.outputs(Rows(self.encoding.features.encode(np.asarray(x))))
+        features = self.encoding.features
+        if isinstance(features, ArrayFeatures):
+            return self.outputs(Rows(features.encode(np.asarray(x))))
+        chunks = source_in_memory(x, SpellingConfig()).unlabelled_chunks(self.encoding)
+        none = np.empty((0, self.encoding.target.width), np.float32)
+        return np.concatenate([none, *(self.outputs(rows) for rows, _ in chunks)])
 
     def predict(self, x: Any) -> Array:
         """A label or a number for each row, or a row of numbers if there are several targets."""
@@ -71,6 +85,6 @@ class Model:
         return self._classes().probabilities(self._outputs_for(x))
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Open a run folder, or a model file."""
-    return Model(model_file.read(Path(path)))
+def load(path: str | os.PathLike[str], *, forward: Forward | None = None) -> Model:
+    """Open a run folder, or a model file. One trained with its own `forward` needs that again."""
+    return Model(model_file.read(Path(path)), forward)

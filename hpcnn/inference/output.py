@@ -1,6 +1,5 @@
 """Predictions as CSV or Parquet."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,30 +7,46 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from hpcnn.data.source import Kept
 from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
 from hpcnn.files import replacing
 from hpcnn.kernels import Array
 
-FORMULA = r"^([=@\t\r]|[+-].*[^\d.,eE+-])"  # what a spreadsheet would run, rather than show
+FORMULA = r"(?s)^(\s*([=@]|[+-].*[^\d.,eE+\s-]))"  # what a spreadsheet would run, rather than show
 
 
-def _as_text(label: object) -> object:
-    return f"'{label}" if isinstance(label, str) and re.match(FORMULA, label, re.S) else label
+def _as_text(column: pa.Array) -> pa.Array:
+    return (
+        pc.replace_substring_regex(column, FORMULA, r"'\1")
+        if column.type == pa.string()
+        else column
+    )
 
 
-def _table(target: Target, outputs: Array, for_csv: bool) -> pa.Table:
+def _answers(target: Target, outputs: Array, protect: Callable[[pa.Array], pa.Array]) -> Kept:
     if isinstance(target, Classes):
-        labels = pa.array(map(_as_text, target.labels) if for_csv else target.labels)
-        columns = [labels.take(outputs.argmax(axis=1)), *target.probabilities(outputs).T]
-        return pa.table(columns, ["prediction", *(f"p_{label}" for label in target.labels)])
+        shares = zip(target.labels, target.probabilities(outputs).T, strict=True)
+        labels = protect(pa.array(target.labels)).take(outputs.argmax(axis=1))
+        return {"prediction": labels, **{f"p_{label}": column for label, column in shares}}
     names = [f"prediction_{name}" for name in target.names] if target.width > 1 else ["prediction"]
-    return pa.table(list(target.decode(outputs).T), names)
+    return dict(zip(names, target.decode(outputs).T, strict=True))
+
+
+def _table(target: Target, outputs: Array, kept: Kept, for_csv: bool) -> pa.Table:
+    protect = _as_text if for_csv else lambda column: column
+    answers = _answers(target, outputs, protect)
+    names = pa.array([f"input_{name}" if name in answers else name for name in kept], pa.string())
+    return pa.table(
+        [*map(protect, kept.values()), *answers.values()],
+        protect(names).to_pylist() + list(answers),
+    )
 
 
 @contextmanager
-def prediction_writer(path: Path | None, target: Target) -> Iterator[Callable[[Array], None]]:
+def prediction_writer(path: Path | None, target: Target) -> Iterator[Callable[[Array, Kept], None]]:
     """Gives a function that takes the network's outputs. A file appears only when it is whole."""
     suffix = path.suffix.lower() if path else ".csv"
     if suffix == ".csv":
@@ -42,14 +57,16 @@ def prediction_writer(path: Path | None, target: Target) -> Iterator[Callable[[A
         raise UserError(f"--out must end in .csv or .parquet, not {path}")
     with ExitStack() as stack:
         writers: list[Writer] = []
+        schemas: list[pa.Schema] = []
 
-        def append(outputs: Array) -> None:
-            table = _table(target, outputs, suffix == ".csv")
+        def append(outputs: Array, kept: Kept) -> None:
+            table = _table(target, outputs, kept, suffix == ".csv")
             if not writers:  # opened late, so that bad input leaves no header behind
+                schemas.append(table.schema)
                 sink = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
                 writers.append(stack.enter_context(Writer(sink, table.schema)))
-            writers[0].write_table(table)
+            writers[0].write_table(table.cast(schemas[0]))
 
         yield append
         if not writers:
-            append(np.empty((0, target.width), np.float32))
+            append(np.empty((0, target.width), np.float32), {})

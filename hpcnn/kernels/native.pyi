@@ -84,6 +84,9 @@ def uniform(key: int, rows: Array, first_column: int, low: float, high: float, o
 def dropout(key: int, rows: Array, first_column: int, rate: float, x: Array, out: Array) -> None:
     """Zero where that block, on [0, 1), is under `rate`, and x / (1 - rate) elsewhere."""
 
+def expand(x: Array, plain: int, sizes: Array, ramps: int, out: Array) -> None:
+    """Widen the codes in x, as hpcnn.data.rows.Expansion describes. Sizes are int32."""
+
 def column_sums(x: Array, out: Array, accumulate: bool = False) -> None: ...
 def sum_of_squares(x: Array) -> float: ...
 def encode_signs(x: Array, reference: Array, scales: Array, bits: Array) -> None:

@@ -30,6 +30,9 @@ class Layout:
         """x, as this rank's share of the rows with all their columns."""
         return x
 
+    def fetch_rows(self, tape: Tape, table: Parameter, rows: Array) -> None:
+        """Bring these rows of an embedding table up to date."""
+
     def weight_block(self, x: Tensor, width: int) -> tuple[range, range, bool]:
         """The rows and columns of the weights that this rank keeps, and whether it has the bias."""
         return range(x.width), range(width), True

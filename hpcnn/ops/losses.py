@@ -1,8 +1,14 @@
 """The end of a forward pass."""
 
-from hpcnn.kernels import Array
+from typing import Any
+
+from hpcnn.kernels import Array, Kernels
 from hpcnn.ops.tape import Tape
 from hpcnn.ops.tensor import Tensor
+
+
+def loss_kernel(kernels: Kernels, targets: Array) -> Any:
+    return kernels.softmax_loss if targets.ndim == 1 else kernels.squared_loss
 
 
 def loss(
@@ -13,7 +19,7 @@ def loss(
     In training, the backward pass starts from the gradient of that sum over `divisor`.
     """
     outputs = tape.layout.whole_rows(tape, outputs)
-    kernel = tape.kernels.softmax_loss if targets.ndim == 1 else tape.kernels.squared_loss
+    kernel = loss_kernel(tape.kernels, targets)
     gradient = tape.buffer(*outputs.data.shape) if tape.training else None
     total: float = kernel(outputs.data, targets, weights, gradient, 1 / max(divisor, 1))
     if gradient is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, Kernels
 from hpcnn.kernels.streams import Stream
+from hpcnn.ops.sparse import RowGradient
 
 CACHE_LINE = 16  # in values
 
@@ -25,6 +26,7 @@ class Parameter:
     rows: range
     columns: range
     bound: float  # starts uniform within plus and minus this
+    sparse: bool = False  # an embedding table, whose gradient comes as a few rows
     values: Any = field(init=False)  # an array, or its packed form in inference
     gradient: Array = field(init=False)
 
@@ -38,14 +40,20 @@ class Parameter:
 
 
 class Parameters:
-    """Operations declare these during a first pass over no rows. Then `place` gives them memory."""
+    """Operations declare these during a first pass over no rows. Then `place` gives them memory.
+
+    `values` holds the embedding table, if there is one, and then `dense`, which `gradient` matches.
+    """
 
     def __init__(self, kernels: Kernels) -> None:
         self.kernels = kernels
         self.by_name: dict[str, Parameter] = {}
         self.closed = False
         self.values: Array = kernels.empty(0)
+        self.dense: Array = self.values
         self.gradient: Array = kernels.empty(0)
+        self.table: Parameter | None = None
+        self.table_gradient: RowGradient | None = None
 
     def __iter__(self) -> Iterator[Parameter]:
         return iter(self.by_name.values())
@@ -56,12 +64,22 @@ class Parameters:
         # Address space only: a pass over no rows never touches it.
         parameter.values = self.kernels.empty(parameter.size).reshape(parameter.local_shape)
         self.by_name[parameter.name] = parameter
+        if parameter.sparse:
+            self.table = parameter
         return parameter
 
     @property
     def size(self) -> int:
         """Of the flat buffers, in which each parameter starts on a cache line."""
         return sum(padded(parameter.size) for parameter in self)
+
+    @property
+    def table_size(self) -> int:
+        return padded(self.table.size) if self.table else 0
+
+    @property
+    def dense_size(self) -> int:
+        return self.size - self.table_size
 
     @property
     def count(self) -> int:
@@ -73,21 +91,20 @@ class Parameters:
         array.fill(0)
         return array
 
-    def views(self, flat: Array) -> Iterator[tuple[Parameter, Array]]:
+    def views(self, flat: Array, dense_only: bool = False) -> Iterator[tuple[Parameter, Array]]:
         start = 0
-        for parameter in self:
+        for parameter in (p for p in self if not (dense_only and p.sparse)):
             yield parameter, flat[start : start + parameter.size].reshape(parameter.local_shape)
             start += padded(parameter.size)
 
-    def place(self, values: Array, gradient: Array | None = None) -> None:
-        """Make the parameters views of these buffers, which may be longer than `size`."""
-        self.closed, self.values = True, values
+    def place(self, values: Array) -> None:
+        """Make the parameters views of this buffer, which may be longer than `size`."""
+        self.closed, self.values, self.dense = True, values, values[self.table_size :]
+        self.gradient = self.zeros(self.dense.size)
         for parameter, view in self.views(values):
             parameter.values = view
-        if gradient is not None:
-            self.gradient = gradient
-            for parameter, view in self.views(gradient):
-                parameter.gradient = view
+        for parameter, view in self.views(self.gradient, dense_only=True):
+            parameter.gradient = view
 
     def initialise(self, seed: int) -> None:
         """A value depends on its name and place alone, however the ranks share the model."""

@@ -75,5 +75,5 @@ class Tape:
             if result.grad is not None:
                 backward(result.grad)
         for parameter in self.parameters:
-            if parameter not in self._written:
+            if not (parameter in self._written or parameter.sparse):
                 parameter.gradient.fill(0)

@@ -1,5 +1,8 @@
 """Synchronous data parallelism: sum the gradients, update one shard a rank, share the result."""
 
+import numpy as np
+
+from hpcnn.ops.sparse import RowGradient
 from hpcnn.parallel.shards import Shards
 from hpcnn.parallel.strategy import Assignment, Job, Strategy
 from hpcnn.parallel.world import World
@@ -8,14 +11,23 @@ from hpcnn.parallel.world import World
 class Allreduce(Strategy):
     def __init__(self, world: World, job: Job) -> None:
         super().__init__(world, job)
-        self.shards = Shards(world, self.parameters.size, self.kernels)
-        self.allocate(self.shards.total)
-        self.values = self.shards.mine(self.parameters.values)
+        self.shards = Shards(world, self.parameters.dense_size, self.kernels)
+        self.allocate(self.parameters.table_size + self.shards.total)
+        self.values = self.shards.mine(self.parameters.dense)
         self.optimizer = self.optimizer_for(self.shards.size)
 
     def update(self, assignment: Assignment) -> bool:
         gradient = self.shards.reduce_scatter(self.parameters.gradient)
-        scale = self.optimizer.clip_scale(gradient, self.world.sum)
-        self.optimizer.apply(self.values, gradient, assignment.step, scale)
-        self.shards.all_gather(self.parameters.values)
+        sparse = self._sum_over_ranks(self.parameters.table_gradient)
+        scale = self.optimizer.clip_scale(gradient, sparse, self.world.sum)
+        self.optimizer.apply(self.values, gradient, assignment.step, scale, sparse)
+        self.shards.all_gather(self.parameters.dense)
         return True
+
+    def _sum_over_ranks(self, mine: RowGradient | None) -> RowGradient | None:
+        """Only the rows that were used travel, and every rank then updates them all."""
+        if mine is None or self.world.size == 1:
+            return mine
+        with self.world.traffic.sending(mine.nbytes * (self.world.size - 1)):
+            parts = self.world.allgather(mine)
+        return RowGradient.summed(*map(np.concatenate, zip(*parts, strict=True)))

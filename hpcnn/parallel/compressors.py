@@ -19,11 +19,11 @@ class Compressor(Protocol):
 
 
 class Sign:
-    """One bit a value, times the mean magnitude in its tensor."""
+    """One bit a value, times the mean magnitude in its tensor, or its row of an embedding table."""
 
     def __init__(self, parameters: Parameters) -> None:
         self._parameters, self._kernels = parameters, parameters.kernels
-        self._shapes = [(1, p.size) for p in parameters]
+        self._shapes = [p.shape if p.sparse else (1, p.size) for p in parameters]
         self._sizes = [rows + -(-rows * -(-columns // 16) // 2) for rows, columns in self._shapes]
         self.message_size = sum(self._sizes)
 

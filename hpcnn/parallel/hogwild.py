@@ -43,12 +43,12 @@ class Hogwild(Strategy):
         self.cleanup.callback(self.window.Unlock_all)
         memory = np.asarray(self.window.Shared_query(0)[0])[:size]
         self.next_step = memory[:8].view(np.int64)
-        parameters.place(memory[HEADER_BYTES:].view(np.float32), parameters.zeros(parameters.size))
+        parameters.place(memory[HEADER_BYTES:].view(np.float32))
         if world.is_root:
             memory.fill(0)
             parameters.initialise(job.schedule.seed)
         self._synchronise()
-        self.optimizer = self.optimizer_for(parameters.size)
+        self.optimizer = self.optimizer_for(parameters.dense_size)
 
     def _synchronise(self) -> None:
         with self.world.traffic.sending():

@@ -17,7 +17,7 @@ class LocalSteps(Strategy):
         self.period = job.parallel.period or 1
         self._shards = Shards(world, self.parameters.size, self.kernels)
         self.allocate(self._shards.total)
-        self.optimizer = self.optimizer_for(self.parameters.size)
+        self.optimizer = self.optimizer_for(self.parameters.dense_size)
         self._distance = 0.0
 
     @abstractmethod

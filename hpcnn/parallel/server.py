@@ -9,10 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from time import perf_counter
+from typing import Any, cast
 
 import numpy as np
 
 from hpcnn.errors import UserError
+from hpcnn.kernels import Array
+from hpcnn.ops import Tape
+from hpcnn.ops.layout import Layout
+from hpcnn.ops.parameters import Parameter
 from hpcnn.parallel.dispatcher import NO_STEP, Dispatcher, Order
 from hpcnn.parallel.shards import check_message
 from hpcnn.parallel.startup import MPI
@@ -22,10 +27,21 @@ from hpcnn.parallel.world import World, as_slice, block_range
 STALENESS_A_WORKER = 4
 
 
+class RemoteTable(Layout):
+    """A worker asks the servers for the rows of the embedding table that its batch uses."""
+
+    def __init__(self, strategy: "Server") -> None:
+        self._strategy = strategy
+
+    def fetch_rows(self, tape: Tape, table: Parameter, rows: Array) -> None:
+        if tape.training:
+            self._strategy.fetch_rows(table, np.unique(rows))
+
+
 class Tag(IntEnum):
     FINISHED = 0
     ORDER = 1
-    SHARD = 2
+    ROWS = 2
 
 
 class Server(Strategy):
@@ -36,16 +52,24 @@ class Server(Strategy):
                 f"--strategy server with {servers} serving needs at least {servers + 1} ranks, "
                 f"not {world.size}: start more, or use --strategy allreduce"
             )
-        super().__init__(world, job)
-        size = self.parameters.size
-        check_message(size)
-        self.allocate(size)
-        self.comm = world.comm.Dup()
-        self.cleanup.callback(self.comm.Free)
-        self.workers = range(servers, world.size)
-        self.shards = [as_slice(block_range(size, servers, server)) for server in range(servers)]
-        self.shard = self.shards[world.rank] if world.rank < servers else slice(0)
-        self.optimizer = self.optimizer_for(self.parameters.values[self.shard].size)
+        super().__init__(world, job, RemoteTable(self))
+        parameters = self.parameters
+        check_message(parameters.size)
+        self.allocate(parameters.size)
+        # Servers wait for any message on `control`, so the payloads keep off it.
+        self.control, self.payloads = world.comm.Dup(), world.comm.Dup()
+        self.cleanup.callback(self.control.Free)
+        self.cleanup.callback(self.payloads.Free)
+        self.servers, self.workers = range(servers), range(servers, world.size)
+        table_rows = parameters.table.shape[0] if parameters.table else 0
+        self.shards = [
+            as_slice(block_range(parameters.dense_size, servers, s)) for s in self.servers
+        ]
+        self.rows = [block_range(table_rows, servers, server) for server in self.servers]
+        serves = world.rank in self.servers
+        self.shard = self.shards[world.rank] if serves else as_slice(range(0))
+        rows = self.rows[world.rank] if serves else range(0)
+        self.optimizer = self.optimizer_for(parameters.dense[self.shard].size, rows)
         default_bound = STALENESS_A_WORKER * len(self.workers)
         self.dispatcher = Dispatcher(self.workers, default_bound if bound is None else bound)
         self._following = NO_STEP
@@ -60,68 +84,92 @@ class Server(Strategy):
         self.step = self.world.on_root(lambda: self.dispatcher.next_step)
 
     def update(self, assignment: Assignment) -> bool:
-        if (scale := self.optimizer.clip_scale(self.parameters.gradient)) != 1:
-            self.parameters.gradient *= scale
+        gradient, sparse = self.parameters.gradient, self.parameters.table_gradient
+        if (scale := self.optimizer.clip_scale(gradient, sparse)) != 1:
+            for part in (gradient, sparse.values) if sparse else (gradient,):
+                part *= scale
         with self.world.traffic.sending():
-            self.comm.Send(b"", 0, Tag.FINISHED)
+            self.control.send(None, 0, Tag.FINISHED)
         return self._obey().accepted != NO_STEP
+
+    def fetch_rows(self, table: Parameter, rows: Array) -> None:
+        for server, own in enumerate(self.rows):
+            wanted = rows[(own.start <= rows) & (rows < own.stop)]
+            with self.world.traffic.sending(wanted.nbytes):
+                self.control.send(wanted, server, Tag.ROWS)
+                table.values[wanted] = self.payloads.recv(source=server)
 
     def _obey(self) -> Order:
         """A worker's side of an order."""
-        order, comm, parameters = self._receive_order(), self.comm, self.parameters
-        pushes = list(enumerate(self.shards)) if order.accepted != NO_STEP else []
-        pulls = list(enumerate(self.shards)) if order.following != NO_STEP else []
-        with self.world.traffic.sending(parameters.gradient.nbytes if pushes else 0):
-            MPI.Request.Waitall(
-                [comm.Isend(parameters.gradient[part], rank, Tag.SHARD) for rank, part in pushes]
-                + [comm.Irecv(parameters.values[part], rank, Tag.SHARD) for rank, part in pulls]
-            )
+        order, comm, parameters = self._next_message()[1], self.payloads, self.parameters
+        requests, sparse = [], parameters.table_gradient
+        for server, part in enumerate(self.shards):
+            if order.accepted != NO_STEP:
+                rows = sparse and sparse.within(self.rows[server])
+                with self.world.traffic.sending(
+                    parameters.gradient[part].nbytes + (rows.nbytes if rows else 0)
+                ):
+                    requests += [
+                        comm.Isend(parameters.gradient[part], server),
+                        comm.isend(rows, server),
+                    ]
+            if order.following != NO_STEP:
+                requests.append(comm.Irecv(parameters.dense[part], server))
+        with self.world.traffic.sending():
+            MPI.Request.Waitall(requests)
         self._following = order.following
-        return order
+        return cast(Order, order)
 
     def _serve(self, orders: Iterator[Order]) -> None:
         """A server's side of each order."""
-        values, gradient = self.parameters.values[self.shard], self.parameters.gradient[self.shard]
+        values, gradient = self.parameters.dense[self.shard], self.parameters.gradient[self.shard]
         for worker, accepted, following in orders:
             if accepted != NO_STEP:
                 with self.world.traffic.sending():
-                    self.comm.Recv(gradient, worker, Tag.SHARD)
-                self.optimizer.apply(values, gradient, accepted)
+                    self.payloads.Recv(gradient, worker)
+                    sparse = self.payloads.recv(source=worker)
+                self.optimizer.apply(values, gradient, accepted, 1.0, sparse)
             if following != NO_STEP:
                 with self.world.traffic.sending(values.nbytes):
-                    self.comm.Send(values, worker, Tag.SHARD)
+                    self.payloads.Send(values, worker)
+
+    def _next_message(self) -> tuple[int, Any]:
+        """Its sender and its content. Requests for rows are answered meanwhile."""
+        status, table = MPI.Status(), self.parameters.table
+        while True:
+            with self.world.traffic.sending():
+                content = self.control.recv(status=status)
+            if not (table and status.tag == Tag.ROWS):
+                return status.source, content
+            rows = table.values[content]
+            with self.world.traffic.sending(rows.nbytes):
+                self.payloads.send(rows, status.source)
 
     def _decide(self, limit: int) -> Iterator[Order]:
-        dispatcher, status = self.dispatcher, MPI.Status()
+        dispatcher = self.dispatcher
         yield from map(self._announce, dispatcher.begin(limit, perf_counter() + ROUND_SECONDS))
         while dispatcher.busy:
-            with self.world.traffic.sending():
-                self.comm.Recv(bytearray(), MPI.ANY_SOURCE, Tag.FINISHED, status)
-            yield self._announce(dispatcher.finished(status.source, perf_counter()))
+            yield self._announce(dispatcher.finished(self._next_message()[0], perf_counter()))
 
     def _announce(self, order: Order) -> Order:
         with self.world.traffic.sending():
-            for rank in (order.worker, *range(1, len(self.shards))):
-                self.comm.Send(np.array(order, np.int64), rank, Tag.ORDER)
+            for rank in (order.worker, *self.servers[1:]):
+                self.control.send(order, rank, Tag.ORDER)
         return order
-
-    def _receive_order(self) -> Order:
-        message = np.empty(len(Order._fields), np.int64)
-        with self.world.traffic.sending():
-            self.comm.Recv(message, 0, Tag.ORDER)
-        return Order(*message.tolist())
 
     def _overhear(self) -> Iterator[Order]:
         working = len(self.workers)
         while working:
-            order = self._receive_order()
+            order = self._next_message()[1]
             working -= order.following == NO_STEP
             yield order
 
     @contextmanager
     def agreed_model(self) -> Iterator[None]:
-        for server, part in enumerate(self.shards):
-            self.comm.Bcast(self.parameters.values[part], server)
+        for server in self.servers:
+            self.payloads.Bcast(self.parameters.dense[self.shards[server]], server)
+            if table := self.parameters.table:
+                self.payloads.Bcast(table.values[as_slice(self.rows[server])], server)
         yield
 
     def report(self) -> dict[str, object]:

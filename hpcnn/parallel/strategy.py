@@ -48,11 +48,13 @@ class Strategy(ABC):
 
     def allocate(self, size: int) -> None:
         """Give the parameters buffers of this size, and their initial values."""
-        self.parameters.place(self.parameters.zeros(size), self.parameters.zeros(size))
+        self.parameters.place(self.parameters.zeros(size))
         self.parameters.initialise(self.job.schedule.seed)
 
-    def optimizer_for(self, size: int) -> Optimizer:
-        return Optimizer(self.job.update, self.job.schedule.total_steps, self.parameters, size)
+    def optimizer_for(self, size: int, rows: range | None = None) -> Optimizer:
+        return Optimizer(
+            self.job.update, self.job.schedule.total_steps, self.parameters, size, rows
+        )
 
     def round(self, limit: int) -> Iterator[Assignment]:
         """This rank's work in the next round, which ends at step `limit` or before."""

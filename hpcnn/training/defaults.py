@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from hpcnn.config import ParallelConfig, TrainConfig
 from hpcnn.data.corpus import Corpus
+from hpcnn.data.table.columns import TableFeatures
 from hpcnn.errors import UserError
 from hpcnn.models.catalogue import NPT_HIDDEN
 from hpcnn.options import flag, with_defaults
 
-MOST_EPOCHS, PATIENCE = 200, 8
+MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 2000
 SETTINGS_OF = {
     "cannon": ["grid"],
     "gossip": ["period", "compress", "topk", "gamma", "topology"],
@@ -48,6 +49,11 @@ def _parallel(given: ParallelConfig, is_npt: bool) -> ParallelConfig:
     return with_defaults(replace(given, strategy=strategy), **defaults)
 
 
+def _table_epochs(rows: int, batch_size: int) -> int:
+    """The rate falls over this many, so they are about what a table needs rather than a ceiling."""
+    return min(max(TABLE_STEPS * batch_size // rows, 10), MOST_EPOCHS)
+
+
 def _adam_rate(parallel: ParallelConfig, ranks: int) -> float:
     """A gossiping rank divides by its own noisier gradients, so the mean moves sqrt(P) slower.
 
@@ -58,7 +64,11 @@ def _adam_rate(parallel: ParallelConfig, ranks: int) -> float:
     return 0.001 * math.sqrt(max(min(ranks, 8) / (parallel.period or 1), 1))
 
 
-def resolve(config: TrainConfig, corpus: Corpus, is_synthetic: bool, ranks: int) -> TrainConfig:
+def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
+    is_synthetic, is_table = (
+        corpus.is_synthetic,
+        isinstance(corpus.encoding.features, TableFeatures),
+    )
     model = model_name(config, is_synthetic)
     is_npt = model in NPT_HIDDEN
     parallel = _parallel(config.parallel, is_npt)
@@ -67,7 +77,7 @@ def resolve(config: TrainConfig, corpus: Corpus, is_synthetic: bool, ranks: int)
         model=model,
         hidden=NPT_HIDDEN.get(model, (256, 128)),
         activation="leaky-relu" if is_npt else "relu",
-        dropout=0.0,
+        dropout=0.1 if is_table else 0.0,
     )
     update = with_defaults(config.update, optimizer="sgd" if is_npt else "adam")
     # The L2 loss is a mean over the outputs, so many outputs need a larger rate.
@@ -75,6 +85,7 @@ def resolve(config: TrainConfig, corpus: Corpus, is_synthetic: bool, ranks: int)
     update = with_defaults(
         update,
         lr=_adam_rate(parallel, ranks) if update.optimizer == "adam" else sgd_rate,
+        schedule="cosine" if is_table else "constant",
         weight_decay=1e-6 if is_npt else 0.0,
         batch_size=1024 if is_synthetic else _batch_size(len(corpus.train)),
     )
@@ -85,5 +96,11 @@ def resolve(config: TrainConfig, corpus: Corpus, is_synthetic: bool, ranks: int)
         if is_synthetic or not len(corpus.valid):
             stop = replace(stop, epochs=4 if is_synthetic else 20)
         else:
-            stop = with_defaults(stop, epochs=MOST_EPOCHS, patience=PATIENCE)
+            stop = with_defaults(
+                stop,
+                epochs=_table_epochs(len(corpus.train), update.batch_size or 1)
+                if is_table
+                else MOST_EPOCHS,
+                patience=PATIENCE,
+            )
     return replace(config, network=network, update=update, stop=stop, parallel=parallel)

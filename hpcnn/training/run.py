@@ -6,18 +6,18 @@ from dataclasses import asdict
 from itertools import count
 
 from hpcnn import kernels, model_file
-from hpcnn.config import TrainConfig
+from hpcnn.config import ModelConfig, TrainConfig
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus, cache_files, open_corpus, synthetic_corpus
 from hpcnn.data.schedule import Schedule
 from hpcnn.metrics import Scores, merit
 from hpcnn.models.catalogue import NPT_HIDDEN, forward_of
-from hpcnn.models.network import Network
+from hpcnn.models.network import Forward, Network
 from hpcnn.parallel.cores import claim_threads
 from hpcnn.parallel.strategies import STRATEGIES
 from hpcnn.parallel.strategy import Job
 from hpcnn.parallel.world import World
-from hpcnn.training import defaults
+from hpcnn.training import curves, defaults
 from hpcnn.training.progress import Progress, describe
 from hpcnn.training.run_folder import RunFolder
 from hpcnn.training.trainer import Effort, Trainer
@@ -30,28 +30,29 @@ def load_corpus(config: TrainConfig, world: World) -> Corpus:
     return open_corpus(world.on_root(lambda: cache_files(config.source, config.seed)))
 
 
-def make_trainer(config: TrainConfig, corpus: Corpus, world: World) -> Trainer:
-    """For a configuration whose defaults have been filled in."""
+def prepare(
+    config: TrainConfig, corpus: Corpus, world: World, forward: Forward | None = None
+) -> tuple[TrainConfig, Trainer]:
+    """The options with their defaults filled in, and a trainer at step 0."""
+    config = defaults.resolve(config, corpus, world.size)
     rows, batch, stop = len(corpus.train), config.update.batch_size or 1, config.stop
     steps = stop.steps or (stop.epochs or 1) * -(-rows // batch)
     schedule = Schedule(rows, min(batch, rows), steps, config.seed)
-    network = Network(forward_of(config.network), corpus.encoding)
+    network = Network(forward or forward_of(config.network), corpus.encoding)
     job = Job(network, schedule, config.update, config.parallel, kernels.cpu)
-    return Trainer(STRATEGIES[str(config.parallel.strategy)](world, job), corpus)
-
-
-def prepare(config: TrainConfig, world: World) -> tuple[TrainConfig, Trainer]:
-    """The options with their defaults filled in, and a trainer at step 0."""
-    claim_threads(world, config.compute.threads)
-    corpus = load_corpus(config, world)
-    config = defaults.resolve(
-        config, corpus, bool(synthetic.requested_rows(config.source.data)), world.size
-    )
-    return config, make_trainer(config, corpus, world)
+    return config, Trainer(STRATEGIES[str(config.parallel.strategy)](world, job), corpus)
 
 
 class Run:
-    def __init__(self, config: TrainConfig, trainer: Trainer, progress: Progress) -> None:
+    def __init__(
+        self,
+        config: TrainConfig,
+        architecture: ModelConfig | None,
+        trainer: Trainer,
+        progress: Progress,
+    ) -> None:
+        self.architecture = architecture
+        self.history: list[dict[str, object]] = []
         self.config, self.trainer, self.progress = config, trainer, progress
         self.world, self.strategy = trainer.world, trainer.strategy
         self.folder = self.world.on_root(lambda: RunFolder.create(config.out))
@@ -60,15 +61,14 @@ class Run:
         self.best_epoch = 0
         self.figures: dict[str, object] = {}
 
-    def to_the_end(self) -> dict[str, object]:
+    def to_the_end(self) -> None:
         self._introduce()
         for epoch in count(1):
             self._epoch(epoch)
             out_of_patience = epoch - self.best_epoch == self.config.stop.patience
             if out_of_patience or self.strategy.step == self.trainer.schedule.total_steps:
                 break
-        summary = self._summary(epoch)
-        self.world.on_root(lambda: self.folder.write_summary(summary))
+        self.world.on_root(lambda: self.folder.write_summary(self.summary()))
         self.progress.close()
         self.progress.say(
             f"{self.strategy.step:,} steps in {self.total.seconds:.3g} s, "
@@ -76,10 +76,12 @@ class Run:
             f"saved epoch {self.best_epoch} to {self.folder.path / model_file.NAME}  "
             f"{describe(self.best)}".rstrip()
         )
-        return summary
 
     def _introduce(self) -> None:
         config, corpus = self.config, self.trainer.corpus
+        self.progress.say("\n".join(corpus.encoding.describe()))
+        if corpus.unlabelled:
+            self.progress.say(f"{corpus.unlabelled:,} rows have no label, and are left out")
         self.progress.say(
             f"{config.network.model}: {self.strategy.parameters.count:,} parameters; "
             f"{len(corpus.train):,} training and {len(corpus.valid):,} validation rows; "
@@ -108,6 +110,7 @@ class Run:
             "bytes_sent": round(self.last.bytes_sent),
             **self.figures,
         }
+        self.history.append(record)
         self.world.on_root(lambda: self.folder.add_history(record))
         self.progress.say(
             f"epoch {epoch:<3} train loss {self.last.mean_loss:<9.5g} {self.last.seconds:6.2f} s"
@@ -119,9 +122,8 @@ class Run:
 
     def _save_model(self) -> None:
         strategy, encoding = self.strategy, self.trainer.corpus.encoding
-        pieces = model_file.serialise(
-            self.config.network, encoding, strategy.parameters, strategy.strips
-        )
+        tensors = ((p.name, p.shape, strategy.strips(p)) for p in strategy.parameters)
+        pieces = model_file.serialise(self.architecture, encoding, tensors)
 
         def write() -> None:
             try:
@@ -133,7 +135,7 @@ class Run:
             deque(pieces, maxlen=0)
         self.world.on_root(write)
 
-    def _summary(self, epochs: int) -> dict[str, object]:
+    def summary(self) -> dict[str, object]:
         config, total, corpus = self.config, self.total, self.trainer.corpus
         return {
             "ranks": self.world.size,
@@ -150,7 +152,8 @@ class Run:
             "parameters": self.strategy.parameters.count,
             "train_rows": len(corpus.train),
             "valid_rows": len(corpus.valid),
-            "epochs": epochs,
+            "unlabelled_rows": corpus.unlabelled,
+            "epochs": len(self.history),
             "steps": self.strategy.step,
             "samples": total.samples,
             "train_seconds": total.seconds,
@@ -164,11 +167,19 @@ class Run:
         }
 
 
-def train(config: TrainConfig, world: World) -> dict[str, object]:
-    """Train on all the ranks, and return the summary."""
-    world.on_root(lambda: RunFolder.check_free(config.out))
-    config, trainer = prepare(config, world)
-    with closing(Progress(trainer.schedule.total_steps, world.is_root)) as progress:
-        summary = Run(config, trainer, progress).to_the_end()
+def run_to_the_end(
+    config: TrainConfig, corpus: Corpus, world: World, speaks: bool, forward: Forward | None = None
+) -> Run:
+    claim_threads(world, config.compute.threads)
+    config, trainer = prepare(config, corpus, world, forward)
+    with closing(Progress(trainer.schedule.total_steps, speaks and world.is_root)) as progress:
+        run = Run(config, None if forward else config.network, trainer, progress)
+        run.to_the_end()
     trainer.strategy.cleanup.close()
-    return summary
+    return run
+
+
+def train(config: TrainConfig, world: World) -> None:
+    world.on_root(lambda: RunFolder.check_free(config.out))
+    run = run_to_the_end(config, load_corpus(config, world), world, speaks=True)
+    world.on_root(lambda: run.folder.write(curves.NAME, [curves.draw(run.history, run.best_epoch)]))

@@ -40,6 +40,7 @@ class RunFolder:
 
     @staticmethod
     def create(path: Path | None) -> "RunFolder":
+        RunFolder.check_free(path)
         path = path or _new_folder()
         path.mkdir(parents=True, exist_ok=True)
         return RunFolder(path)

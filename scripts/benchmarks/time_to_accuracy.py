@@ -43,10 +43,13 @@ def interface_bytes() -> int:
 
 
 def with_hpcnn(config: TrainConfig) -> Scored:
+    from hpcnn.parallel.cores import claim_threads
     from hpcnn.parallel.world import World
-    from hpcnn.training.run import prepare
+    from hpcnn.training.run import load_corpus, prepare
 
-    trainer = prepare(config, World.start())[1]
+    world = World.start()
+    claim_threads(world, None)
+    trainer = prepare(config, load_corpus(config, world), world)[1]
     counted = on_the_wire = 0.0
     for stop in count(EVERY, EVERY):
         seconds, before = 0.0, interface_bytes()

@@ -1,5 +1,3 @@
-import csv
-import io
 import os
 from pathlib import Path
 
@@ -11,11 +9,7 @@ from safetensors.numpy import load_file
 
 import hpcnn
 from hpcnn.kernels import cpu
-from tests.support import blobs, history, python, refusal, save_blobs, succeed, train
-
-
-def table(text):
-    return list(csv.DictReader(io.StringIO(text)))
+from tests.support import blobs, history, python, refusal, save_blobs, succeed, table, train
 
 
 def test_the_default_run_is_cannon_on_synthetic_data_and_learns():

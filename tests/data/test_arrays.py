@@ -7,19 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hpcnn.config import DataConfig
 from hpcnn.data import synthetic
-from hpcnn.data.corpus import cache_files, open_corpus
+from hpcnn.data.corpus import cache_files
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.target import Classes, Values
 from hpcnn.errors import UserError
-from tests.support import blobs, normal
-
-
-def corpus_from(data, seed=0, **options):
-    return open_corpus(cache_files(DataConfig(data=data, **options), seed))
-
-
-def everything(dataset):
-    return dataset.take(np.arange(len(dataset)))
+from tests.support import blobs, corpus_from, everything, normal
 
 
 def write_idx(path, array):

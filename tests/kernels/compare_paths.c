@@ -78,6 +78,9 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
         path->add_signs(&signs, 0, m);
         break;
     }
+    case 10:
+        path->expand(&(hp_expansion){x, (int32_t[]){n, 3, 21}, 2, 3, 2, n + 26, out}, 0, m);
+        break;
     default:
         product(path, m, n, k, choices, out);
     }

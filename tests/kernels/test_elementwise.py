@@ -71,6 +71,14 @@ def test_signs_are_packed_bits_times_the_mean_magnitude(path, rows, columns):
     assert_allclose(out, expected, atol=2e-6)
 
 
+@given(st.integers(0, 3), st.lists(st.integers(1, 40), max_size=4), st.integers(0, 4))
+def test_codes_expand(path, plain, sizes, ramps):
+    x = np.round(np.abs(normal(300, plain + len(sizes))) * 20) / 2
+    assert_like_oracle(
+        "expand", x, plain, np.array(sizes, np.int32), ramps, normal(300, plain + sum(sizes))
+    )
+
+
 def draws(key, rows, columns):
     out = np.empty((len(rows), len(columns)), np.float32)
     cpu.uniform(key, np.array(rows), columns.start, 0, 1, out)

@@ -34,7 +34,7 @@ class Pass:
         self.network, self.size = network, rows.size
         self.rows = rows.select(slice(self.places.start, self.places.stop))
         self.parameters = p = network.declare(kernels, layout)
-        p.place(p.zeros(p.size), p.zeros(p.size))
+        p.place(p.zeros(p.size))
         p.initialise(seed=3)
         self.tape = ops.Tape(p, layout)
 

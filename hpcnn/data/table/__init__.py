@@ -1,0 +1,1 @@
+"""Tables: reading them, deciding what each column is, and encoding it."""

@@ -1,0 +1,160 @@
+"""Some rows of a table, whose columns can be read as keys, numbers or times."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hpcnn.config import SpellingConfig
+from hpcnn.data.table import numbers
+from hpcnn.data.table.dates import Dates
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array
+
+BLANKS = ("", "?", "na", "n/a", "<na>", "nan", "null", "#n/a", "\\n")
+MARKS = {"point": ".", "comma": ","}
+EVIDENCE_CELLS = 50_000
+
+
+@dataclass
+class Habits:
+    """How one file writes numbers and dates. A column's own evidence beats the file's."""
+
+    file: str
+    told: SpellingConfig
+    usual_mark: str | None = "."  # None: a separator that suggests neither
+    file_mark: str | None = None
+    marks: dict[str, str] = field(default_factory=dict)
+    orders: dict[str, str] = field(default_factory=dict)
+
+    def study(self, batch: pa.RecordBatch) -> None:
+        rows = max(EVIDENCE_CELLS // max(batch.num_columns, 1), 10)
+        texts = [column[:rows] for column in batch.columns if column.type == pa.string()]
+        if texts:
+            cells = pc.utf8_trim_whitespace(pa.concat_arrays(texts).unique())
+            self.file_mark = numbers.evident_mark(numbers.undecorated(cells))
+
+
+def _distinct(column: pa.Array) -> tuple[pa.Array, Array]:
+    """The different values as trimmed text, with "" for none, and each row's place among them."""
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
+        with suppress(pa.ArrowInvalid):  # whole numbers are floats in a data frame with gaps
+            column = column.cast(pa.int64())
+    coded = column.dictionary_encode(null_encoding="encode")
+    try:
+        texts = coded.dictionary.cast(pa.string())
+    except pa.ArrowException:
+        texts = pa.array([str(value or "") for value in coded.dictionary.to_pylist()], pa.string())
+    return pc.utf8_trim_whitespace(texts.fill_null("")), np.asarray(coded.indices)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
+
+
+def _finite(column: pa.Array) -> Array:
+    values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+@dataclass(frozen=True)
+class Cells:
+    batch: pa.RecordBatch
+    habits: Habits
+
+    def __len__(self) -> int:
+        return int(self.batch.num_rows)
+
+    def select(self, mask: Array) -> "Cells":
+        return self if mask.all() else Cells(self.batch.filter(mask), self.habits)
+
+    def _column(self, name: str) -> pa.Array:
+        column = self.batch[name]
+        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+    def texts(self, name: str) -> tuple[pa.Array, Array]:
+        """The different texts of a column, with "" for any blank, and each row's place in them."""
+        texts, places = _distinct(self._column(name))
+        return pc.if_else(pc.is_in(pc.utf8_lower(texts), pa.array(BLANKS)), "", texts), places
+
+    def keys(self, name: str, exact_case: bool = False) -> tuple[pa.Array, Array]:
+        """As `texts`, in the one spelling by which a category is known."""
+        texts, places = self.texts(name)
+        texts = pc.replace_substring_regex(texts, r"^(-?\d+)[.,]0+$", r"\1")
+        return texts if exact_case else pc.utf8_lower(texts), places
+
+    def read_numbers(self, name: str) -> tuple[Array, list[str]]:
+        """float64 with NaN for none, and the text of each cell that is something else."""
+        column, habits = self._column(name), self.habits
+        if _is_number(column.type):
+            return _finite(column), []
+        mark = MARKS.get(habits.told.decimal or "") or habits.marks.get(name)
+        if column.type == pa.string() and (mark or habits.file_mark or habits.usual_mark) == ".":
+            with suppress(pa.ArrowInvalid):
+                return _finite(pc.ascii_trim_whitespace(column)), []
+
+        def parse(texts: pa.Array) -> Array:
+            texts = numbers.undecorated(texts)
+            if found := mark or numbers.evident_mark(texts):
+                habits.marks[name] = found
+            elif not (found := habits.file_mark or habits.usual_mark):
+                # A point alone, as in 1.234, is a decimal point unless the file shows otherwise.
+                commas = texts.filter(
+                    numbers.readable(texts, ",") & np.asarray(pc.match_substring(texts, ","))
+                )
+                if len(commas):
+                    raise self._ambiguous(name, commas[0], "--decimal comma or --decimal point")
+            return numbers.parse(texts, found or ".")
+
+        return self._read(column, parse)
+
+    def read_times(self, name: str, usual_order: str | None = None) -> tuple[Array, list[str]]:
+        """As `read_numbers`, in seconds since 1970."""
+        column, habits = self._column(name), self.habits
+        if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
+            return _finite(column.cast(pa.timestamp("ms"), safe=False).cast(pa.int64())) / 1000, []
+
+        def parse(texts: pa.Array) -> Array:
+            dates = Dates(texts)
+            if order := habits.told.dates or habits.orders.get(name) or dates.evident_order():
+                habits.orders[name] = order
+            elif not (order := usual_order) and dates.ambiguous().any():
+                example = texts.filter(dates.ambiguous())[0]
+                raise self._ambiguous(name, example, "--dates day-first or --dates month-first")
+            return dates.seconds(order)
+
+        return self._read(column, parse)
+
+    def _read(
+        self, column: pa.Array, parse: Callable[[pa.Array], Array]
+    ) -> tuple[Array, list[str]]:
+        texts, places = _distinct(column)
+        lowered = pc.utf8_lower(texts)
+        values = parse(lowered)
+        strays = np.isnan(values) & ~np.asarray(pc.is_in(lowered, numbers.NO_NUMBER))
+        found = texts.take(places[strays[places]]).to_pylist()
+        return np.where(np.isfinite(values), values, np.nan)[places], found
+
+    def _ambiguous(self, name: str, example: pa.Scalar, remedy: str) -> UserError:
+        where = f"{self.habits.file}: {example.as_py()!r} in column {name!r}"
+        return UserError(f"{where} can be read in two ways: give {remedy}")
+
+    def _only(self, kind: str, name: str, values: Array, strays: list[str]) -> Array:
+        if strays:
+            raise UserError(
+                f"{self.habits.file}: column {name!r} holds {kind}, but also {strays[0]!r}: "
+                "correct it, or train with that column in --categorical or --ignore"
+            )
+        return values
+
+    def numbers(self, name: str) -> Array:
+        return self._only("numbers", name, *self.read_numbers(name))
+
+    def times(self, name: str, usual_order: str | None = None) -> Array:
+        return self._only("dates", name, *self.read_times(name, usual_order))

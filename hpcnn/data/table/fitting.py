@@ -1,0 +1,135 @@
+"""Deciding what a column is, and measuring it on the training rows."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hpcnn.data.table.cells import Cells
+from hpcnn.data.table.columns import MOST_ONE_HOT, Category, Number
+from hpcnn.kernels import Array
+
+MOST_VALUES = 1_000_000  # in a column's vocabulary
+MOST_RAMPS, ALL_RAMPS, ROWS_A_RAMP = 48, 512, 256
+DAY = 86400.0
+IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|zip|zipcode|postcode|sku)$|^id[\W_])|[a-z]I[dD]$"
+)
+
+
+def _mostly(readings: list[tuple[Array, list[str]]]) -> bool:
+    """Whether the cells that could not be read look like slips, rather than like categories."""
+    values = np.concatenate([values for values, _ in readings])
+    values, strays = values[~np.isnan(values)], [text for _, texts in readings for text in texts]
+    if len(strays) <= len(values) / 10:
+        return len(values) > 0
+    return len(set(strays)) <= 3 and len(np.unique(values)) > 20
+
+
+def holds_numbers(name: str, sample: Sequence[Cells]) -> bool:
+    return _mostly([cells.read_numbers(name) for cells in sample])
+
+
+def _has_codes(name: str, sample: Sequence[Cells]) -> bool:
+    """Whether the numbers of a column are names for things."""
+    values = np.concatenate([cells.read_numbers(name)[0] for cells in sample])
+    values = values[~np.isnan(values)]
+    if (values != np.round(values)).any():
+        return False
+    if IDENTIFIER.search(name) or (np.abs(values) >= 2**53).mean() > 0.1:
+        return True
+    texts = pa.concat_arrays([cells.texts(name)[0] for cells in sample])
+    return bool(pc.any(pc.match_substring_regex(texts, r"^0\d{3,}$")).as_py())
+
+
+def kind_of(name: str, sample: Sequence[Cells]) -> str:
+    if holds_numbers(name, sample):
+        return "category" if _has_codes(name, sample) else "number"
+    is_time = _mostly([cells.read_times(name, "day-first") for cells in sample])
+    return "time" if is_time else "category"
+
+
+def ramp_count(rows: int, number_columns: int) -> int:
+    return min(MOST_RAMPS, rows // ROWS_A_RAMP, ALL_RAMPS // max(number_columns, 1))
+
+
+def _knots(values: Array, ramps: int) -> list[float]:
+    """Quantiles in which a value that is very common, such as 0, does not crowd out the rest."""
+    distinct, counts = np.unique(values, return_counts=True)
+    weights = np.cumsum(np.sqrt(counts))
+    places = np.searchsorted(weights, np.linspace(0, weights[-1], ramps + 1))
+    knots: list[float] = np.unique(distinct[places]).tolist()
+    return knots if len(knots) > 3 else []
+
+
+def fit_number(name: str, values: Array, ramps: int) -> Number | str:
+    """The encoding, or why there is none."""
+    missing = np.isnan(values)
+    values = values[~missing]
+    if not len(values) or (values.min() == values.max() and not missing.any()):
+        return "constant" if len(values) else "empty"
+    median = float(np.median(values))
+    distances = np.abs(values - median)
+    spread = 3 * float(np.median(distances[distances > 0])) if distances.any() else 1.0
+    tamed = np.arcsinh((values - median) / spread)
+    scale = float(tamed.std()) or 1.0
+    return Number(
+        name, median, spread, float(tamed.mean()), scale, _knots(values, ramps), bool(missing.any())
+    )
+
+
+def fit_time(name: str, values: Array, ramps: int, day_order: str | None) -> Number | str:
+    number = fit_number(name, values, ramps)
+    if isinstance(number, str):
+        return number
+    values = values[~np.isnan(values)]
+    daily = [DAY] if (values % DAY).any() else []
+    periods = tuple(t for t in (*daily, 7 * DAY, 365.2425 * DAY) if np.ptp(values) > t)
+    return replace(number, is_time=True, periods=periods, day_order=day_order)
+
+
+class Census:
+    """Counts the values of a column in bounded memory: beyond a limit, it forgets the rarest."""
+
+    def __init__(self, read: Callable[[Cells], tuple[pa.Array, Array]]) -> None:
+        self._read = read
+        self._tables = [
+            pa.table({"value": pa.array([], pa.string()), "rows": pa.array([], pa.int64())})
+        ]
+
+    def add(self, cells: Cells) -> None:
+        values, places = self._read(cells)
+        rows = np.bincount(places, minlength=len(values))
+        self._tables.append(pa.table({"value": values, "rows": rows}))
+        if sum(map(len, self._tables[1:])) > MOST_VALUES:
+            self._tables = [self.commonest()]
+
+    def commonest(self) -> pa.Table:
+        counted = (
+            pa.concat_tables(self._tables)
+            .group_by("value", use_threads=False)
+            .aggregate([("rows", "sum")])
+        )
+        counted = counted.select(["value", "rows_sum"]).rename_columns(["value", "rows"])
+        return counted.take(pc.sort_indices(counted, [("rows", "descending")])[:MOST_VALUES])
+
+
+def is_case_exact(name: str) -> bool:
+    return bool(IDENTIFIER.search(name))
+
+
+def fit_category(name: str, census: Census, asked_for: bool) -> Category | str:
+    """The encoding, or why there is none."""
+    counted = census.commonest()
+    if len(counted) == 1:
+        return "constant" if counted["value"][0].as_py() else "empty"
+    if len(counted) > MOST_ONE_HOT:
+        # Values that occur once train the embedding that unseen values will get.
+        counted = counted.filter(pc.greater(counted["rows"], 1))
+        if len(counted) <= 1 and not asked_for:
+            return "all different"
+    values = sorted(counted["value"].to_pylist())
+    return Category(name, values, is_case_exact(name), len(values) > MOST_ONE_HOT)

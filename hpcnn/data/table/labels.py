@@ -1,0 +1,113 @@
+"""A table's target columns."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hpcnn.data.moments import standardisation
+from hpcnn.data.table.cells import Cells
+from hpcnn.data.table.fitting import Census, holds_numbers
+from hpcnn.data.table.reader import Table
+from hpcnn.data.target import (
+    MOST_CLASSES,
+    Classes,
+    Label,
+    Target,
+    Values,
+    are_class_numbers,
+    label_key,
+)
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array
+
+
+def are_numeric(table: Table, names: Sequence[str], task: str | None) -> bool:
+    if len(names) > 1 and task == "classification":
+        raise UserError("classification takes one --target")
+    if len(names) > 1 or task == "regression":
+        return True
+    with closing(table.read([*names, *(n for n in table.names if n not in names)])) as stream:
+        first = list(islice((cells for cells in stream if present(cells, names, False).any()), 1))
+    if not first or task == "classification":
+        # Such classes are numbers only if they are written as numbers are: 007 stays text.
+        return bool(first) and all(
+            text == "" or label_key(text) == _plain(text)
+            for text in first[0].texts(names[0])[0].to_pylist()
+        )
+    return holds_numbers(names[0], first)
+
+
+def _plain(text: str) -> str | None:
+    return str(int(text)) if text.removeprefix("-").isdecimal() and len(text) < 16 else None
+
+
+def is_numeric(target: Target) -> bool:
+    return isinstance(target, Values) or type(target.labels[0]) in (int, float)
+
+
+def present(cells: Cells, names: Sequence[str], numeric: bool) -> Array:
+    """Which rows have a label."""
+    if numeric:
+        return np.asarray(~np.isnan(_values(cells, names)).any(axis=1))
+    texts, places = cells.texts(names[0])
+    return np.asarray(np.asarray(pc.not_equal(texts, ""))[places])
+
+
+def _values(cells: Cells, names: Sequence[str]) -> Array:
+    columns = []
+    for name in names:
+        values, strays = cells.read_numbers(name)
+        if strays:
+            raise UserError(
+                f"{cells.habits.file}: the labels in {name!r} are numbers, but one is {strays[0]!r}"
+            )
+        columns.append(values)
+    return np.stack(columns, axis=1)
+
+
+def _some_numbers(cells: Cells, name: str) -> tuple[pa.Array, Array]:
+    """Enough of them to tell classes from measurements."""
+    distinct, places = np.unique(cells.numbers(name), return_inverse=True)
+    return pa.array(distinct[: MOST_CLASSES + 1]).cast(pa.string()), places.clip(max=MOST_CLASSES)
+
+
+def census(name: str, numeric: bool) -> Census:
+    return Census(partial(_some_numbers if numeric else Cells.texts, name=name))
+
+
+def fit(
+    names: list[str], numeric: bool, task: str | None, seen: Census, training: Iterator[Cells]
+) -> Target:
+    """Classes come from all rows, so that no rare one falls out. Reads `training` to its end."""
+    counted = seen.commonest()
+    labels: Sequence[Label]
+    if numeric:
+        distinct = np.sort(counted["value"].cast(pa.float64()).to_numpy())
+        is_classes = len(names) == 1 and are_class_numbers(
+            distinct, pc.sum(counted["rows"]).as_py()
+        )
+        if task == "regression" or not (task or is_classes):
+            mean, scale = standardisation(_values(cells, names) for cells in training)
+            return Values(names, mean.tolist(), scale.tolist())
+        labels = [int(value) if value.is_integer() else value for value in distinct.tolist()]
+    else:
+        # Each class goes by its commonest spelling.
+        spellings = {label_key(text): text for text in reversed(counted["value"].to_pylist())}
+        labels = sorted(spellings.values())
+    classes = Classes(names, list(labels))
+    deque(training, maxlen=0)
+    return classes
+
+
+def encode(cells: Cells, target: Target) -> Array:
+    if is_numeric(target):
+        return target.encode(_values(cells, target.names))
+    assert isinstance(target, Classes)
+    texts, places = cells.texts(target.names[0])
+    return np.asarray(target.numbers(texts.to_pylist())[places])

@@ -1,0 +1,183 @@
+"""A table as a source of examples. Training reads it three times: to count, to fit, to encode."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from hpcnn.config import DataConfig
+from hpcnn.data.encoding import Encoding
+from hpcnn.data.rows import Rows
+from hpcnn.data.source import Kept
+from hpcnn.data.table import fitting, labels
+from hpcnn.data.table.cells import Cells
+from hpcnn.data.table.columns import Category, Number, TableFeatures
+from hpcnn.data.table.names import choose, find
+from hpcnn.data.table.reader import Table
+from hpcnn.errors import UserError, suggestion
+from hpcnn.kernels import Array
+
+MOST_COLUMNS = 20_000
+SAMPLE_ROWS, SAMPLE_CELLS = 100_000, 4_000_000
+
+
+class Sample:
+    """Rows from all over a stream, with their places. Only as the stream grows are some dropped."""
+
+    def __init__(self, most_rows: int) -> None:
+        self._most, self._share, self.seen = most_rows, 1.0, 0
+        self.parts: list[tuple[Cells, Array]] = []
+
+    def _thinned(self, cells: Cells, places: Array) -> tuple[Cells, Array]:
+        kept = places * 0.6180339887498949 % 1 < self._share  # even, and in step with no cycle
+        return cells.select(kept), places[kept]
+
+    def add(self, cells: Cells) -> None:
+        self.parts.append(self._thinned(cells, np.arange(self.seen, self.seen + len(cells))))
+        self.seen += len(cells)
+        while self.seen * self._share > self._most:
+            self._share /= 2
+            self.parts = [self._thinned(*part) for part in self.parts]
+
+
+def _features_and_layouts(encoding: Encoding) -> tuple[TableFeatures, list[list[str]]]:
+    """A file with no header has the training columns in order, with the targets or without."""
+    features = encoding.features
+    if not isinstance(features, TableFeatures):
+        raise UserError("this model was trained on arrays, and cannot read a table")
+    return features, [
+        features.layout,
+        [n for n in features.layout if n not in encoding.target.names],
+    ]
+
+
+class TableSource:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._weight: str | None = None
+        self.unlabelled = 0
+
+    def _labelled(
+        self,
+        targets: Sequence[str],
+        numeric: bool,
+        others: Sequence[str],
+        layouts: Sequence[Sequence[str]] = (),
+    ) -> Iterator[Cells]:
+        self.unlabelled = 0
+        for cells in self.table.read([*targets, *others], layouts):
+            present = labels.present(cells, targets, numeric)
+            self.unlabelled += int((~present).sum())
+            yield cells.select(present)
+
+    def count(self, config: DataConfig) -> int:
+        names = self.table.names
+        if not config.target:
+            raise UserError(f"a table needs --target, the column to predict{suggestion('', names)}")
+        if len(names) > MOST_COLUMNS:
+            raise UserError(
+                f"a table can have {MOST_COLUMNS:,} columns: save {len(names):,} as .npz"
+            )
+        self._targets = choose("--target", config.target, names)
+        self._weight = choose("--weight", [config.weight], names)[0] if config.weight else None
+        self._unused = dict.fromkeys(choose("--ignore", config.ignore, names), "ignored")
+        self._unused |= {self._weight: "weights"} if self._weight else {}
+        self._categorical = choose("--categorical", config.categorical, names)
+        self._inputs = [n for n in names if n not in self._targets and n not in self._unused]
+        self._numeric = labels.are_numeric(self.table, self._targets, config.task)
+        self._sample = Sample(max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(names)), 2000))
+        self._labels = labels.census(self._targets[0], self._numeric)
+        for cells in self._labelled(self._targets, self._numeric, self._inputs):
+            self._sample.add(cells)
+            self._labels.add(cells)
+        if not self._sample.seen:
+            raise UserError(f"no row has a value in {', '.join(self._targets)}")
+        return self._sample.seen
+
+    def _training(self, names: Sequence[str], training: Array) -> Iterator[Cells]:
+        start = 0
+        for cells in self._labelled(self._targets, self._numeric, names):
+            yield cells.select(training[start : start + len(cells)])
+            start += len(cells)
+
+    def fit(self, config: DataConfig, training: Array) -> Encoding:
+        sample = [cells for cells, _ in self._sample.parts]
+        kept = np.concatenate([training[places] for _, places in self._sample.parts])
+        kinds = {
+            n: "category" if n in self._categorical else fitting.kind_of(n, sample)
+            for n in self._inputs
+        }
+        censuses = {
+            name: fitting.Census(
+                partial(Cells.keys, name=name, exact_case=fitting.is_case_exact(name))
+            )
+            for name, kind in kinds.items()
+            if kind == "category"
+        }
+
+        def counting() -> Iterator[Cells]:
+            for cells in self._training(list(censuses), training):
+                for census in censuses.values():
+                    census.add(cells)
+                yield cells
+
+        target = labels.fit(self._targets, self._numeric, config.task, self._labels, counting())
+        ramps = fitting.ramp_count(int(training.sum()), len(kinds) - len(censuses))
+
+        def fit_column(name: str) -> Number | Category | str:
+            if name in censuses:
+                return fitting.fit_category(name, censuses.pop(name), name in self._categorical)
+            if kinds[name] == "number":
+                return fitting.fit_number(
+                    name, np.concatenate([c.numbers(name) for c in sample])[kept], ramps
+                )
+            order = next((c.habits.orders[name] for c in sample if name in c.habits.orders), None)
+            times = np.concatenate([cells.times(name, order) for cells in sample])
+            return fitting.fit_time(name, times[kept], ramps, order)
+
+        columns = {name: fit_column(name) for name in kinds}
+        features = TableFeatures(
+            self.table.names,
+            [column for column in columns.values() if isinstance(column, Number)],
+            [column for column in columns.values() if isinstance(column, Category)],
+            [(name, why) for name, why in (self._unused | columns).items() if isinstance(why, str)],
+        )
+        if not features.names:
+            raise UserError(f"no column is left to learn from. {' '.join(features.describe())}")
+        return Encoding(features, target)
+
+    def unlabelled_chunks(
+        self, encoding: Encoding, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[Rows, Kept]]:
+        features, layouts = _features_and_layouts(encoding)
+        own = self.table.names
+        names = (
+            own
+            if self.table.parts[0].has_header
+            else next((n for n in layouts if len(n) == len(own)), own)
+        )
+        kept = {name: find(name, features.names) or name for name in choose("--keep", keep, names)}
+        for cells in self.table.read(
+            list(dict.fromkeys([*features.names, *kept.values()])), layouts
+        ):
+            yield (
+                features.encode_cells(cells),
+                {name: cells.batch[read] for name, read in kept.items()},
+            )
+
+    def chunks(self, encoding: Encoding) -> Iterator[Rows]:
+        (features, layouts), target = _features_and_layouts(encoding), encoding.target
+        others = features.names + ([self._weight] if self._weight else [])
+        for cells in self._labelled(target.names, labels.is_numeric(target), others, layouts):
+            rows = features.encode_cells(cells)._replace(y=labels.encode(cells, target))
+            yield (
+                rows._replace(weights=self._weights(cells, self._weight)) if self._weight else rows
+            )
+
+    def _weights(self, cells: Cells, name: str) -> Array:
+        weights = cells.numbers(name)
+        if not (weights >= 0).all():
+            raise UserError(
+                f"{cells.habits.file}: each weight in {name!r} must be a number from 0 up"
+            )
+        return weights.astype(np.float32)

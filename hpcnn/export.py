@@ -1,0 +1,31 @@
+"""Write a model, with the encoding of its inputs, for ONNX Runtime.
+
+hpcnn export runs/houses houses.onnx
+"""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from hpcnn import cli
+from hpcnn.config import ExportConfig
+from hpcnn.errors import UserError
+
+if TYPE_CHECKING:
+    from hpcnn.parallel.world import World
+
+
+def _export(config: ExportConfig, world: "World") -> None:
+    if not find_spec("onnx"):
+        raise UserError("export needs the onnx package: `pip install onnx`")
+    from hpcnn.inference.onnx_model import export
+
+    world.on_root(lambda: export(config))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    cli.run("export", __doc__, ExportConfig, _export, arguments)
+
+
+if __name__ == "__main__":
+    main()

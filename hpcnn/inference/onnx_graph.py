@@ -1,0 +1,57 @@
+"""A small way to write an ONNX graph: `graph.op("Add", x, 1.0)` returns the result's name."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+OPSETS = {"": 17, "ai.onnx.ml": 3}
+
+
+def element_type(dtype: Any) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._graph = onnx.GraphProto(name="hpcnn")
+
+    def input(self, name: str, dtype: Any, *row_shape: int) -> str:
+        self._graph.input.append(
+            helper.make_tensor_value_info(name, element_type(dtype), ["rows", *row_shape])
+        )
+        return name
+
+    def output(self, name: str, value: str, dtype: Any, *row_shape: int) -> None:
+        while any(name == taken.name for taken in self._graph.input):
+            name += "_"
+        self._graph.node.append(helper.make_node("Identity", [value], [name]))
+        self._graph.output.append(
+            helper.make_tensor_value_info(name, element_type(dtype), ["rows", *row_shape])
+        )
+
+    def _name_of(self, operand: Any) -> str:
+        if isinstance(operand, str):
+            return operand
+        name = f"hpcnn/constant{len(self._graph.initializer)}"
+        self._graph.initializer.append(numpy_helper.from_array(np.asarray(operand), name))
+        return name
+
+    def op(self, kind: str, *operands: Any, domain: str = "", **attributes: Any) -> str:
+        """Operands are names, or constants in the types that NumPy gives them."""
+        names, result = list(map(self._name_of, operands)), f"hpcnn/{kind}{len(self._graph.node)}"
+        self._graph.node.append(
+            helper.make_node(kind, names, [result], domain=domain, **attributes)
+        )
+        return result
+
+    def cast(self, value: str, dtype: Any) -> str:
+        return self.op("Cast", value, to=element_type(dtype))
+
+    def serialised(self) -> bytes:
+        opsets = [helper.make_opsetid(*opset) for opset in OPSETS.items()]
+        model = helper.make_model(
+            self._graph, opset_imports=opsets, ir_version=8, producer_name="hpcnn"
+        )
+        return bytes(model.SerializeToString())

@@ -1,0 +1,68 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
+
+import hpcnn
+from tests.support import blobs, customers, normal, python
+
+
+def test_they_work_in_scikit_learn():
+    x, y = blobs(300)
+    classifier = hpcnn.Classifier(hidden=(16,), epochs=30)
+    assert clone(classifier).get_params() == {"hidden": (16,), "epochs": 30}
+    assert cross_val_score(classifier, x, np.array(list("abc"))[y], cv=3).min() > 0.9
+    frame = customers(900)
+    columns = frame[["income", "city", "shop_id"]]
+    assert (
+        cross_val_score(hpcnn.Classifier(), columns, frame.loyal, cv=2, scoring="roc_auc").min()
+        > 0.9
+    )
+    search = GridSearchCV(hpcnn.Regressor(epochs=15), {"lr": [1e-7, 3e-3]}, cv=2).fit(
+        columns, frame.spent
+    )
+    assert search.best_params_ == {"lr": 3e-3} and search.best_score_ > 0.8
+    assert not list(Path("cache/hpcnn").iterdir())
+
+
+@pytest.mark.parametrize(
+    "labels", [[False, True], [-1, 10], ["10", "9"], [0.5, 2.0], ["no", "Yes"]]
+)
+def test_labels_come_back_as_given_after_saving_and_pickling(labels):
+    x, y = blobs(100, classes=2)
+    frame, y = {"a": x[:, 0], "b": x[:, 1], "c": x[:, 2]}, np.array(labels)[y]
+    for inputs in (x, frame):
+        fitted = hpcnn.Classifier(epochs=20).fit(inputs, y)
+        assert_array_equal(fitted.classes_, np.unique(y), strict=True)
+        assert fitted.score(inputs, y) > 0.8
+        fitted.save("m.safetensors")
+        for copy in (hpcnn.load("m.safetensors"), pickle.loads(pickle.dumps(fitted))):
+            assert_array_equal(copy.predict_proba(inputs), fitted.predict_proba(inputs))
+
+
+def test_weights_decide_which_rows_count():
+    x, y = normal(400, 2), np.arange(400) % 2 * 10.0
+    fitted = hpcnn.Regressor(epochs=10, valid_fraction=0).fit(x, y, sample_weight=1 + 0.8 * y)
+    assert fitted.predict(x).mean() == pytest.approx(9, abs=0.5)
+
+
+def test_mistakes_are_named():
+    with pytest.raises(ValueError, match="did you mean 'hidden'"):
+        hpcnn.Classifier(hiden=3)
+    with pytest.raises(ValueError, match="not been fitted"):
+        hpcnn.Regressor().predict([[1]])
+
+
+@pytest.mark.parametrize(
+    "strategy", ["allreduce", "cannon", "gossip", "server", "hogwild", "average"]
+)
+def test_the_example_of_ones_own_forward_function(strategy):
+    result = python(
+        "-m", "mpi4py", Path(__file__).parents[1] / "examples/own_forward.py", strategy, ranks=3
+    )
+    assert result.returncode == 0, result.stderr
+    assert float(result.stdout.split()[-1]) > 0.9
