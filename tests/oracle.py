@@ -91,3 +91,7 @@ def expand(x, plain, sizes, ramps, out):
         past = np.float64(x[:, plain + code, None]) - np.arange(size)
         parts.append(past.clip(0, 1) - 0.5 if code < ramps else past == 1)
     out[...] = np.hstack(parts)
+
+
+def gather_rows(source, rows, out):
+    out[...] = source[rows]

@@ -28,7 +28,7 @@ def _number(g: Graph, number: Number) -> tuple[list[str], list[str]]:
     x = g.op("Unsqueeze", g.input(number.name, np.float64), [1])
     missing = g.op("Or", g.op("IsNaN", x), g.op("IsInf", x))
     x = g.op("Where", missing, number.median, x)
-    centred = g.op("Clip", g.op("Div", g.op("Sub", x, number.median), number.spread), -1e30, 1e30)
+    centred = g.op("Clip", g.op("Div", g.op("Sub", x, number.origin), number.spread), -1e30, 1e30)
     tamed = g.cast(g.op("Asinh", g.cast(centred, np.float32)), np.float64)
     plain = [
         g.op("Clip", g.op("Div", g.op("Sub", tamed, number.mean), number.scale), -Z_LIMIT, Z_LIMIT)

@@ -24,8 +24,9 @@ def model_name(config: TrainConfig, is_synthetic: bool) -> str:
 
 
 def _batch_size(rows: int) -> int:
-    """A power of two that leaves a small data set enough steps in an epoch."""
-    return min(max(1 << (rows // 64).bit_length() >> 1, 16), 256)
+    """A power of two that leaves a small data set enough steps, and a large one not too many."""
+    wanted = min(rows // 64, 256) if rows < 1 << 19 else min(rows // 2048, 4096)
+    return max(1 << wanted.bit_length() >> 1, 16)
 
 
 def _parallel(given: ParallelConfig, is_npt: bool) -> ParallelConfig:
@@ -54,14 +55,14 @@ def _table_epochs(rows: int, batch_size: int) -> int:
     return min(max(TABLE_STEPS * batch_size // rows, 10), MOST_EPOCHS)
 
 
-def _adam_rate(parallel: ParallelConfig, ranks: int) -> float:
+def _gossip_gain(parallel: ParallelConfig, ranks: int) -> float:
     """A gossiping rank divides by its own noisier gradients, so the mean moves sqrt(P) slower.
 
     Making up for that pays only as far as frequent, exact mixing keeps the ranks together.
     """
     if parallel.compress != "none":
-        return 0.001
-    return 0.001 * math.sqrt(max(min(ranks, 8) / (parallel.period or 1), 1))
+        return 1.0
+    return math.sqrt(max(min(ranks, 8) / (parallel.period or 1), 1))
 
 
 def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
@@ -77,16 +78,17 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
         model=model,
         hidden=NPT_HIDDEN.get(model, (256, 128)),
         activation="leaky-relu" if is_npt else "relu",
-        dropout=0.1 if is_table else 0.0,
+        dropout=0.05 if is_table else 0.0,
     )
     update = with_defaults(config.update, optimizer="sgd" if is_npt else "adam")
+    adam_rate = (0.003 if is_table else 0.001) * _gossip_gain(parallel, ranks)
     # The L2 loss is a mean over the outputs, so many outputs need a larger rate.
     sgd_rate = 0.002 * corpus.encoding.target.width if is_synthetic else 0.01
     update = with_defaults(
         update,
-        lr=_adam_rate(parallel, ranks) if update.optimizer == "adam" else sgd_rate,
+        lr=adam_rate if update.optimizer == "adam" else sgd_rate,
         schedule="cosine" if is_table else "constant",
-        weight_decay=1e-6 if is_npt else 0.0,
+        weight_decay=1e-6 if is_npt else 1e-4 if is_table else 0.0,
         batch_size=1024 if is_synthetic else _batch_size(len(corpus.train)),
     )
     stop = config.stop

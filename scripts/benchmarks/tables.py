@@ -74,9 +74,8 @@ def main() -> None:
         ours, _ = timed("-m", "hpcnn.train", *flags, "--out", run)
         theirs, score = timed(__file__, "peer_train", data, valid, target)
         summary = json.loads((run / "summary.json").read_text())
-        print(
-            f"train: hpcnn {ours:.1f} s, {summary['valid']}; peer {theirs:.1f} s, {score}: {theirs / ours:.1f} x"
-        )
+        print(f"scores: hpcnn {summary['valid']}; peer {score}")
+        print(f"train: hpcnn {ours:.1f} s; peer {theirs:.1f} s: {theirs / ours:.1f} x")
 
         x, y = read(data, target)
         x.assign(**{target: y}).sample(1_000_000, replace=True, random_state=0).to_csv(

@@ -24,12 +24,12 @@ GOAL, EVERY, MOST_STEPS, BATCH = 0.85, 25, 3000, 256
 SETUP = ["--data", FASHION_MNIST, "--hidden", "512,512", "--batch-size", str(BATCH)]
 CONTENDERS = [
     "hpcnn --strategy gossip --compress sign --period 4",
-    "hpcnn --strategy gossip --compress sign --period 8",
-    "hpcnn --strategy average --period 32",
+    "hpcnn --strategy gossip --compress sign --period 3 --gamma 0.6",
+    "hpcnn --strategy average --period 64",
     "torch powersgd 1",
     "torch powersgd 4",
-    "torch local 16",
     "torch local 64",
+    "torch local 128",
     "torch fp16",
     "torch ddp",
 ]

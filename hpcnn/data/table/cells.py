@@ -52,7 +52,8 @@ def _distinct(column: pa.Array) -> tuple[pa.Array, Array]:
     return pc.utf8_trim_whitespace(texts.fill_null("")), np.asarray(coded.indices)
 
 
-def _is_number(kind: pa.DataType) -> bool:
+def holds_typed_numbers(column: pa.Array) -> bool:
+    kind = column.type
     return bool(
         pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     )
@@ -92,7 +93,7 @@ class Cells:
     def read_numbers(self, name: str) -> tuple[Array, list[str]]:
         """float64 with NaN for none, and the text of each cell that is something else."""
         column, habits = self._column(name), self.habits
-        if _is_number(column.type):
+        if holds_typed_numbers(column):
             return _finite(column), []
         mark = MARKS.get(habits.told.decimal or "") or habits.marks.get(name)
         if column.type == pa.string() and (mark or habits.file_mark or habits.usual_mark) == ".":

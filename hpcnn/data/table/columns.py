@@ -24,7 +24,8 @@ class Number:
     """A standardised asinh, which tames skew and outliers, and a place among some quantiles."""
 
     name: str
-    median: float
+    median: float  # stands in for a missing value
+    origin: float
     spread: float
     mean: float  # this and the scale are of the asinh
     scale: float
@@ -43,7 +44,7 @@ class Number:
         x = cells.times(self.name, self.day_order) if self.is_time else cells.numbers(self.name)
         missing = np.isnan(x)
         x = np.where(missing, self.median, x)
-        tamed = np.arcsinh(((x - self.median) / self.spread).clip(-1e30, 1e30).astype(np.float32))
+        tamed = np.arcsinh(((x - self.origin) / self.spread).clip(-1e30, 1e30).astype(np.float32))
         plain = [((tamed - self.mean) / self.scale).clip(-Z_LIMIT, Z_LIMIT)]
         plain += [missing] * self.has_gaps
         plain += [

@@ -21,23 +21,21 @@ class Dialect(NamedTuple):
     separator: str
     width: int
     header: list[str] | None
-    skipped_lines: int  # before the first row of data
+    skipped_rows: int  # before the first row of data, empty ones included
 
 
 class _Row(NamedTuple):
-    first_line: int
-    next_line: int
+    number: int
     cells: list[str]
 
 
 def _rows(text: str, separator: str) -> list[_Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows, line = [], 0
+    rows = []
     with suppress(csv.Error):  # the wrong separator, or the end of the sample
-        for cells in islice(reader, SAMPLE_ROWS):
+        for number, cells in enumerate(islice(reader, SAMPLE_ROWS)):
             if any(cells := [cell.strip() for cell in cells]):
-                rows.append(_Row(line, reader.line_num, cells))
-            line = reader.line_num
+                rows.append(_Row(number, cells))
     return rows
 
 
@@ -86,11 +84,11 @@ def sniff(text: str, expected: Sequence[str]) -> Dialect:
         is_sparse = _filled(row) < min(max(map(_filled, rows)), max(2, width // 2 + 1))
         if not is_sparse:
             if _is_header(row.cells, rows[start + 1 :], expected):
-                return Dialect(separator, width, row.cells, row.next_line)
+                return Dialect(separator, width, row.cells, row.number + 1)
             break
     first = rows[0]
     if _is_header(first.cells, rows[1:], expected) and _filled(first) > 1:
-        return Dialect(separator, width, first.cells, first.next_line)
+        return Dialect(separator, width, first.cells, first.number + 1)
     has_figure = any(map(FIGURE.fullmatch, first.cells))
     is_title = _filled(first) == 1 < width and not has_figure and len(rows) > 1
-    return Dialect(separator, width, None, rows[is_title].first_line)
+    return Dialect(separator, width, None, rows[is_title].number)

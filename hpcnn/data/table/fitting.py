@@ -13,7 +13,7 @@ from hpcnn.data.table.columns import MOST_ONE_HOT, Category, Number
 from hpcnn.kernels import Array
 
 MOST_VALUES = 1_000_000  # in a column's vocabulary
-MOST_RAMPS, ALL_RAMPS, ROWS_A_RAMP = 48, 512, 256
+MOST_RAMPS, ALL_RAMPS, ROWS_A_RAMP = 64, 512, 256
 DAY = 86400.0
 IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|zip|zipcode|postcode|sku)$|^id[\W_])|[a-z]I[dD]$"
@@ -65,6 +65,15 @@ def _knots(values: Array, ramps: int) -> list[float]:
     return knots if len(knots) > 3 else []
 
 
+def _origin_and_spread(values: Array, median: float) -> tuple[float, float]:
+    """asinh is linear within the spread of its origin, and a logarithm beyond."""
+    if values.min() >= 0 and np.quantile(values, 0.99) > 3 * median:
+        # Skewed amounts go on a log scale, where their ratios are differences.
+        return 0.0, float(np.quantile(values[values > 0], 0.01))
+    distances = np.abs(values - median)
+    return median, 3 * float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+
 def fit_number(name: str, values: Array, ramps: int) -> Number | str:
     """The encoding, or why there is none."""
     missing = np.isnan(values)
@@ -72,12 +81,18 @@ def fit_number(name: str, values: Array, ramps: int) -> Number | str:
     if not len(values) or (values.min() == values.max() and not missing.any()):
         return "constant" if len(values) else "empty"
     median = float(np.median(values))
-    distances = np.abs(values - median)
-    spread = 3 * float(np.median(distances[distances > 0])) if distances.any() else 1.0
-    tamed = np.arcsinh((values - median) / spread)
+    origin, spread = _origin_and_spread(values, median)
+    tamed = np.arcsinh((values - origin) / spread)
     scale = float(tamed.std()) or 1.0
     return Number(
-        name, median, spread, float(tamed.mean()), scale, _knots(values, ramps), bool(missing.any())
+        name,
+        median,
+        origin,
+        spread,
+        float(tamed.mean()),
+        scale,
+        _knots(values, ramps),
+        bool(missing.any()),
     )
 
 

@@ -1,5 +1,6 @@
 """A table's target columns."""
 
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -11,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hpcnn.data.moments import standardisation
-from hpcnn.data.table.cells import Cells
+from hpcnn.data.table.cells import Cells, holds_typed_numbers
 from hpcnn.data.table.fitting import Census, holds_numbers
-from hpcnn.data.table.reader import Table
+from hpcnn.data.table.reader import Frame, Table
 from hpcnn.data.target import (
     MOST_CLASSES,
     Classes,
@@ -34,17 +35,13 @@ def are_numeric(table: Table, names: Sequence[str], task: str | None) -> bool:
         return True
     with closing(table.read([*names, *(n for n in table.names if n not in names)])) as stream:
         first = list(islice((cells for cells in stream if present(cells, names, False).any()), 1))
-    if not first or task == "classification":
-        # Such classes are numbers only if they are written as numbers are: 007 stays text.
-        return bool(first) and all(
-            text == "" or label_key(text) == _plain(text)
-            for text in first[0].texts(names[0])[0].to_pylist()
-        )
-    return holds_numbers(names[0], first)
-
-
-def _plain(text: str) -> str | None:
-    return str(int(text)) if text.removeprefix("-").isdecimal() and len(text) < 16 else None
+    if not first or task != "classification":
+        return bool(first) and holds_numbers(names[0], first)
+    if isinstance(table.parts[0], Frame):
+        return holds_typed_numbers(first[0].batch[names[0]])
+    # Classes that are asked for are numbers only if they are written as such: 007 stays text.
+    texts = first[0].texts(names[0])[0].to_pylist()
+    return all(re.fullmatch(r"(0|-?[1-9]\d{0,14})?", text) for text in texts)
 
 
 def is_numeric(target: Target) -> bool:
