@@ -1,6 +1,8 @@
 """Builds the kernels. Only a path's own file gets its instruction set's flags."""
 
+import os
 import platform
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,15 +14,29 @@ from setuptools.command.build_ext import build_ext
 FLAGS = ["-O3", "-g0", "-fopenmp", "-fno-math-errno", "-fno-wrapv", "-fvisibility=hidden"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
-PATHS_BY_MACHINE = {"x86_64": {"avx2": AVX2, "avx512": AVX512}, "aarch64": {"neon": []}}
+PATHS_BY_MACHINE = {
+    "x86_64": {
+        "avx2": AVX2,
+        "avxvnni": [*AVX2, "-mavxvnni"],
+        "avx512f": AVX512,
+        "avx512vnni": [*AVX512, "-mavx512vnni"],
+        "avx512bf16": [*AVX512, "-mavx512vnni", "-mavx512bf16"],
+    },
+    "aarch64": {"neon": [], "neondot": ["-march=armv8.2-a+dotprod"]},
+}
 PATHS = {"portable": [], **PATHS_BY_MACHINE.get(platform.machine(), {})}
 
 
 class BuildWithPaths(build_ext):
     def build_extension(self, extension: Extension) -> None:
         with ThreadPoolExecutor() as pool:
-            extension.extra_objects = list(pool.map(self.compile_path, PATHS))
+            extension.extra_objects = list(pool.map(self.compile_path, filter(self.knows, PATHS)))
         super().build_extension(extension)
+
+    def knows(self, name: str) -> bool:
+        """Clusters often have an old compiler, which then builds the older paths only."""
+        command = [*self.compiler.compiler_so, *PATHS[name], "-fsyntax-only", "-xc", os.devnull]
+        return subprocess.run(command, capture_output=True).returncode == 0
 
     def compile_path(self, name: str) -> str:
         flags = [*FLAGS, *PATHS[name]]

@@ -11,11 +11,17 @@ cdef extern from "paths.h" nogil:
     void hp_parallel(hp_task, const void *, ptrdiff_t count, ptrdiff_t grain)
 
     ctypedef uint32_t hp_lane
+    ctypedef enum hp_format:
+        HP_FP32, HP_BF16, HP_INT16, HP_INT8
+    ctypedef enum hp_type:
+        HP_F32, HP_U8, HP_I8, HP_I16, HP_I32, HP_I64
     ctypedef struct hp_gemm_kernels:
-        pass
+        hp_format format
     ctypedef struct hp_operand:
         const void *data
         ptrdiff_t line_stride, k_stride
+        hp_type type
+        uint64_t dither
     ctypedef struct hp_epilogue:
         bint accumulate, rectify
         const float *bias
@@ -26,8 +32,9 @@ cdef extern from "paths.h" nogil:
         const hp_gemm_kernels *kernels
         ptrdiff_t m, n, k, c_stride
         hp_operand a, b
-        const hp_lane *packed_b
-        float *c
+        hp_lane *packed_b
+        void *c
+        hp_type c_type
         hp_epilogue epilogue
     bint hp_multiply(const hp_product *)
     ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *, ptrdiff_t k, ptrdiff_t n)
@@ -91,7 +98,7 @@ cdef extern from "paths.h" nogil:
     uint64_t hp_mix(uint64_t)
 
     ctypedef struct hp_path:
-        hp_gemm_kernels fp32
+        hp_gemm_kernels gemm[4]
         hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, expand
         hp_task column_sums, row_squares, encode_signs, add_signs
     ctypedef struct hp_named_path:

@@ -4,7 +4,7 @@
 #include "gemm/gemm.h"
 
 typedef struct {
-    hp_gemm_kernels fp32;
+    hp_gemm_kernels gemm[HP_FORMATS];
     hp_task sgd, adam;
     hp_task softmax_loss, squared_loss;
     hp_task activate, uniform, dropout, expand;

@@ -138,6 +138,9 @@ class ParallelConfig(Options):
 class ComputeConfig(Options):
     """Hardware"""
 
+    precision: str = option(
+        "fp32", one_of("fp32", "bf16", "int16", "int8"), "of the matrix products; weights stay fp32"
+    )
     threads: int | None = option(
         None, kinds.COUNT, "threads a rank; by default its share of the cores"
     )
@@ -176,6 +179,7 @@ class PredictConfig(ModelAndData):
 class ExportConfig(Options):
     run: Path = option(Path(), kinds.PATH, "a run folder or a model file", positional=True)
     out: Path = option(Path(), kinds.PATH, "the .onnx file to write", positional=True)
+    precision: str = option("fp32", one_of("fp32", "int8"), "int8 makes it a quarter the size")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ def empty(size):
     return np.full(size, np.nan)
 
 
-def gemm(a, b, out, accumulate=False, bias=None, slope=None, gate=None):
+def gemm(a, b, out, accumulate=False, bias=None, slope=None, gate=None, *rounding):
     result = np.float64(a) @ np.float64(b) + (out if accumulate else 0)
     result = result + (0 if bias is None else bias)
     if slope is not None:

@@ -1,13 +1,30 @@
-cdef hp_operand operand(cnp.ndarray matrix, int k_axis) except *:
-    if cnp.PyArray_TYPE(matrix) != cnp.NPY_FLOAT32 or not cnp.PyArray_ISBEHAVED_RO(matrix):
-        raise TypeError(f"need an aligned float32 matrix, not {matrix.dtype}")
+cdef dict FORMATS = {"fp32": HP_FP32, "bf16": HP_BF16, "int16": HP_INT16, "int8": HP_INT8}
+
+
+cdef hp_operand operand(cnp.ndarray matrix, int k_axis, int dtype=cnp.NPY_FLOAT32) except *:
+    if cnp.PyArray_TYPE(matrix) != dtype or not cnp.PyArray_ISBEHAVED_RO(matrix):
+        raise TypeError(f"need a {cnp.PyArray_DescrFromType(dtype)} matrix, not {matrix.dtype}")
     cdef hp_operand view
+    view.dither, view.type = 0, type_of(dtype)
     view.data = cnp.PyArray_DATA(matrix)
     view.k_stride = step(matrix, k_axis)
     view.line_stride = step(matrix, 1 - k_axis)
     if view.k_stride != 1 and view.line_stride != 1:
         raise TypeError("need a matrix with contiguous rows or columns")
     return view
+
+
+cdef hp_type type_of(int dtype) noexcept:
+    if dtype == cnp.NPY_UINT8:
+        return HP_U8
+    if dtype == cnp.NPY_INT8:
+        return HP_I8
+    return HP_I16 if dtype == cnp.NPY_INT16 else HP_F32
+
+
+cdef hp_format exact_format(int dtype) noexcept:
+    """The format in which a B of this type is multiplied as it is."""
+    return HP_INT8 if dtype == cnp.NPY_INT8 else HP_INT16 if dtype == cnp.NPY_INT16 else HP_FP32
 
 
 cdef inline ptrdiff_t step(cnp.ndarray matrix, int axis) except? -1:
@@ -28,11 +45,14 @@ cdef class Packed:
     cdef const hp_gemm_kernels *kernels
     cdef cnp.ndarray lanes
     cdef Py_ssize_t k, n
+    cdef readonly object dtype
 
-    def __cinit__(self, cnp.ndarray b not None):
-        cdef hp_operand view = operand(b, 0)
-        self.kernels = &current.path.fp32
-        self.k, self.n = extent(b, 0), extent(b, 1)
+    def __init__(self, cnp.ndarray b not None, str precision="fp32"):
+        cdef int dtype = cnp.PyArray_TYPE(b)
+        cdef hp_format exact = exact_format(dtype)
+        cdef hp_operand view = operand(b, 0, cnp.NPY_FLOAT32 if exact == HP_FP32 else dtype)
+        self.kernels = &current.path.gemm[<int>FORMATS[precision] if exact == HP_FP32 else exact]
+        self.k, self.n, self.dtype = extent(b, 0), extent(b, 1), b.dtype
         self.lanes = aligned_empty(hp_packed_lanes(self.kernels, self.k, self.n), cnp.NPY_UINT32)
         cdef hp_lane *to = <hp_lane *>cnp.PyArray_DATA(self.lanes)
         with nogil:
@@ -43,6 +63,50 @@ cdef class Packed:
         return self.k, self.n
 
 
+cdef hp_product product(cnp.ndarray a, int a_type, b, int b_type, hp_format format) except *:
+    cdef hp_product p
+    cdef Py_ssize_t b_rows
+    memset(&p, 0, sizeof(p))
+    p.a, p.m, p.k = operand(a, 1, a_type), extent(a, 0), extent(a, 1)
+    if isinstance(b, Packed):
+        if (<cnp.dtype?>(<Packed>b).dtype).type_num != b_type:
+            raise TypeError(f"cannot multiply {a.dtype} by {b.dtype}")
+        p.kernels, b_rows, p.n = (<Packed>b).kernels, (<Packed>b).k, (<Packed>b).n
+        p.packed_b = <hp_lane *>cnp.PyArray_DATA((<Packed>b).lanes)
+    else:
+        p.kernels, p.b = &current.path.gemm[<int>format], operand(b, 0, b_type)
+        b_rows, p.n = extent(b, 0), extent(b, 1)
+    if b_rows != p.k:
+        raise ValueError(f"cannot multiply {p.m} x {p.k} by {b_rows} x {p.n}")
+    return p
+
+
+cdef cnp.ndarray result_of(const hp_product *p, int dtype):
+    cdef cnp.npy_intp shape[2]
+    shape[0], shape[1] = p.m, p.n
+    return cnp.PyArray_EMPTY(2, shape, dtype, 0)
+
+
+cdef int multiply(const hp_product *p) except -1:
+    cdef bint done
+    with nogil:
+        done = hp_multiply(p)
+    if not done:
+        raise MemoryError("no room to pack a matrix")
+    return 0
+
+
+def integer_gemm(cnp.ndarray a not None, b not None):
+    cdef bint wide = cnp.PyArray_TYPE(a) == cnp.NPY_INT16
+    cdef int b_type = cnp.NPY_INT16 if wide else cnp.NPY_INT8
+    cdef int a_type = cnp.NPY_INT16 if wide else cnp.NPY_UINT8
+    cdef hp_product p = product(a, a_type, b, b_type, exact_format(b_type))
+    out = result_of(&p, cnp.NPY_INT64 if wide else cnp.NPY_INT32)
+    p.c, p.c_stride, p.c_type = cnp.PyArray_DATA(out), p.n, HP_I64 if wide else HP_I32
+    multiply(&p)
+    return out
+
+
 def gemm(
     cnp.ndarray a not None,
     b not None,
@@ -51,26 +115,16 @@ def gemm(
     cnp.ndarray bias=None,
     slope=None,
     cnp.ndarray gate=None,
+    str precision="fp32",
+    uint64_t a_dither=0,
+    uint64_t b_dither=0,
 ):
-    cdef hp_product p
-    cdef hp_operand view
-    cdef Py_ssize_t b_rows
-    cdef cnp.npy_intp shape[2]
-    cdef bint done
-    memset(&p, 0, sizeof(p))
-    p.a, p.m, p.k = operand(a, 1), extent(a, 0), extent(a, 1)
-    if type(b) is Packed:
-        p.kernels, b_rows, p.n = (<Packed>b).kernels, (<Packed>b).k, (<Packed>b).n
-        p.packed_b = <hp_lane *>cnp.PyArray_DATA((<Packed>b).lanes)
-    else:
-        p.kernels, p.b, b_rows, p.n = &current.path.fp32, operand(b, 0), extent(b, 0), extent(b, 1)
-    if b_rows != p.k:
-        raise ValueError(f"cannot multiply {p.m} x {p.k} by {b_rows} x {p.n}")
+    cdef hp_product p = product(a, cnp.NPY_FLOAT32, b, cnp.NPY_FLOAT32, FORMATS[precision])
     if out is None:
-        shape[0], shape[1] = p.m, p.n
-        out = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT32, 0)
-    view = rows_of(out, p.m, p.n)
-    p.c, p.c_stride = <float *>view.data, view.line_stride
+        out = result_of(&p, cnp.NPY_FLOAT32)
+    cdef hp_operand view = rows_of(out, p.m, p.n)
+    p.c, p.c_stride = <void *>view.data, view.line_stride
+    p.a.dither, p.b.dither = a_dither, b_dither
 
     p.epilogue.accumulate = accumulate
     p.epilogue.bias = floats(bias, p.n)
@@ -80,8 +134,5 @@ def gemm(
     if gate is not None:
         view = rows_of(gate, p.m, p.n)
         p.epilogue.gate, p.epilogue.gate_stride = <float *>view.data, view.line_stride
-    with nogil:
-        done = hp_multiply(&p)
-    if not done:
-        raise MemoryError("no room to pack a matrix")
+    multiply(&p)
     return out

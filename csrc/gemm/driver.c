@@ -11,7 +11,7 @@
 
 enum {
     A_BLOCK_LANES = 1 << 19, /* a packed block of A waits in L3 */
-    SLACK_LANES = 64,        /* packers may overrun by a vector */
+    SLACK_LANES = 64,        /* at least a panel, and the vector by which packers may overrun */
     THREAD_GRAIN = 1 << 18,  /* fewer multiplications than this do not repay a thread */
     FEW_ROWS = 8,            /* up to here the time goes into reading B, whatever the rows */
     BAND = 8,                /* rows of an unpacked B that are read together */
@@ -45,12 +45,29 @@ static span share(ptrdiff_t total, ptrdiff_t unit, ptrdiff_t parts, ptrdiff_t pa
 
 /* Depends on k alone, so a row's result is the same in any batch and on any number of threads. */
 static ptrdiff_t depth_block(const hp_gemm_kernels *kernels, ptrdiff_t k) {
-    return even_block(k, kernels->kc, 16);
+    return even_block(k, kernels->depth, 16);
 }
 
-static hp_operand starting_at(hp_operand operand, ptrdiff_t line, ptrdiff_t k) {
-    operand.data = (const float *)operand.data + line * operand.line_stride + k * operand.k_stride;
-    return operand;
+static ptrdiff_t lanes_in(const hp_gemm_kernels *kernels, ptrdiff_t depth) {
+    return hp_ceil_div(depth, kernels->per_lane);
+}
+
+/* A block's memory holds its scales, its sums and then its lanes. */
+static ptrdiff_t line_room(ptrdiff_t lines) { return round_up(lines, SLACK_LANES) + SLACK_LANES; }
+
+static ptrdiff_t block_size(ptrdiff_t lines, ptrdiff_t lanes) { return line_room(lines) * (lanes + 2); }
+
+static hp_block block_in(hp_lane *memory, ptrdiff_t lines) {
+    return (hp_block){memory + 2 * line_room(lines), (float *)memory, (int32_t *)memory + line_room(lines)};
+}
+
+static hp_block from_line(hp_block block, ptrdiff_t line, ptrdiff_t lanes) {
+    return (hp_block){block.lanes + line * lanes, block.scales + line, block.sums + line};
+}
+
+/* Where a packed B keeps the block that starts at this k. */
+static ptrdiff_t block_start(const hp_gemm_kernels *kernels, ptrdiff_t k, ptrdiff_t kc, ptrdiff_t n) {
+    return k / kc * block_size(n, lanes_in(kernels, kc));
 }
 
 /* The bias joins the first partial sum; all else waits for the last. */
@@ -65,28 +82,35 @@ static hp_epilogue epilogue_at(const hp_product *p, ptrdiff_t row, ptrdiff_t col
     return epilogue;
 }
 
-static bool packs_a(const hp_product *p) { return p->a.k_stride != 1; }
+static bool packs_a(const hp_product *p) { return p->a.k_stride != 1 || p->kernels->format != HP_FP32; }
 
-static void multiply_block(const hp_product *p, span rows, span columns, span depth,
-                           const hp_lane *packed_a, const hp_lane *packed_b) {
-    const ptrdiff_t mr = p->kernels->mr;
+/* A block with no lanes is read where it lies. */
+static void multiply_block(const hp_product *p, span rows, span columns, span depth, hp_block a, hp_block b) {
+    const hp_gemm_kernels *kernels = p->kernels;
+    const ptrdiff_t mr = kernels->mr, lanes = lanes_in(kernels, depth.end - depth.begin);
+    const bool in_panels = p->a.k_stride != 1;
     hp_strip strip = {.columns = columns.end - columns.begin,
-                      .depth = depth.end - depth.begin,
-                      .a_row = packed_a ? 1 : p->a.line_stride,
-                      .a_step = packed_a ? mr : 1,
-                      .b = packed_b ? packed_b : starting_at(p->b, columns.begin, depth.begin).data,
-                      .b_panel = p->kernels->nr * (packed_b ? depth.end - depth.begin : 1),
-                      .b_step = packed_b ? p->kernels->nr : p->b.k_stride,
-                      .c_stride = p->c_stride};
+                      .depth = lanes,
+                      .b = b,
+                      .a_row = in_panels ? 1 : a.lanes ? lanes : p->a.line_stride,
+                      .a_step = in_panels ? mr : 1,
+                      .b_panel = kernels->nr * (b.lanes ? lanes : 1),
+                      .b_step = b.lanes ? kernels->nr : p->b.k_stride,
+                      .a_shift = 128 * (kernels->unsigned_a - (p->a.type == HP_U8)),
+                      .c_stride = p->c_stride,
+                      .c_type = p->c_type};
+    if (!b.lanes) strip.b.lanes = (hp_lane *)hp_starting_at(p->b, columns.begin, depth.begin).data;
     for (ptrdiff_t row = rows.begin; row < rows.end; row += strip.rows) {
         ptrdiff_t left = rows.end - row;
         /* Two middling strips beat a full one and a thin one. */
-        strip.rows = !packed_a && left > mr && left < 2 * mr ? (left + 1) / 2 : hp_min(left, mr);
-        strip.a = packed_a ? packed_a + (row - rows.begin) * strip.depth
-                           : starting_at(p->a, row, depth.begin).data;
-        strip.c = p->c + row * p->c_stride + columns.begin;
+        strip.rows = !in_panels && left > mr && left < 2 * mr ? (left + 1) / 2 : hp_min(left, mr);
+        if (a.lanes)
+            strip.a = from_line(a, row - rows.begin, lanes);
+        else
+            strip.a.lanes = (hp_lane *)hp_starting_at(p->a, row, depth.begin).data;
+        strip.c = (char *)p->c + (row * p->c_stride + columns.begin) * hp_size_of(p->c_type);
         strip.epilogue = epilogue_at(p, row, columns.begin, depth);
-        p->kernels->multiply(&strip);
+        kernels->multiply(&strip);
     }
 }
 
@@ -97,36 +121,34 @@ static span multiply_in_place(const hp_product *p, span rows, span columns) {
         return columns;
     span whole = {columns.begin, columns.end - (columns.end - columns.begin) % p->kernels->nr};
     for (ptrdiff_t k = 0; k < p->k; k += BAND)
-        multiply_block(p, rows, whole, (span){k, hp_min(k + BAND, p->k)}, NULL, NULL);
+        multiply_block(p, rows, whole, (span){k, hp_min(k + BAND, p->k)}, (hp_block){0}, (hp_block){0});
     return (span){whole.end, columns.end};
 }
 
 static bool multiply_part(const hp_product *p, span rows, span columns) {
     const hp_gemm_kernels *kernels = p->kernels;
-    const ptrdiff_t kc = depth_block(kernels, p->k);
-    const ptrdiff_t nc = even_block(columns.end - columns.begin, kernels->block / kc, kernels->nr);
-    const ptrdiff_t mc = even_block(rows.end - rows.begin, A_BLOCK_LANES / kc, kernels->mr);
-    const ptrdiff_t b_lanes = kc * nc + SLACK_LANES,
-                    a_lanes = packs_a(p) ? kc * mc + SLACK_LANES : 0;
-    hp_lane *b_space = hp_scratch((b_lanes + a_lanes) * sizeof(hp_lane));
-    if (!b_space) return false;
-    hp_lane *a_space = a_lanes ? b_space + b_lanes : NULL;
+    const ptrdiff_t kc = depth_block(kernels, p->k), lanes = lanes_in(kernels, kc);
+    const ptrdiff_t nc = even_block(columns.end - columns.begin, kernels->block / lanes, kernels->nr);
+    const ptrdiff_t mc = even_block(rows.end - rows.begin, A_BLOCK_LANES / lanes, kernels->mr);
+    const ptrdiff_t b_size = block_size(nc, lanes), a_size = packs_a(p) ? block_size(mc, lanes) : 0;
+    hp_lane *scratch = hp_scratch((b_size + a_size) * sizeof(hp_lane));
+    if (!scratch) return false;
+    const hp_block a = a_size ? block_in(scratch + b_size, mc) : (hp_block){0};
 
     for (ptrdiff_t i = rows.begin; i < rows.end; i += mc) {
         span some_rows = {i, hp_min(i + mc, rows.end)};
         /* Runs once for k = 0 too, because the epilogue still applies. */
         for (ptrdiff_t k = 0; k < hp_max(p->k, 1); k += kc) {
             ptrdiff_t depth = hp_min(kc, p->k - k);
-            if (a_space)
-                kernels->pack_a(starting_at(p->a, i, k), some_rows.end - i, depth, a_space);
+            if (a.lanes) kernels->pack_a(hp_starting_at(p->a, i, k), some_rows.end - i, depth, a);
             for (ptrdiff_t j = columns.begin; j < columns.end; j += nc) {
                 span some_columns = {j, hp_min(j + nc, columns.end)};
-                const hp_lane *b = b_space;
+                hp_block b = block_in(scratch, nc);
                 if (p->packed_b)
-                    b = p->packed_b + k * round_up(p->n, kernels->nr) + j * depth;
+                    b = from_line(block_in(p->packed_b + block_start(kernels, k, kc, p->n), p->n), j, lanes_in(kernels, depth));
                 else
-                    kernels->pack_b(starting_at(p->b, j, k), some_columns.end - j, depth, b_space);
-                multiply_block(p, some_rows, some_columns, (span){k, k + depth}, a_space, b);
+                    kernels->pack_b(hp_starting_at(p->b, j, k), some_columns.end - j, depth, b);
+                multiply_block(p, some_rows, some_columns, (span){k, k + depth}, a, b);
             }
         }
     }
@@ -166,12 +188,12 @@ bool hp_multiply(const hp_product *p) {
 }
 
 ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *kernels, ptrdiff_t k, ptrdiff_t n) {
-    return k * round_up(n, kernels->nr) + SLACK_LANES;
+    const ptrdiff_t kc = depth_block(kernels, k);
+    return block_start(kernels, round_up(hp_max(k, 1), kc), kc, n);
 }
 
 void hp_pack(const hp_gemm_kernels *kernels, hp_operand b, ptrdiff_t k, ptrdiff_t n, hp_lane *to) {
     const ptrdiff_t kc = depth_block(kernels, k);
-    for (ptrdiff_t done = 0; done < k; done += kc)
-        kernels->pack_b(starting_at(b, 0, done), n, hp_min(kc, k - done),
-                        to + done * round_up(n, kernels->nr));
+    for (ptrdiff_t done = 0; done < hp_max(k, 1); done += kc)
+        kernels->pack_b(hp_starting_at(b, 0, done), n, hp_min(kc, k - done), block_in(to + block_start(kernels, done, kc, n), n));
 }

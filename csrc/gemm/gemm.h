@@ -1,6 +1,8 @@
 /* C = epilogue(A B), by one blocked driver over the kernels of an instruction set.
  *
- * Kernels work on 32-bit lanes. A lane holds as many values, consecutive in k, as fit in it.
+ * Kernels work on 32-bit lanes. A lane holds 1, 2 or 4 values that are consecutive in k. Packing
+ * converts to the format: floats become fixed point with a scale for each row of A and each column
+ * of B, over one block of k, and the epilogue scales the sums back.
  */
 #pragma once
 #include <stdbool.h>
@@ -9,14 +11,29 @@
 
 typedef uint32_t __attribute__((may_alias)) hp_lane;
 
+typedef enum { HP_FP32, HP_BF16, HP_INT16, HP_INT8, HP_FORMATS } hp_format;
+typedef enum { HP_F32, HP_U8, HP_I8, HP_I16, HP_I32, HP_I64 } hp_type;
+
+static inline ptrdiff_t hp_size_of(hp_type type) {
+    return type == HP_U8 || type == HP_I8 ? 1 : type == HP_I16 ? 2 : type == HP_I64 ? 8 : 4;
+}
+
 /* A matrix seen along the summed index: lines are the rows of A, or the columns of B.
- * Strides count values, and one of the two is 1. */
+ * Strides count values, and one of the two is 1. Integers are taken as they are, unscaled. */
 typedef struct {
     const void *data;
     ptrdiff_t line_stride, k_stride;
+    hp_type type;
+    uint64_t dither; /* the key for stochastic rounding to fixed point, or 0 for the nearest */
 } hp_operand;
 
-/* What happens to the sums on their way to C, in this order. */
+static inline hp_operand hp_starting_at(hp_operand x, ptrdiff_t line, ptrdiff_t k) {
+    x.data = (const char *)x.data + (line * x.line_stride + k * x.k_stride) * hp_size_of(x.type);
+    if (x.dither) x.dither += 2 * (((uint64_t)line << 32) + k);
+    return x;
+}
+
+/* What happens to the sums on their way to C, in this order. Integer results only accumulate. */
 typedef struct {
     bool accumulate;   /* add what C already holds */
     const float *bias; /* add one value a column, unless NULL */
@@ -26,38 +43,57 @@ typedef struct {
     float slope;
 } hp_epilogue;
 
+/* A packed block. Fixed point has a scale for each line, and B may have each line's sum too. */
+typedef struct {
+    hp_lane *lanes;
+    float *scales;
+    int32_t *sums;
+} hp_block;
+
 /* Some rows of A times a block of B. */
 typedef struct {
     ptrdiff_t rows, columns, depth; /* rows is 1 to MR; depth counts lanes */
-    const hp_lane *a;               /* lane (i, k) is a[i * a_row + k * a_step] */
-    ptrdiff_t a_row, a_step;
-    const hp_lane *b;          /* lane (k, j) is b[j / NR * b_panel + k * b_step + j % NR] */
-    ptrdiff_t b_panel, b_step; /* the last panel is readable in full */
-    float *c;
+    hp_block a, b;
+    ptrdiff_t a_row, a_step;   /* A's lane (i, k) is at i * a_row + k * a_step */
+    ptrdiff_t b_panel, b_step; /* B's lane (k, j) is at j / NR * b_panel + k * b_step + j % NR */
+    int32_t a_shift;           /* what packing added to each value of A */
+    void *c;
     ptrdiff_t c_stride;
+    hp_type c_type;
     hp_epilogue epilogue;
 } hp_strip;
 
-/* Copy `lines` by `depth` values into panels of [lanes][MR] for A, or [lanes][NR] for B.
- * May write one vector past the last panel. */
-typedef void (*hp_packer)(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_lane *to);
+/* Convert `lines` by `depth` values. B becomes panels of [lanes][NR], zero beyond its last line.
+ * A becomes [lines][lanes] if its lines are contiguous, and else panels of [lanes][MR].
+ * May write one vector past the end of each array. */
+typedef void (*hp_packer)(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_block to);
+
+/* The fixed-point blocks are the same on every path, so that the scales are too. In the int16
+ * format floats become -2047 to 2047, and 512 products of those just fit an int32. */
+enum { HP_INT16_DEPTH = 512, HP_INT8_DEPTH = 1024, HP_MOST_LANES = 512 };
 
 /* One number format on one instruction set. */
 typedef struct {
-    int mr, nr; /* a tile: the part of C that is held in registers */
-    int kc;     /* MR rows of this many lanes stay in the L1 cache */
-    int block;  /* this many lanes of B stay in the L2 cache */
+    hp_format format;
+    int per_lane;
+    bool unsigned_a; /* of four values a lane: whether the instruction wants A's from 0 to 255 */
+    int mr, nr;      /* a tile: the part of C that is held in registers */
+    int depth;       /* MR rows of this many values stay in the L1 cache */
+    int block;       /* this many lanes of B stay in the L2 cache */
     hp_packer pack_a, pack_b;
     void (*multiply)(const hp_strip *);
 } hp_gemm_kernels;
 
+/* C is HP_F32 for float operands. For integers it is HP_I32 or HP_I64, and the caller ensures that
+ * the sum over a block of k fits an int32, and the whole sum fits C. Beyond that, sums wrap. */
 typedef struct {
     const hp_gemm_kernels *kernels;
     ptrdiff_t m, n, k;
     hp_operand a, b;
-    const hp_lane *packed_b; /* from hp_pack with the same kernels; replaces b unless NULL */
-    float *c;                /* row-major, disjoint from A and B */
+    hp_lane *packed_b; /* from hp_pack with the same kernels; replaces b unless NULL */
+    void *c;           /* row-major, disjoint from A and B */
     ptrdiff_t c_stride;
+    hp_type c_type;
     hp_epilogue epilogue;
 } hp_product;
 

@@ -1,5 +1,4 @@
 /* Operands to panels. Compiled once for each instruction set. */
-#include "gemm.h"
 
 enum { ROWS_AT_ONCE = 8 }; /* source rows read together: long runs on both sides of the copy */
 
@@ -47,16 +46,16 @@ INLINE void transpose(const float *from, ptrdiff_t stride, ptrdiff_t lines, ptrd
     }
 }
 
-static void pack_a(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_lane *to) {
-    pack_across(from, lines, depth, MR, to);
-}
+#include "convert.h"
 
-static void pack_b(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_lane *to) {
-    if (from.line_stride == 1) {
-        pack_across(from, lines, depth, NR, to);
-        return;
-    }
-    for (ptrdiff_t line = 0; line < lines; line += WIDTH)
-        transpose((const float *)from.data + line * from.line_stride, from.line_stride,
-                  lines - line, depth, to + line / NR * NR * depth + line % NR);
+INLINE void pack(const hp_format format, const bool is_a, hp_operand from, ptrdiff_t lines,
+                 ptrdiff_t depth, hp_block to) {
+    if (format != HP_FP32)
+        convert(format, is_a, from, lines, depth, to);
+    else if (from.line_stride == 1)
+        pack_across(from, lines, depth, is_a ? MR : NR, to.lanes);
+    else /* only B: an fp32 A whose lines are contiguous is read in place */
+        for (ptrdiff_t line = 0; line < lines; line += WIDTH)
+            transpose((const float *)from.data + line * from.line_stride, from.line_stride,
+                      lines - line, depth, to.lanes + line / NR * NR * depth + line % NR);
 }

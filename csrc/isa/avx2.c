@@ -1,28 +1,10 @@
-/* x86 with AVX2 and FMA: 16 registers of eight lanes. */
-#include <immintrin.h>
+/* Haswell, Zen and later. */
+#include "avx2.h"
 
-#define WIDTH 8
-enum { MR = 6, NR = 16, KC = 512, BLOCK = 64 << 10 };
-
-#include "vector.h"
-
-INLINE floats multiply_add(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }
-INLINE floats square_root(floats x) { return _mm256_sqrt_ps(x); }
-INLINE unsigned sign_bits(floats x) { return _mm256_movemask_ps(x); }
-INLINE floats interleave_low(floats a, floats b) { return _mm256_unpacklo_ps(a, b); }
-INLINE floats interleave_high(floats a, floats b) { return _mm256_unpackhi_ps(a, b); }
-
-INLINE floats load_some(const void *from, ptrdiff_t count) {
-    return _mm256_maskload_ps(from, (__m256i)first_lanes(count));
-}
-
-INLINE void store_some(void *to, floats x, ptrdiff_t count) {
-    _mm256_maskstore_ps(to, (__m256i)first_lanes(count), x);
-}
-
-INLINE floats load_quads(const float *from, ptrdiff_t stride) {
-    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from)),
-                                _mm_loadu_ps(from + stride), 1);
+INLINE ints multiply_add_pairs(ints a, ints b, ints c) {
+    c = (ints)_mm256_add_epi32((__m256i)c, _mm256_madd_epi16((__m256i)a, (__m256i)b));
+    KEEP_ORDER(c);
+    return c;
 }
 
 #define PATH hp_avx2

@@ -12,5 +12,10 @@ INLINE floats square_root(floats x) {
     return x;
 }
 
+INLINE ints multiply_add_pairs(ints a, ints b, ints c) {
+    ints low = ((ints)((words)a << 16) >> 16) * ((ints)((words)b << 16) >> 16);
+    return (ints)((words)c + (words)low + (words)((a >> 16) * (b >> 16)));
+}
+
 #define PATH hp_portable
 #include "assemble.h"

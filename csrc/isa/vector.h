@@ -6,6 +6,12 @@
 #include "../threads.h"
 
 #define INLINE static inline __attribute__((always_inline))
+/* Stops the compiler from regrouping integer sums, which would spill a tile out of its registers. */
+#ifdef __AVX2__
+#define KEEP_ORDER(x) __asm__("" : "+v"(x))
+#else
+#define KEEP_ORDER(x)
+#endif
 #define UNROLLED _Pragma("GCC unroll 32")
 
 typedef float floats __attribute__((vector_size(4 * WIDTH)));
@@ -16,6 +22,7 @@ typedef float unaligned_floats __attribute__((vector_size(4 * WIDTH), aligned(1)
 /* Each instruction set defines these. */
 INLINE floats multiply_add(floats a, floats b, floats c);
 INLINE floats square_root(floats x);
+INLINE ints multiply_add_pairs(ints a, ints b, ints c); /* two int16 products a lane */
 INLINE unsigned sign_bits(floats x); /* bit i is the sign of lane i */
 INLINE floats load_some(const void *from, ptrdiff_t count); /* count < WIDTH; the rest is zero */
 INLINE void store_some(void *to, floats x, ptrdiff_t count);

@@ -1,5 +1,6 @@
 """Running a model over files: the root reads and writes, and all ranks compute."""
 
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
@@ -14,13 +15,22 @@ from hpcnn.data.table.columns import TableFeatures
 from hpcnn.errors import UserError
 from hpcnn.inference.model import Model, load
 from hpcnn.kernels import Array, cpu
-from hpcnn.metrics import Scores, Tally
+from hpcnn.kernels.precisions import slowness
+from hpcnn.metrics import Tally
 from hpcnn.ops.losses import loss_kernel
 from hpcnn.parallel.cores import claim_threads
 from hpcnn.parallel.world import World, as_slice, block_range
 
 T = TypeVar("T")
-Compute = Callable[[Rows], Array]
+Compute = Callable[[Rows], Array]  # gives the outputs of each model
+
+
+def _load(config: ModelAndData, world: World) -> Model:
+    claim_threads(world, config.compute.threads)
+    model = load(config.run, config.compute.precision)
+    if world.is_root and (warning := slowness(config.compute.precision)):
+        print(warning, file=sys.stderr)
+    return model
 
 
 def _open(config: ModelAndData, model: Model) -> AbstractContextManager[Source]:
@@ -29,15 +39,18 @@ def _open(config: ModelAndData, model: Model) -> AbstractContextManager[Source]:
     return open_source(expand(config.file), "test", config.spelling, expected)
 
 
-def _with_helpers(world: World, model: Model, lead: Callable[[Compute], T]) -> T:
+def _with_helpers(world: World, models: list[Model], lead: Callable[[Compute], T]) -> T:
     """Run `lead` on the root, giving it a function that shares rows out among all the ranks."""
+
+    def outputs(rows: Rows) -> Array:
+        return np.stack([model.outputs(rows) for model in models])
 
     def compute(rows: Rows) -> Array:
         if world.size == 1:
-            return model.outputs(rows)
+            return outputs(rows)
         parts = (block_range(rows.size, world.size, rank) for rank in range(world.size))
         mine = world.scatter([rows.select(as_slice(part)) for part in parts])
-        return np.concatenate(world.gather(model.outputs(mine)))
+        return np.concatenate(world.gather(outputs(mine)), axis=1)
 
     def lead_and_dismiss() -> T:
         try:
@@ -47,13 +60,12 @@ def _with_helpers(world: World, model: Model, lead: Callable[[Compute], T]) -> T
 
     share: Rows | None
     while not world.is_root and (share := world.scatter(None)) is not None:
-        world.gather(model.outputs(share))
+        world.gather(outputs(share))
     return world.on_root(lead_and_dismiss)
 
 
 def predict_files(config: PredictConfig, world: World) -> None:
-    claim_threads(world, config.compute.threads)
-    model, out = load(config.run), config.out
+    model, out = _load(config, world), config.out
 
     def write(compute: Compute) -> None:
         from hpcnn.inference.output import prediction_writer
@@ -65,26 +77,31 @@ def predict_files(config: PredictConfig, world: World) -> None:
             prediction_writer(out, model.encoding.target) as append,
         ):
             for rows, kept in source.unlabelled_chunks(model.encoding, config.keep):
-                append(compute(rows), kept)
+                append(compute(rows)[0], kept)
 
-    _with_helpers(world, model, write)
+    _with_helpers(world, [model], write)
 
 
-def evaluate_files(config: ModelAndData, world: World) -> Scores:
-    claim_threads(world, config.compute.threads)
-    model = load(config.run)
+def evaluate_files(config: ModelAndData, world: World) -> dict[str, object]:
+    """In a low precision, fp32 runs beside it to show what that costs."""
+    model = _load(config, world)
+    models = [model] if config.compute.precision == "fp32" else [model, load(config.run)]
 
-    def score(compute: Compute) -> Scores:
-        tally = Tally()
+    def score(compute: Compute) -> dict[str, object]:
+        tallies = [Tally() for _ in models]
         with _open(config, model) as source:
             for rows in source.chunks(model.encoding):
                 assert rows.y is not None
-                outputs = compute(rows)
-                tally.observe(
-                    outputs, rows.y, loss_kernel(cpu, rows.y)(outputs, rows.y, None, None, 0)
-                )
-            if not (scores := tally.scores(model.encoding.target)):
-                raise UserError("the data has no labelled rows")
-            return scores | {"rows": int(tally.sums["rows"]), "unlabelled_rows": source.unlabelled}
+                for tally, outputs in zip(tallies, compute(rows), strict=True):
+                    tally.observe(
+                        outputs, rows.y, loss_kernel(cpu, rows.y)(outputs, rows.y, None, None, 0)
+                    )
+        scores, *fp32 = (tally.scores(model.encoding.target) for tally in tallies)
+        if not scores:
+            raise UserError("the data has no labelled rows")
+        counts = {"rows": tallies[0].sums["rows"], "unlabelled_rows": source.unlabelled}
+        if not fp32:
+            return {**scores, **counts}
+        return {**scores, **counts, "change_from_fp32": {k: scores[k] - fp32[0][k] for k in scores}}
 
-    return _with_helpers(world, model, score)
+    return _with_helpers(world, models, score)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hpcnn import model_file
-from hpcnn.config import SpellingConfig
+from hpcnn.config import ComputeConfig, SpellingConfig
 from hpcnn.data.encoding import ArrayFeatures
 from hpcnn.data.formats import source_in_memory
 from hpcnn.data.rows import Rows
@@ -18,6 +18,7 @@ from hpcnn.kernels import Array, cpu
 from hpcnn.models.catalogue import forward_of
 from hpcnn.models.network import Forward, Network
 from hpcnn.ops import Tape
+from hpcnn.ops.layer import precision_of
 from hpcnn.ops.layout import Layout
 
 BATCH_ROWS = 504  # keeps activations in cache, in whole tiles
@@ -26,7 +27,9 @@ BATCH_ROWS = 504  # keeps activations in cache, in whole tiles
 class Model:
     """Takes raw inputs, and answers in the label's own terms. Threads may share it."""
 
-    def __init__(self, saved: model_file.SavedModel, forward: Forward | None = None) -> None:
+    def __init__(
+        self, saved: model_file.SavedModel, forward: Forward | None = None, precision: str = "fp32"
+    ) -> None:
         if saved.architecture:
             forward = forward_of(saved.architecture)
         elif forward is None:
@@ -43,7 +46,10 @@ class Model:
                 raise UserError(
                     f"the model file has no {parameter.name} of shape {parameter.shape}"
                 )
-            parameter.values = cpu.Packed(values) if parameter.name.endswith(".weight") else values
+            is_weight = parameter.name.endswith(".weight")
+            parameter.values = (
+                cpu.Packed(values, precision_of(values, precision)) if is_weight else values
+            )
         self._per_thread = threading.local()
 
     @property
@@ -85,6 +91,8 @@ class Model:
         return self._classes().probabilities(self._outputs_for(x))
 
 
-def load(path: str | os.PathLike[str], *, forward: Forward | None = None) -> Model:
+def load(
+    path: str | os.PathLike[str], precision: str = "fp32", *, forward: Forward | None = None
+) -> Model:
     """Open a run folder, or a model file. One trained with its own `forward` needs that again."""
-    return Model(model_file.read(Path(path)), forward)
+    return Model(model_file.read(Path(path)), forward, ComputeConfig(precision).precision)

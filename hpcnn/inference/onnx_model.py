@@ -12,6 +12,7 @@ from hpcnn.files import replacing
 from hpcnn.inference.onnx_graph import Graph
 from hpcnn.kernels import Array
 from hpcnn.ops.elementwise import RECTIFIER_SLOPES
+from hpcnn.ops.layer import precision_of
 
 MOST_BYTES = 2**31 - 2**24  # of one protobuf message
 ACTIVATIONS = {"relu": "Relu", "leaky-relu": "LeakyRelu", "tanh": "Tanh", "sigmoid": "Sigmoid"}
@@ -69,10 +70,25 @@ def _table_inputs(g: Graph, features: TableFeatures, table: Array | None) -> str
     return g.op("Concat", *(g.cast(part, np.float32) for part in parts), axis=1)
 
 
-def _dense(g: Graph, x: str, saved: model_file.SavedModel, name: str) -> str:
-    return g.op(
-        "Add", g.op("MatMul", x, saved.tensors[f"{name}.weight"]), saved.tensors[f"{name}.bias"]
+def _int8_product(g: Graph, x: str, weight: Array) -> str:
+    """Both sides are unsigned about 128, because ONNX Runtime's signed kernel can saturate."""
+    tiny, zero = np.float32(1e-30), np.uint8(128)
+    scales = np.maximum(np.abs(weight).max(axis=0), tiny) / 127
+    largest = g.op("Max", g.op("ReduceMax", g.op("Abs", x), axes=[1]), tiny)
+    x_scales = g.op("Div", largest, np.float32(127))
+    units = g.op("QuantizeLinear", g.op("Div", x, x_scales), np.float32(1), zero)
+    sums = g.op(
+        "MatMulInteger", units, (np.round(weight / scales) + 128).astype(np.uint8), zero, zero
     )
+    return g.op("Mul", g.op("Mul", g.cast(sums, np.float32), scales), x_scales)
+
+
+def _dense(g: Graph, x: str, saved: model_file.SavedModel, name: str, precision: str) -> str:
+    weight = saved.tensors[f"{name}.weight"]
+    # The sums of a deeper layer could overflow int32.
+    is_int8 = precision_of(weight, precision) == "int8" and len(weight) <= 2**31 // 127**2
+    product = _int8_product(g, x, weight) if is_int8 else g.op("MatMul", x, weight)
+    return g.op("Add", product, saved.tensors[f"{name}.bias"])
 
 
 def _answers(g: Graph, outputs: str, target: Target) -> None:
@@ -105,8 +121,11 @@ def export(config: ExportConfig) -> None:
     slope = {"alpha": RECTIFIER_SLOPES[activation]} if activation == "leaky-relu" else {}
     for number, _ in enumerate(saved.architecture.hidden or (), 1):
         x = g.op(
-            ACTIVATIONS[activation], _dense(g, x, saved, f"hidden{number}"), domain="", **slope
+            ACTIVATIONS[activation],
+            _dense(g, x, saved, f"hidden{number}", config.precision),
+            domain="",
+            **slope,
         )
-    _answers(g, _dense(g, x, saved, "output"), saved.encoding.target)
+    _answers(g, _dense(g, x, saved, "output", config.precision), saved.encoding.target)
     with replacing(config.out) as file:
         file.write(g.serialised())

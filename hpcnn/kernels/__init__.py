@@ -25,7 +25,13 @@ def processor_name() -> str:
     return named[1] if named else platform.machine()
 
 
+def _force(name: str) -> None:
+    """A family's name, such as avx512, means the best of its paths."""
+    family = [path for path in cpu.paths() if path.startswith(name)]
+    if not family:
+        raise UserError(f"HPCNN_KERNEL is {name}, but this node runs {', '.join(cpu.paths())}")
+    cpu.use_path(name if name in family else family[-1])
+
+
 if _forced := os.environ.get("HPCNN_KERNEL", "").lower():
-    if _forced not in cpu.paths():
-        raise UserError(f"HPCNN_KERNEL is {_forced}, but this node runs {', '.join(cpu.paths())}")
-    cpu.use_path(_forced)
+    _force(_forced)

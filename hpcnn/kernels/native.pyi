@@ -1,5 +1,9 @@
 """Arrays are float32 and contiguous unless said otherwise, and results go into `out`."""
 
+from typing import Any
+
+import numpy as np
+
 from hpcnn.kernels import Array
 
 def paths() -> list[str]:
@@ -15,9 +19,15 @@ def empty(size: int) -> Array:
 class Packed:
     """The right side of a product, copied into the order in which the kernels read it."""
 
-    def __init__(self, b: Array) -> None: ...
+    dtype: np.dtype[Any]
+    def __init__(self, b: Array, precision: str = "fp32") -> None:
+        """A float32 matrix is converted to the precision. int8 and int16 are kept as they are."""
+
     @property
     def shape(self) -> tuple[int, int]: ...
+
+def integer_gemm(a: Array, b: Array | Packed) -> Array:
+    """uint8 by int8 to int32, or int16 by int16 to int64. hpcnn.products guards the range."""
 
 def gemm(
     a: Array,
@@ -27,11 +37,17 @@ def gemm(
     bias: Array | None = None,
     slope: float | None = None,
     gate: Array | None = None,
+    precision: str = "fp32",
+    a_dither: int = 0,
+    b_dither: int = 0,
 ) -> Array:
     """out = a b [+ out] [+ bias], where a and b have contiguous rows or contiguous columns.
 
     Given a slope, the result is multiplied by it wherever `gate` is not positive. The gate is the
     result itself by default, which makes a rectifier; a rectifier's output makes its gradient.
+
+    The operands are rounded to the precision, or to that of a packed b. In fixed point, a dither
+    other than 0 is the key with which that operand is rounded stochastically.
     """
 
 def sgd(

@@ -2,7 +2,7 @@
 
 from hpcnn.errors import UserError
 from hpcnn.ops.elementwise import RECTIFIER_SLOPES, activate
-from hpcnn.ops.layout import Layer
+from hpcnn.ops.layer import Layer, precision_of
 from hpcnn.ops.parameters import Parameter
 from hpcnn.ops.tape import Tape
 from hpcnn.ops.tensor import Tensor
@@ -23,7 +23,8 @@ def dense(tape: Tape, x: Tensor, name: str, width: int, activation: str | None =
     if f"{name}.weight" not in known:
         _declare(tape, x, name, width)
     slope = RECTIFIER_SLOPES.get(activation)
-    layer = Layer(known[f"{name}.weight"], known[f"{name}.bias"], slope)
+    weight = known[f"{name}.weight"]
+    layer = Layer(tape, weight, known[f"{name}.bias"], slope, precision_of(weight, tape.precision))
     if layer.weight.shape != (x.width, width):
         raise UserError(f"layer {name} is {layer.weight.shape}, but is used as {x.width, width}")
     y = tape.layout.product(tape, x, layer)

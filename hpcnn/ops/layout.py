@@ -1,22 +1,10 @@
 """Where tensors lie among the ranks. Operations that may have to communicate ask the layout."""
 
-from typing import NamedTuple
-
-from hpcnn.kernels import Array, Kernels
+from hpcnn.kernels import Array
+from hpcnn.ops.layer import Layer
 from hpcnn.ops.parameters import Parameter
 from hpcnn.ops.tape import Tape
 from hpcnn.ops.tensor import Tensor
-
-
-class Layer(NamedTuple):
-    weight: Parameter
-    bias: Parameter
-    slope: float | None  # of its fused rectifier
-
-    def add_gradients(self, kernels: Kernels, x: Array, dy: Array, accumulate: bool) -> None:
-        kernels.gemm(x.T, dy, self.weight.gradient, accumulate)
-        if self.bias.rows:
-            kernels.column_sums(dy, self.bias.gradient, accumulate)
 
 
 class Layout:
@@ -39,16 +27,14 @@ class Layout:
 
     def product(self, tape: Tape, x: Tensor, layer: Layer) -> Tensor:
         """Apply the layer to x, and record the backward pass."""
-        kernels, (weight, bias, slope) = tape.kernels, layer
-        out = tape.buffer(len(x.data), weight.shape[1])
-        kernels.gemm(x.data, weight.values, out, False, bias.values, slope)
+        out = tape.buffer(len(x.data), layer.weight.shape[1])
+        layer.multiply(x.data, out)
 
         def backward(dy: Array) -> None:
-            tape.claim(bias)
-            layer.add_gradients(kernels, x.data, dy, tape.claim(weight))
+            layer.add_gradients(x.data, dy)
             if x.needs_grad:
-                dx, gate = tape.buffer(*x.data.shape), None if x.slope is None else x.data
-                kernels.gemm(dy, weight.values.T, dx, False, None, x.slope, gate)
+                dx = tape.buffer(*x.data.shape)
+                layer.multiply_back(dy, dx, x.data, x.slope)
                 tape.add_gradient(x, dx, gated=True)
 
-        return tape.record(Tensor(out, None, True, slope), backward)
+        return tape.record(Tensor(out, None, True, layer.slope), backward)

@@ -21,7 +21,8 @@ def _whole_rows(rows: range, width: int) -> Block:
 
 
 class Tape:
-    def __init__(self, parameters: Parameters, layout: "Layout") -> None:
+    def __init__(self, parameters: Parameters, layout: "Layout", precision: str = "fp32") -> None:
+        self._training_precision = precision
         self.parameters = parameters
         self.kernels = parameters.kernels
         self.layout = layout
@@ -32,7 +33,9 @@ class Tape:
         """Start on these places of a global batch. A pass trains if it has a random key."""
         self.rows, self.batch_size = rows, batch_size
         self.training = key is not None
+        self.precision = self._training_precision if self.training else "fp32"
         self._key = key or 0
+        self.dither = self._key | 1  # the key with which gradients are rounded to fixed point
         self._buffers = 0
         self._closures: list[tuple[Tensor, Callable[[Array], None]]] = []
         self._written: set[Parameter] = set()

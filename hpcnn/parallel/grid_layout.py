@@ -5,7 +5,8 @@ from typing import NamedTuple, cast
 
 from hpcnn.kernels import Array
 from hpcnn.ops import Tape, Tensor
-from hpcnn.ops.layout import Layer, Layout
+from hpcnn.ops.layer import Layer
+from hpcnn.ops.layout import Layout
 from hpcnn.parallel.grid import BACKWARD, FORWARD, Grid, GridBlock
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.world import as_slice, block_range
@@ -31,22 +32,17 @@ class GridLayout(Layout):
         return block.columns, columns, self.grid.coords[block.axis] == 0
 
     def product(self, tape: Tape, x: Tensor, layer: Layer) -> Tensor:
-        grid, kernels, (weight, bias, slope) = self.grid, tape.kernels, layer
-        x_block = cast(GridBlock, x.block)
-        y_block, sizes = grid.result_block(x_block, weight.shape[1]), x_block.sizes
-        y = Tensor(tape.buffer(len(y_block.rows), len(y_block.columns)), y_block, True, slope)
+        grid, x_block = self.grid, cast(GridBlock, x.block)
+        y_block, sizes = grid.result_block(x_block, layer.weight.shape[1]), x_block.sizes
+        y = Tensor(tape.buffer(len(y_block.rows), len(y_block.columns)), y_block, True, layer.slope)
         # The backward pass starts from the window of x that is here at the end.
         kept = tape.buffer(sum(sizes[-grid.window(x_block.axis) :]), len(x_block.columns))
         xs = grid.traveller("x", x_block, sizes, x.data, kept)
         ys = grid.traveller("y", y_block, sizes, last=y.data)
-        offsets = bias.values if bias.rows else None
 
         def multiply(step: int) -> None:
             begun, complete = step >= ys.window, step >= grid.panels - ys.window
-            last_slope = slope if complete else None
-            kernels.gemm(
-                xs.panels[step], weight.values, ys.panels[step], begun, offsets, last_slope
-            )
+            layer.multiply(xs.panels[step], ys.panels[step], begun, complete)
 
         grid.circulate(FORWARD, [xs], [ys], multiply)
 
@@ -55,15 +51,16 @@ class GridLayout(Layout):
             dxs = grid.traveller("dx", x_block, sizes, first=dx)
             dys = grid.traveller("y", y_block, sizes, last=dy)
             xs.needs = range(xs.window, grid.panels)  # x's own window never left
-            tape.claim(bias)
 
             def multiply_back(step: int) -> None:
                 x_panel, dy_panel = xs.panels[step], dys.panels[step]
-                layer.add_gradients(kernels, x_panel, dy_panel, tape.claim(weight))
+                layer.add_gradients(x_panel, dy_panel)
                 if x.needs_grad:
-                    begun, complete = step < grid.panels - dxs.window, step < dxs.window
-                    gate = (x.slope, x_panel) if complete and x.slope is not None else ()
-                    kernels.gemm(dy_panel, weight.values.T, dxs.panels[step], begun, None, *gate)
+                    begun, slope = (
+                        step < grid.panels - dxs.window,
+                        x.slope if step < dxs.window else None,
+                    )
+                    layer.multiply_back(dy_panel, dxs.panels[step], x_panel, slope, begun)
 
             grid.circulate(BACKWARD, [xs, dys], [dxs] if x.needs_grad else [], multiply_back)
             if x.needs_grad:

@@ -26,6 +26,7 @@ class Job:
     update: OptimizerConfig
     parallel: ParallelConfig
     kernels: Kernels
+    precision: str
 
 
 class Assignment(NamedTuple):

@@ -10,7 +10,7 @@ from hpcnn.errors import UserError
 from hpcnn.models.catalogue import NPT_HIDDEN
 from hpcnn.options import flag, with_defaults
 
-MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 2000
+MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
 SETTINGS_OF = {
     "cannon": ["grid"],
     "gossip": ["period", "compress", "topk", "gamma", "topology"],

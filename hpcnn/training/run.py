@@ -10,6 +10,7 @@ from hpcnn.config import ModelConfig, TrainConfig
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus, cache_files, open_corpus, synthetic_corpus
 from hpcnn.data.schedule import Schedule
+from hpcnn.kernels.precisions import slowness
 from hpcnn.metrics import Scores, merit
 from hpcnn.models.catalogue import NPT_HIDDEN, forward_of
 from hpcnn.models.network import Forward, Network
@@ -39,7 +40,9 @@ def prepare(
     steps = stop.steps or (stop.epochs or 1) * -(-rows // batch)
     schedule = Schedule(rows, min(batch, rows), steps, config.seed)
     network = Network(forward or forward_of(config.network), corpus.encoding)
-    job = Job(network, schedule, config.update, config.parallel, kernels.cpu)
+    job = Job(
+        network, schedule, config.update, config.parallel, kernels.cpu, config.compute.precision
+    )
     return config, Trainer(STRATEGIES[str(config.parallel.strategy)](world, job), corpus)
 
 
@@ -87,8 +90,10 @@ class Run:
             f"{len(corpus.train):,} training and {len(corpus.valid):,} validation rows; "
             f"{config.update.optimizer} at {config.update.lr:g}, batch {config.update.batch_size}\n"
             f"{config.parallel.strategy} on {self.world.size} x {kernels.cpu.threads()} "
-            f"(ranks x threads), {kernels.cpu.path()} kernels"
+            f"(ranks x threads), {config.compute.precision} on {kernels.cpu.path()} kernels"
         )
+        if self.world.is_root and (warning := slowness(config.compute.precision)):
+            self.progress.say(warning)
 
     def _epoch(self, epoch: int) -> None:
         self.last = self.trainer.epoch(
@@ -141,7 +146,7 @@ class Run:
             "ranks": self.world.size,
             "threads": kernels.cpu.threads(),
             "strategy": config.parallel.strategy,
-            "precision": "fp32",
+            "precision": config.compute.precision,
             "kernel": kernels.cpu.path(),
             "processor": kernels.processor_name(),
             "mpi": self.world.library,

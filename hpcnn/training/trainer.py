@@ -44,7 +44,7 @@ class Trainer:
     def __init__(self, strategy: Strategy, corpus: Corpus) -> None:
         self.strategy, self.corpus, self.world = strategy, corpus, strategy.world
         self.network, self.schedule = strategy.job.network, strategy.job.schedule
-        self.tape = ops.Tape(strategy.parameters, strategy.layout)
+        self.tape = ops.Tape(strategy.parameters, strategy.layout, strategy.job.precision)
 
     def gradient(self, assignment: Assignment) -> float:
         """Fill the parameters' gradient, and return the summed loss of this rank's rows."""

@@ -54,6 +54,37 @@ def fp32(m: int, n: int, k: int) -> Calls:
     }
 
 
+def bf16(m: int, n: int, k: int) -> Calls:
+    a, b = torch.randn(m, k), torch.randn(k, n)
+    left, right, ours, packed = a.bfloat16(), b.bfloat16(), a.numpy(), hpcnn.pack(b.numpy(), "bf16")
+    return {"torch": lambda: left @ right, "hpcnn packed": lambda: hpcnn.matmul(ours, packed)}
+
+
+def int8(m: int, n: int, k: int) -> Calls:
+    random = np.random.default_rng(0)
+    a, b = random.integers(256, size=(m, k), dtype="u1"), random.integers(-127, 128, (k, n), "i1")
+    packed, left, right = hpcnn.pack(b), torch.from_numpy(a.view("i1")), torch.from_numpy(b)
+    return {
+        "torch": lambda: torch._int_mm(left, right),
+        "onnxruntime": onnx_product("MatMulInteger", a, b, np.int32),
+        "hpcnn": lambda: hpcnn.matmul(a, b),
+        "hpcnn packed": lambda: hpcnn.matmul(a, packed),
+    }
+
+
+def int16(m: int, n: int, k: int) -> Calls:
+    """No peer has it, so it stands beside our own fp32."""
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-2047, 2048, shape, "i2") for shape in ((m, k), (k, n)))
+    floats, exact = a.astype("f4"), hpcnn.pack(b)
+    plain, scaled = (hpcnn.pack(b.astype("f4"), precision) for precision in ("fp32", "int16"))
+    return {
+        "fp32 packed": lambda: hpcnn.matmul(floats, plain),
+        "hpcnn packed": lambda: hpcnn.matmul(a, exact),
+        "hpcnn from floats": lambda: hpcnn.matmul(floats, scaled),
+    }
+
+
 def seconds_each(call: Callable[[], object], budget: float = 0.05) -> float:
     start, calls = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - start) < budget:
@@ -67,7 +98,7 @@ def median_seconds(calls: Calls, repeats: int) -> dict[str, float]:
     return {who: statistics.median(found[who] for found in rounds) for who in calls}
 
 
-TYPES = {"fp32": fp32}
+TYPES = {"fp32": fp32, "bf16": bf16, "int8": int8, "int16": int16}
 
 
 def main() -> None:
@@ -75,6 +106,9 @@ def main() -> None:
     parser.add_argument("shapes", nargs="*", default=SHAPES, metavar="MxNxK")
     parser.add_argument("--type", choices=TYPES, default="fp32")
     parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument(
+        "--without", nargs="*", default=[], help="peers that are too slow to wait for"
+    )
     options = parser.parse_args()
     torch.set_num_threads(1)
     threadpool_limits(1)
@@ -82,7 +116,12 @@ def main() -> None:
     print(f"{kernels.processor_name()}, {kernels.cpu.path()}, {options.type}")
     for shape in options.shapes:
         m, n, k = map(int, shape.split("x"))
-        seconds = median_seconds(TYPES[options.type](m, n, k), options.repeats)
+        calls = {
+            who: call
+            for who, call in TYPES[options.type](m, n, k).items()
+            if who not in options.without
+        }
+        seconds = median_seconds(calls, options.repeats)
         speeds = {who: 2e-9 * m * n * k / each for who, each in seconds.items()}
         best = max(speed for who, speed in speeds.items() if not who.startswith("hpcnn"))
         cells = (

@@ -51,6 +51,7 @@ def contenders(
 
     found = {peer: partial(peer_speed, peer, name) for peer in options.peers}
     found["hpcnn"] = speed
+    found |= {f"hpcnn {name}": partial(speed, "--precision", name) for name in options.precisions}
     if options.ranks:
         found["1 rank x 1 thread"] = partial(speed, "--threads", 1)
         for strategy in ("allreduce", "cannon"):
@@ -63,7 +64,8 @@ def contenders(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--peers", nargs="*", default=PEERS)
+    parser.add_argument("--peers", nargs="*", default=PEERS, help="such as 'jax bf16'")
+    parser.add_argument("--precisions", nargs="*", default=[], help="to time beside fp32")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--ranks", action="store_true", help="also time one and two ranks")
     options = parser.parse_args()

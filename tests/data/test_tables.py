@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import unicodedata
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -52,6 +53,7 @@ SPELLINGS = {
     "empty rows": with_blank_rows(text(), "", ",,,,,,", "  ", ",,"),
     "question marks": text(na_rep="?"),
     "N/A": text(na_rep="N/A"),
+    "odd spaces and accents": unicodedata.normalize("NFD", text().replace("St. ", "St.\xa0 ")),
     "upper case": text().upper(),
     "day first": text(date_format="%d/%m/%Y"),
     "month first": text(date_format="%m/%d/%y"),
@@ -201,6 +203,11 @@ def test_what_cannot_be_read_is_named(content, options, message):
     Path("d.csv").write_bytes(content.encode())
     with pytest.raises(UserError, match=message):
         corpus_from("d.csv", **{"target": "loyal", **options})
+
+
+def test_accountants_negative_numbers():
+    Path("d.csv").write_text("x,y\n1,(2.5)\n2,2.5-\n3,\N{MINUS SIGN}2.5\n4,-$2.5\n", "utf-8")
+    assert corpus_from("d.csv", target="y", task="regression").encoding.target.mean == [-2.5]
 
 
 def test_an_option_settles_what_is_ambiguous():

@@ -48,7 +48,7 @@ def test_across_cache_blocks(path, m, n, k, flip, threads):
     cpu.use_threads(threads)
     a, b, bias = stored(normal(m, k), flip), stored(normal(k, n), flip), normal(n)
     expected = oracle.gemm(a, b, np.empty((m, n)), False, bias, 0.01)
-    for right in (b, hpcnn.pack(b)):
+    for right in (b, cpu.Packed(b)):
         assert_product(cpu.gemm(a, right, None, False, bias, 0.01), a, b, expected)
 
 

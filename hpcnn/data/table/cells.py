@@ -1,5 +1,6 @@
 """Some rows of a table, whose columns can be read as keys, numbers or times."""
 
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -52,6 +53,13 @@ def _distinct(column: pa.Array) -> tuple[pa.Array, Array]:
     return pc.utf8_trim_whitespace(texts.fill_null("")), np.asarray(coded.indices)
 
 
+def _plain(texts: pa.Array) -> pa.Array:
+    """One spelling of accents and wide digits, and single ordinary spaces."""
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pa.array([unicodedata.normalize("NFKC", t) for t in texts.to_pylist()], pa.string())
+    return pc.replace_substring_regex(texts, r"\s+", " ")
+
+
 def holds_typed_numbers(column: pa.Array) -> bool:
     kind = column.type
     return bool(
@@ -87,7 +95,7 @@ class Cells:
     def keys(self, name: str, exact_case: bool = False) -> tuple[pa.Array, Array]:
         """As `texts`, in the one spelling by which a category is known."""
         texts, places = self.texts(name)
-        texts = pc.replace_substring_regex(texts, r"^(-?\d+)[.,]0+$", r"\1")
+        texts = pc.replace_substring_regex(_plain(texts), r"^(-?\d+)[.,]0+$", r"\1")
         return texts if exact_case else pc.utf8_lower(texts), places
 
     def read_numbers(self, name: str) -> tuple[Array, list[str]]:
@@ -136,7 +144,7 @@ class Cells:
         self, column: pa.Array, parse: Callable[[pa.Array], Array]
     ) -> tuple[Array, list[str]]:
         texts, places = _distinct(column)
-        lowered = pc.utf8_lower(texts)
+        lowered = pc.utf8_lower(_plain(texts))
         values = parse(lowered)
         strays = np.isnan(values) & ~np.asarray(pc.is_in(lowered, numbers.NO_NUMBER))
         found = texts.take(places[strays[places]]).to_pylist()

@@ -21,7 +21,7 @@ OTHER_MARK = {".": ",", ",": "."}
 
 def undecorated(texts: pa.Array) -> pa.Array:
     texts = pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
-    texts = pc.replace_substring_regex(texts, r"^\((.*)\)$", r"-\1")
+    texts = pc.replace_substring_regex(texts, r"^\((.*)\)$|^(\d[\d.,]*)-$", r"-\1\2")
     texts = pc.replace_substring_regex(texts, r"^-[$€£¥]", "-")
     return pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, DECORATION, r"\1"))
 

@@ -26,6 +26,3 @@ INLINE floats load_quads(const float *from, ptrdiff_t stride) {
     x = _mm512_insertf32x4(x, _mm_loadu_ps(from + 2 * stride), 2);
     return _mm512_insertf32x4(x, _mm_loadu_ps(from + 3 * stride), 3);
 }
-
-#define PATH hp_avx512
-#include "assemble.h"

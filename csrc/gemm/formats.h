@@ -1,0 +1,100 @@
+/* From values to the lanes of a format, and the product of two such lanes.
+ *
+ * An instruction set defines multiply_add_pairs. If it has them, it also defines
+ * multiply_add_quads with QUADS_UNSIGNED_A, and multiply_add_bf16 with HAS_BF16. Without them,
+ * int8 is widened to pairs, which never saturate, and bf16 is rounded but kept as floats.
+ */
+#include "../elementwise/elementwise.h"
+#include "gemm.h"
+
+#ifdef QUADS_UNSIGNED_A
+enum { INT8_PER_LANE = 4 };
+#else
+enum { INT8_PER_LANE = 2 };
+#define QUADS_UNSIGNED_A 0
+#define multiply_add_quads multiply_add_pairs
+#endif
+
+#ifdef HAS_BF16
+enum { BF16_PER_LANE = 2 };
+#else
+enum { BF16_PER_LANE = 1 };
+#define multiply_add_bf16 multiply_add
+#endif
+
+typedef int8_t vector_i8 __attribute__((vector_size(WIDTH)));
+typedef int16_t vector_i16 __attribute__((vector_size(2 * WIDTH)));
+
+INLINE bool is_fixed(const hp_format format) { return format == HP_INT16 || format == HP_INT8; }
+
+INLINE int per_lane(const hp_format format) {
+    if (format == HP_BF16) return BF16_PER_LANE;
+    return format == HP_INT8 ? INT8_PER_LANE : format == HP_INT16 ? 2 : 1;
+}
+
+/* sums + a b. Lanes travel as floats, whatever their bits mean. */
+INLINE floats multiply_lanes(const hp_format format, floats a, floats b, floats sums) {
+    if (format == HP_FP32) return multiply_add(a, b, sums);
+    if (format == HP_BF16) return multiply_add_bf16(a, b, sums);
+    if (format == HP_INT16) return (floats)multiply_add_pairs((ints)a, (ints)b, (ints)sums);
+    return (floats)multiply_add_quads((ints)a, (ints)b, (ints)sums);
+}
+
+/* Up to WIDTH consecutive values from `at`, and zeros. Every source type is exact as a float. */
+INLINE floats load_values(const void *data, const hp_type type, ptrdiff_t at, ptrdiff_t count) {
+    if (type == HP_F32) return load_upto((const float *)data + at, count);
+    ints values = {0};
+    const ptrdiff_t whole = count >= WIDTH ? WIDTH : count;
+    for (int i = 0; i < whole; i++)
+        values[i] = type == HP_U8   ? ((const uint8_t *)data)[at + i]
+                    : type == HP_I8 ? ((const int8_t *)data)[at + i]
+                                    : ((const int16_t *)data)[at + i];
+    return to_floats(values);
+}
+
+/* Compares bits, so that a NaN wins, becomes the scale, and shows in the result. */
+INLINE ints larger_magnitude(ints largest, floats x) {
+    ints size = (ints)magnitude(x);
+    for (int i = 0; i < WIDTH; i++) largest[i] = size[i] > largest[i] ? size[i] : largest[i];
+    return largest;
+}
+
+/* What one unit stands for. The margin keeps stochastic rounding within the range. */
+INLINE floats unit_for(const hp_format format, floats largest) {
+    return maximum(splat(1e-30f), largest) * ((1 + 0x1p-18f) / (format == HP_INT8 ? 127 : 2047));
+}
+
+/* Noise from -1/2 to 1/2 that steps by the golden ratio from a random start. Each draw alone is
+ * uniform, which is all that unbiased rounding needs, and costs one addition. */
+typedef struct {
+    words phase;
+    float size;
+} dither;
+
+INLINE dither start_dither(uint64_t key) {
+    return (dither){(words)lane_numbers() * 0x6a09e667u + (uint32_t)hp_mix(key), key ? 0x1p-32f : 0};
+}
+
+/* Each value in the low bits of a word, or in its high half if a lane holds only one. */
+INLINE words encode(const hp_format format, floats x, floats per_unit, dither *noise) {
+    if (format == HP_BF16) {
+        words rounded = (words)x + 0x7fff + ((words)x >> 16 & 1);
+        return BF16_PER_LANE == 2 ? rounded >> 16 : rounded & 0xffff0000u;
+    }
+    noise->phase += 0x9e3779b9u;
+    floats units = multiply_add(x, per_unit, to_floats((ints)noise->phase) * noise->size);
+    return (words)(units + 0x1.8p23f); /* rounds, and leaves the integer in the low bits */
+}
+
+/* Write WIDTH encoded values side by side. */
+INLINE void store_narrow(const hp_format format, void *to, words values) {
+    if (per_lane(format) == 4) {
+        vector_i8 narrow = __builtin_convertvector(values, vector_i8);
+        memcpy(to, &narrow, sizeof narrow);
+    } else if (per_lane(format) == 2) {
+        vector_i16 narrow = __builtin_convertvector(values, vector_i16);
+        memcpy(to, &narrow, sizeof narrow);
+    } else {
+        store(to, (floats)values);
+    }
+}

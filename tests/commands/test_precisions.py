@@ -1,0 +1,71 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import hpcnn
+from tests.support import blobs, corpus_of, succeed, table, train, train_to_the_end, trainer_for
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("precision", ["bf16", "int16", "int8"])
+@pytest.mark.parametrize(
+    "strategy", ["allreduce", "cannon", "gossip", "server", "hogwild", "average"]
+)
+def test_every_strategy_in_every_precision(world, strategy, precision):
+    def losses(precision):
+        options = {"strategy": strategy if world.size > 1 else "auto", "precision": precision}
+        trainer = trainer_for(
+            world,
+            corpus_of(288, width=40),
+            hidden=(45, 33),
+            batch_size=36,
+            epochs=4,
+            lr=0.003,
+            **options,
+        )
+        return train_to_the_end(trainer)
+
+    rounded = losses(precision)
+    assert rounded[-1] < rounded[0] / 3
+    if strategy not in ("server", "hogwild"):  # whose order of updates varies
+        exact = losses("fp32")
+        assert rounded != exact
+        assert_allclose(rounded, exact, rtol=0.05)
+
+
+def test_int8_inference_by_command_python_and_onnx():
+    x, y = blobs(600, width=300, classes=5)
+    x += np.random.default_rng(0).normal(0, 6, x.shape)
+    np.savez("d.npz", x=x, y=y)
+    assert train("--data", "d.npz", "--epochs", 3, "--precision", "int8")["precision"] == "int8"
+    model, exact = hpcnn.load("run", precision="int8"), hpcnn.load("run").predict_proba(x)
+    shares = model.predict_proba(x)
+    assert 0 < np.abs(shares - exact).max() < 0.03
+    assert_array_equal(
+        model.predict_proba(np.stack([x[0], 1000 * x[1]]))[:1], model.predict_proba(x[:1])
+    )
+    rows = table(succeed("predict", "run", "d.npz", "--precision", "int8", ranks=2))
+    assert_allclose([float(row["p_0"]) for row in rows], shares[:, 0], atol=1e-6)
+
+    scores = json.loads(succeed("evaluate", "run", "d.npz", "--precision", "int8", ranks=2))
+    change = np.log(exact[range(600), y] / shares[range(600), y]).mean()
+    assert scores["change_from_fp32"]["loss"] == pytest.approx(change, abs=1e-6)
+
+    for precision in ("fp32", "int8"):
+        succeed("export", "run", f"{precision}.onnx", "--precision", precision)
+    assert Path("int8.onnx").stat().st_size < 0.28 * Path("fp32.onnx").stat().st_size
+    exported = onnxruntime.InferenceSession("int8.onnx").run(["probabilities"], {"x": x})[0]
+    assert np.abs(exported - shares).mean() < 1e-4
+
+
+def test_a_precision_that_gains_nothing_says_so(monkeypatch):
+    from hpcnn.kernels import precisions
+
+    for low_seconds, says in ((2.0, True), (0.5, False)):
+        clock = iter(np.cumsum([0, 1, 0, low_seconds] * 5))
+        monkeypatch.setattr(precisions, "perf_counter", clock.__next__)
+        assert ("0.50 of fp32's speed" in str(precisions.slowness("bf16"))) == says
