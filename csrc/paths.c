@@ -11,8 +11,10 @@ extern const hp_path hp_portable __attribute__((weak)), hp_avx2 __attribute__((w
     hp_avx512vnni __attribute__((weak)), hp_avx512bf16 __attribute__((weak)),
     hp_neon __attribute__((weak)), hp_neondot __attribute__((weak));
 
-#define OFFER(name, usable) \
-    if (&hp_##name && (usable)) found[count++] = (hp_named_path){#name, &hp_##name}
+#define OFFER(name, usable)                                                                        \
+    if (&hp_##name && (usable)) found[count++] = (hp_named_path) {                                 \
+#name, &hp_##name                                                                      \
+        }
 
 int hp_usable_paths(hp_named_path found[HP_MOST_PATHS]) {
     int count = 0;

@@ -9,12 +9,13 @@ flags=(-O1 -Wall -Wextra -Werror -Wno-psabi -Wno-unknown-pragmas -fopenmp -Icsrc
 common=(tests/kernels/compare_paths.c csrc/{paths,threads,gemm/driver,isa/portable}.c)
 
 echo "Arm, under qemu"
-aarch64-linux-gnu-gcc "${flags[@]}" -static "${common[@]}" csrc/isa/neon*.c -lm -o "$work/arm" \
+aarch64-linux-gnu-gcc "${flags[@]}" -march=armv8.2-a+dotprod -static "${common[@]}" csrc/isa/neon*.c -lm -o "$work/arm" \
     -Wl,--no-warnings
-qemu-aarch64 "$work/arm"
+qemu-aarch64 -cpu max "$work/arm"
 
 echo "x86, with emulated intrinsics"
-gcc "${flags[@]}" -isystem tests/kernels/emulation '-D__builtin_cpu_supports(feature)=1' \
+# Optimising would unroll every emulated instruction, and take minutes.
+gcc "${flags[@]}" -O0 -isystem tests/kernels/emulation '-D__builtin_cpu_supports(feature)=1' \
     "${common[@]}" csrc/isa/avx*.c -lm -o "$work/x86"
 "$work/x86"
 

@@ -39,7 +39,8 @@ void hp_gather_rows(const void *args, ptrdiff_t begin, ptrdiff_t end) {
 
 int64_t hp_take_ticket(int64_t *counter, int64_t limit) {
     int64_t ticket = __atomic_load_n(counter, __ATOMIC_RELAXED);
-    while (ticket < limit && !__atomic_compare_exchange_n(counter, &ticket, ticket + 1, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+    while (ticket < limit && !__atomic_compare_exchange_n(counter, &ticket, ticket + 1, 1,
+                                                          __ATOMIC_RELAXED, __ATOMIC_RELAXED))
         continue;
     return ticket;
 }

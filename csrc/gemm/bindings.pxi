@@ -74,7 +74,8 @@ cdef hp_product product(cnp.ndarray a, int a_type, b, int b_type, hp_format form
         p.kernels, b_rows, p.n = (<Packed>b).kernels, (<Packed>b).k, (<Packed>b).n
         p.packed_b = <hp_lane *>cnp.PyArray_DATA((<Packed>b).lanes)
     else:
-        p.kernels, p.b = &current.path.gemm[<int>format], operand(b, 0, b_type)
+        p.kernels = &current.path.gemm[<int>format]
+        p.b = operand(b, 0, b_type)
         b_rows, p.n = extent(b, 0), extent(b, 1)
     if b_rows != p.k:
         raise ValueError(f"cannot multiply {p.m} x {p.k} by {b_rows} x {p.n}")

@@ -34,11 +34,13 @@ INLINE void convert_across(const hp_format format, const hp_type type, hp_operan
     floats per_unit[LINES_AT_ONCE / WIDTH], piece[ROWS_AT_ONCE][LINES_AT_ONCE / WIDTH];
     ints largest[LINES_AT_ONCE / WIDTH] = {0};
     const bool scaled = is_fixed(format) && type == HP_F32;
-#define VALUES_AT(k, v) load_values(from.data, type, (k) * from.k_stride + (v) * WIDTH, lines - (v) * WIDTH)
+#define VALUES_AT(k, v)                                                                            \
+    load_values(from.data, type, (k)*from.k_stride + (v)*WIDTH, lines - (v)*WIDTH)
     for (ptrdiff_t k = 0; scaled && k < depth; k += 4)
         for (ptrdiff_t v = 0; v < vectors; v++) {
             ints top = largest[v];
-            UNROLLED for (int i = 0; i < 4; i++) top = larger_magnitude(top, VALUES_AT(hp_min(k + i, depth - 1), v));
+            UNROLLED for (int i = 0; i < 4; i++) top =
+                larger_magnitude(top, VALUES_AT(hp_min(k + i, depth - 1), v));
             largest[v] = top;
         }
     for (ptrdiff_t v = 0; v < vectors; v++) {
@@ -72,18 +74,21 @@ INLINE void convert_typed(const hp_format format, const hp_type type, const bool
     const uint32_t flip = flips ? 0x80 : 0;
     if (from.k_stride != 1) {
         for (ptrdiff_t line = 0; line < lines; line += LINES_AT_ONCE)
-            convert_across(format, type, hp_starting_at(from, line, 0), hp_min(LINES_AT_ONCE, lines - line), depth,
-                           flip, is_a ? MR : NR, (hp_block){to.lanes + line * lanes, to.scales + line, NULL});
+            convert_across(format, type, hp_starting_at(from, line, 0),
+                           hp_min(LINES_AT_ONCE, lines - line), depth, flip, is_a ? MR : NR,
+                           (hp_block){to.lanes + line * lanes, to.scales + line, NULL});
         return;
     }
     enum { STRIDE = HP_MOST_LANES + WIDTH };
     hp_lane piece[WIDTH * STRIDE];
     for (ptrdiff_t line = 0; line < lines; line++) {
         hp_lane *out = is_a ? to.lanes + line * lanes : piece + line % WIDTH * STRIDE;
-        to.scales[line] = convert_line(format, type, hp_starting_at(from, line, 0), depth, flip, out);
+        to.scales[line] =
+            convert_line(format, type, hp_starting_at(from, line, 0), depth, flip, out);
         const ptrdiff_t first = line - line % WIDTH;
         if (!is_a && (line + 1 == first + WIDTH || line + 1 == lines))
-            transpose((float *)piece, STRIDE, line + 1 - first, lanes, to.lanes + first / NR * NR * lanes + first % NR);
+            transpose((float *)piece, STRIDE, line + 1 - first, lanes,
+                      to.lanes + first / NR * NR * lanes + first % NR);
     }
 }
 

@@ -55,10 +55,13 @@ static ptrdiff_t lanes_in(const hp_gemm_kernels *kernels, ptrdiff_t depth) {
 /* A block's memory holds its scales, its sums and then its lanes. */
 static ptrdiff_t line_room(ptrdiff_t lines) { return round_up(lines, SLACK_LANES) + SLACK_LANES; }
 
-static ptrdiff_t block_size(ptrdiff_t lines, ptrdiff_t lanes) { return line_room(lines) * (lanes + 2); }
+static ptrdiff_t block_size(ptrdiff_t lines, ptrdiff_t lanes) {
+    return line_room(lines) * (lanes + 2);
+}
 
 static hp_block block_in(hp_lane *memory, ptrdiff_t lines) {
-    return (hp_block){memory + 2 * line_room(lines), (float *)memory, (int32_t *)memory + line_room(lines)};
+    return (hp_block){memory + 2 * line_room(lines), (float *)memory,
+                      (int32_t *)memory + line_room(lines)};
 }
 
 static hp_block from_line(hp_block block, ptrdiff_t line, ptrdiff_t lanes) {
@@ -66,7 +69,8 @@ static hp_block from_line(hp_block block, ptrdiff_t line, ptrdiff_t lanes) {
 }
 
 /* Where a packed B keeps the block that starts at this k. */
-static ptrdiff_t block_start(const hp_gemm_kernels *kernels, ptrdiff_t k, ptrdiff_t kc, ptrdiff_t n) {
+static ptrdiff_t block_start(const hp_gemm_kernels *kernels, ptrdiff_t k, ptrdiff_t kc,
+                             ptrdiff_t n) {
     return k / kc * block_size(n, lanes_in(kernels, kc));
 }
 
@@ -82,17 +86,22 @@ static hp_epilogue epilogue_at(const hp_product *p, ptrdiff_t row, ptrdiff_t col
     return epilogue;
 }
 
-static bool packs_a(const hp_product *p) { return p->a.k_stride != 1 || p->kernels->format != HP_FP32; }
+static bool packs_a(const hp_product *p) {
+    return p->a.k_stride != 1 || p->kernels->format != HP_FP32;
+}
 
 /* A block with no lanes is read where it lies. */
-static void multiply_block(const hp_product *p, span rows, span columns, span depth, hp_block a, hp_block b) {
+static void multiply_block(const hp_product *p, span rows, span columns, span depth, hp_block a,
+                           hp_block b) {
     const hp_gemm_kernels *kernels = p->kernels;
     const ptrdiff_t mr = kernels->mr, lanes = lanes_in(kernels, depth.end - depth.begin);
     const bool in_panels = p->a.k_stride != 1;
     hp_strip strip = {.columns = columns.end - columns.begin,
                       .depth = lanes,
                       .b = b,
-                      .a_row = in_panels ? 1 : a.lanes ? lanes : p->a.line_stride,
+                      .a_row = in_panels ? 1
+                               : a.lanes ? lanes
+                                         : p->a.line_stride,
                       .a_step = in_panels ? mr : 1,
                       .b_panel = kernels->nr * (b.lanes ? lanes : 1),
                       .b_step = b.lanes ? kernels->nr : p->b.k_stride,
@@ -121,14 +130,16 @@ static span multiply_in_place(const hp_product *p, span rows, span columns) {
         return columns;
     span whole = {columns.begin, columns.end - (columns.end - columns.begin) % p->kernels->nr};
     for (ptrdiff_t k = 0; k < p->k; k += BAND)
-        multiply_block(p, rows, whole, (span){k, hp_min(k + BAND, p->k)}, (hp_block){0}, (hp_block){0});
+        multiply_block(p, rows, whole, (span){k, hp_min(k + BAND, p->k)}, (hp_block){0},
+                       (hp_block){0});
     return (span){whole.end, columns.end};
 }
 
 static bool multiply_part(const hp_product *p, span rows, span columns) {
     const hp_gemm_kernels *kernels = p->kernels;
     const ptrdiff_t kc = depth_block(kernels, p->k), lanes = lanes_in(kernels, kc);
-    const ptrdiff_t nc = even_block(columns.end - columns.begin, kernels->block / lanes, kernels->nr);
+    const ptrdiff_t nc =
+        even_block(columns.end - columns.begin, kernels->block / lanes, kernels->nr);
     const ptrdiff_t mc = even_block(rows.end - rows.begin, A_BLOCK_LANES / lanes, kernels->mr);
     const ptrdiff_t b_size = block_size(nc, lanes), a_size = packs_a(p) ? block_size(mc, lanes) : 0;
     hp_lane *scratch = hp_scratch((b_size + a_size) * sizeof(hp_lane));
@@ -145,7 +156,8 @@ static bool multiply_part(const hp_product *p, span rows, span columns) {
                 span some_columns = {j, hp_min(j + nc, columns.end)};
                 hp_block b = block_in(scratch, nc);
                 if (p->packed_b)
-                    b = from_line(block_in(p->packed_b + block_start(kernels, k, kc, p->n), p->n), j, lanes_in(kernels, depth));
+                    b = from_line(block_in(p->packed_b + block_start(kernels, k, kc, p->n), p->n),
+                                  j, lanes_in(kernels, depth));
                 else
                     kernels->pack_b(hp_starting_at(p->b, j, k), some_columns.end - j, depth, b);
                 multiply_block(p, some_rows, some_columns, (span){k, k + depth}, a, b);
@@ -195,5 +207,6 @@ ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *kernels, ptrdiff_t k, ptrdiff_t
 void hp_pack(const hp_gemm_kernels *kernels, hp_operand b, ptrdiff_t k, ptrdiff_t n, hp_lane *to) {
     const ptrdiff_t kc = depth_block(kernels, k);
     for (ptrdiff_t done = 0; done < hp_max(k, 1); done += kc)
-        kernels->pack_b(hp_starting_at(b, 0, done), n, hp_min(kc, k - done), block_in(to + block_start(kernels, done, kc, n), n));
+        kernels->pack_b(hp_starting_at(b, 0, done), n, hp_min(kc, k - done),
+                        block_in(to + block_start(kernels, done, kc, n), n));
 }

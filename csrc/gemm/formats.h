@@ -22,9 +22,6 @@ enum { BF16_PER_LANE = 1 };
 #define multiply_add_bf16 multiply_add
 #endif
 
-typedef int8_t vector_i8 __attribute__((vector_size(WIDTH)));
-typedef int16_t vector_i16 __attribute__((vector_size(2 * WIDTH)));
-
 INLINE bool is_fixed(const hp_format format) { return format == HP_INT16 || format == HP_INT8; }
 
 INLINE int per_lane(const hp_format format) {
@@ -32,24 +29,23 @@ INLINE int per_lane(const hp_format format) {
     return format == HP_INT8 ? INT8_PER_LANE : format == HP_INT16 ? 2 : 1;
 }
 
-/* sums + a b. Lanes travel as floats, whatever their bits mean. */
-INLINE floats multiply_lanes(const hp_format format, floats a, floats b, floats sums) {
-    if (format == HP_FP32) return multiply_add(a, b, sums);
-    if (format == HP_BF16) return multiply_add_bf16(a, b, sums);
-    if (format == HP_INT16) return (floats)multiply_add_pairs((ints)a, (ints)b, (ints)sums);
-    return (floats)multiply_add_quads((ints)a, (ints)b, (ints)sums);
+INLINE floats multiply_floats(const hp_format format, floats a, floats b, floats sums) {
+    return format == HP_BF16 ? multiply_add_bf16(a, b, sums) : multiply_add(a, b, sums);
+}
+
+INLINE ints multiply_ints(const hp_format format, ints a, ints b, ints sums) {
+    return format == HP_INT8 ? multiply_add_quads(a, b, sums) : multiply_add_pairs(a, b, sums);
 }
 
 /* Up to WIDTH consecutive values from `at`, and zeros. Every source type is exact as a float. */
 INLINE floats load_values(const void *data, const hp_type type, ptrdiff_t at, ptrdiff_t count) {
     if (type == HP_F32) return load_upto((const float *)data + at, count);
-    ints values = {0};
-    const ptrdiff_t whole = count >= WIDTH ? WIDTH : count;
-    for (int i = 0; i < whole; i++)
-        values[i] = type == HP_U8   ? ((const uint8_t *)data)[at + i]
-                    : type == HP_I8 ? ((const int8_t *)data)[at + i]
-                                    : ((const int16_t *)data)[at + i];
-    return to_floats(values);
+    const char *from = (const char *)data + at * hp_size_of(type);
+    int16_t padded[WIDTH] = {0};
+    if (count < WIDTH) from = memcpy(padded, from, count * hp_size_of(type));
+    if (type == HP_I16) return to_floats(load_shorts(from));
+    const ints bytes = load_bytes(from);
+    return to_floats(type == HP_U8 ? bytes & 0xff : bytes);
 }
 
 /* Compares bits, so that a NaN wins, becomes the scale, and shows in the result. */
@@ -72,7 +68,8 @@ typedef struct {
 } dither;
 
 INLINE dither start_dither(uint64_t key) {
-    return (dither){(words)lane_numbers() * 0x6a09e667u + (uint32_t)hp_mix(key), key ? 0x1p-32f : 0};
+    return (dither){(words)lane_numbers() * 0x6a09e667u + (uint32_t)hp_mix(key),
+                    key ? 0x1p-32f : 0};
 }
 
 /* Each value in the low bits of a word, or in its high half if a lane holds only one. */
@@ -88,13 +85,10 @@ INLINE words encode(const hp_format format, floats x, floats per_unit, dither *n
 
 /* Write WIDTH encoded values side by side. */
 INLINE void store_narrow(const hp_format format, void *to, words values) {
-    if (per_lane(format) == 4) {
-        vector_i8 narrow = __builtin_convertvector(values, vector_i8);
-        memcpy(to, &narrow, sizeof narrow);
-    } else if (per_lane(format) == 2) {
-        vector_i16 narrow = __builtin_convertvector(values, vector_i16);
-        memcpy(to, &narrow, sizeof narrow);
-    } else {
+    if (per_lane(format) == 4)
+        store_bytes(to, values);
+    else if (per_lane(format) == 2)
+        store_shorts(to, values);
+    else
         store(to, (floats)values);
-    }
 }

@@ -16,8 +16,9 @@ static void store_integers(const hp_strip *s, ptrdiff_t column, ptrdiff_t column
 }
 
 /* Sums to C, through the epilogue. All but the last vector of a row are whole. */
-INLINE void finish_tile(const hp_format format, const hp_strip *s, ptrdiff_t column, const int rows, const int vectors,
-                        const ptrdiff_t last_lanes, floats sums[MR][MOST_VECTORS]) {
+INLINE void finish_tile(const hp_format format, const hp_strip *s, ptrdiff_t column, const int rows,
+                        const int vectors, const ptrdiff_t last_lanes,
+                        floats sums[MR][MOST_VECTORS], ints whole[MR][MOST_VECTORS]) {
 #define EACH_VECTOR                                                                                \
     UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int v = 0; v < vectors; v++)
 #define LANES (v == vectors - 1 ? last_lanes : WIDTH)
@@ -25,15 +26,16 @@ INLINE void finish_tile(const hp_format format, const hp_strip *s, ptrdiff_t col
     const ptrdiff_t c_stride = s->c_stride;
     float *c = (float *)s->c + column;
     if (per_lane(format) == 4)
-        EACH_VECTOR sums[i][v] = (floats)((ints)sums[i][v] - (ints)load(s->b.sums + column + v * WIDTH) * s->a_shift);
+        EACH_VECTOR whole[i][v] -= (ints)load(s->b.sums + column + v * WIDTH) * s->a_shift;
     if (is_fixed(format) && s->c_type != HP_F32) {
         int32_t exact[MR][MOST_VECTORS * WIDTH];
-        EACH_VECTOR store(&exact[i][v * WIDTH], sums[i][v]);
+        EACH_VECTOR store(&exact[i][v * WIDTH], (floats)whole[i][v]);
         store_integers(s, column, (vectors - 1) * WIDTH + last_lanes, exact);
         return;
     }
     if (is_fixed(format))
-        EACH_VECTOR sums[i][v] = to_floats((ints)sums[i][v]) * load(s->b.scales + column + v * WIDTH) * s->a.scales[i];
+        EACH_VECTOR sums[i][v] =
+            to_floats(whole[i][v]) * load(s->b.scales + column + v * WIDTH) * s->a.scales[i];
     if (e->accumulate) EACH_VECTOR sums[i][v] += load_upto(c + i * c_stride + v * WIDTH, LANES);
     if (e->bias) EACH_VECTOR sums[i][v] += load_upto(e->bias + column + v * WIDTH, LANES);
     if (e->rectify) EACH_VECTOR sums[i][v] = maximum(sums[i][v] * e->slope, sums[i][v]);
@@ -48,15 +50,17 @@ INLINE void finish_tile(const hp_format format, const hp_strip *s, ptrdiff_t col
 
 /* `rows` and `vectors` are constants, so every loop over them unrolls and the sums stay in
  * registers. `column` starts a panel, and the vectors may run on into the next panels. */
-INLINE void tile(const hp_format format, const hp_strip *s, ptrdiff_t column, const int rows, const int vectors,
-                 const ptrdiff_t last_lanes) {
+INLINE void tile(const hp_format format, const hp_strip *s, ptrdiff_t column, const int rows,
+                 const int vectors, const ptrdiff_t last_lanes) {
     const ptrdiff_t depth = s->depth, a_row = s->a_row, a_step = s->a_step;
     const ptrdiff_t b_panel = s->b_panel, b_step = s->b_step;
     const hp_lane *a = s->a.lanes, *b = s->b.lanes + column / NR * b_panel;
     floats sums[MR][MOST_VECTORS];
+    ints whole[MR][MOST_VECTORS]; /* in place of `sums`, in fixed point */
     UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int v = 0; v < vectors; v++) {
-        sums[i][v] = splat(0);
-        if (v * WIDTH % 16 == 0) __builtin_prefetch((float *)s->c + i * s->c_stride + column + v * WIDTH, 1);
+        sums[i][v] = splat(0), whole[i][v] = (ints){0};
+        if (v * WIDTH % 16 == 0)
+            __builtin_prefetch((float *)s->c + i * s->c_stride + column + v * WIDTH, 1);
     }
 #pragma GCC unroll 4
     for (ptrdiff_t k = 0; k < depth; k++, a += a_step, b += b_step) {
@@ -65,11 +69,12 @@ INLINE void tile(const hp_format format, const hp_strip *s, ptrdiff_t column, co
             load(b + v / PANEL_VECTORS * b_panel + v % PANEL_VECTORS * WIDTH);
         UNROLLED for (int i = 0; i < rows; i++) {
             floats left = (floats)((words){0} + a[i * a_row]);
-            UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] =
-                multiply_lanes(format, left, right[v], sums[i][v]);
+            UNROLLED for (int v = 0; v < vectors; v++) if (is_fixed(format)) whole[i][v] =
+                multiply_ints(format, (ints)left, (ints)right[v], whole[i][v]);
+            else sums[i][v] = multiply_floats(format, left, right[v], sums[i][v]);
         }
     }
-    finish_tile(format, s, column, rows, vectors, last_lanes, sums);
+    finish_tile(format, s, column, rows, vectors, last_lanes, sums, whole);
 }
 
 INLINE void sweep(const hp_format format, const hp_strip *s, const int rows) {
@@ -79,7 +84,8 @@ INLINE void sweep(const hp_format format, const hp_strip *s, const int rows) {
     if (panels > 1)
         for (; column + panels * NR <= s->columns; column += panels * NR)
             tile(format, s, column, rows, panels * PANEL_VECTORS, WIDTH);
-    for (; column + NR <= s->columns; column += NR) tile(format, s, column, rows, PANEL_VECTORS, WIDTH);
+    for (; column + NR <= s->columns; column += NR)
+        tile(format, s, column, rows, PANEL_VECTORS, WIDTH);
     const ptrdiff_t rest = s->columns - column;
     UNROLLED for (int vectors = 1; vectors <= PANEL_VECTORS;
                   vectors++) if (hp_ceil_div(rest, WIDTH) == vectors)

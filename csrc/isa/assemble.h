@@ -13,9 +13,13 @@
 #include "../gemm/pack.h"
 #include "../gemm/tile.h"
 
-#define FUNCTIONS_OF(format) \
-    static void pack_a_##format(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_block to) { pack(format, true, from, lines, depth, to); } \
-    static void pack_b_##format(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_block to) { pack(format, false, from, lines, depth, to); } \
+#define FUNCTIONS_OF(format)                                                                       \
+    static void pack_a_##format(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_block to) {  \
+        pack(format, true, from, lines, depth, to);                                                \
+    }                                                                                              \
+    static void pack_b_##format(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_block to) {  \
+        pack(format, false, from, lines, depth, to);                                               \
+    }                                                                                              \
     static void multiply_##format(const hp_strip *s) { multiply_strip(format, s); }
 
 FUNCTIONS_OF(HP_FP32)
@@ -23,14 +27,16 @@ FUNCTIONS_OF(HP_BF16)
 FUNCTIONS_OF(HP_INT16)
 FUNCTIONS_OF(HP_INT8)
 
-#define KERNELS_OF(format, per_lane, depth) \
-    [format] = {format, per_lane, QUADS_UNSIGNED_A, MR, NR, depth, BLOCK, pack_a_##format, pack_b_##format, multiply_##format}
+#define KERNELS_OF(format, per_lane, depth)                                                        \
+    [format] = {format,          per_lane,        QUADS_UNSIGNED_A, MR, NR, depth, BLOCK,          \
+                pack_a_##format, pack_b_##format, multiply_##format}
 
 _Static_assert((int)KC <= HP_MOST_LANES, "packing has room for this many");
 
 const hp_path PATH = {
-    .gemm = {KERNELS_OF(HP_FP32, 1, KC), KERNELS_OF(HP_BF16, BF16_PER_LANE, KC * BF16_PER_LANE),
-             KERNELS_OF(HP_INT16, 2, HP_INT16_DEPTH), KERNELS_OF(HP_INT8, INT8_PER_LANE, HP_INT8_DEPTH)},
+    .gemm = {KERNELS_OF(HP_FP32, 1, KC), KERNELS_OF(HP_BF16, BF16_PER_LANE, KC *BF16_PER_LANE),
+             KERNELS_OF(HP_INT16, 2, HP_INT16_DEPTH),
+             KERNELS_OF(HP_INT8, INT8_PER_LANE, HP_INT8_DEPTH)},
     .sgd = sgd,
     .adam = adam,
     .softmax_loss = softmax_loss,

@@ -24,3 +24,22 @@ INLINE floats load_quads(const float *from, ptrdiff_t stride) {
     return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from)),
                                 _mm_loadu_ps(from + stride), 1);
 }
+
+INLINE ints load_bytes(const void *from) {
+    return (ints)_mm256_cvtepi8_epi32(_mm_loadl_epi64(from));
+}
+INLINE ints load_shorts(const void *from) {
+    return (ints)_mm256_cvtepi16_epi32(_mm_loadu_si128(from));
+}
+
+INLINE __m128i to_shorts(words x) {
+    return _mm_packus_epi32(_mm256_castsi256_si128((__m256i)x),
+                            _mm256_extracti128_si256((__m256i)x, 1));
+}
+
+INLINE void store_shorts(void *to, words x) { _mm_storeu_si128(to, to_shorts(x & 0xffff)); }
+
+INLINE void store_bytes(void *to, words x) {
+    __m128i shorts = to_shorts(x & 0xff);
+    _mm_storel_epi64(to, _mm_packus_epi16(shorts, shorts));
+}

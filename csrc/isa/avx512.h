@@ -26,3 +26,16 @@ INLINE floats load_quads(const float *from, ptrdiff_t stride) {
     x = _mm512_insertf32x4(x, _mm_loadu_ps(from + 2 * stride), 2);
     return _mm512_insertf32x4(x, _mm_loadu_ps(from + 3 * stride), 3);
 }
+
+INLINE ints load_bytes(const void *from) {
+    return (ints)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
+}
+INLINE ints load_shorts(const void *from) {
+    return (ints)_mm512_cvtepi16_epi32(_mm256_loadu_si256(from));
+}
+INLINE void store_bytes(void *to, words x) {
+    _mm_storeu_si128(to, _mm512_cvtepi32_epi8((__m512i)x));
+}
+INLINE void store_shorts(void *to, words x) {
+    _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)x));
+}

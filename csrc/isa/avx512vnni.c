@@ -1,6 +1,5 @@
 /* Cascade Lake and Ice Lake. */
 #include "avx512vnni.h"
 
-
 #define PATH hp_avx512vnni
 #include "assemble.h"

@@ -22,3 +22,15 @@ INLINE unsigned sign_bits(floats x) {
     words bits = (words)x >> 31 << (words){0, 1, 2, 3};
     return bits[0] + bits[1] + bits[2] + bits[3];
 }
+
+typedef int8_t bytes __attribute__((vector_size(WIDTH), aligned(1), may_alias));
+typedef int16_t shorts __attribute__((vector_size(2 * WIDTH), aligned(1), may_alias));
+
+INLINE ints load_bytes(const void *from) {
+    return __builtin_convertvector(*(const bytes *)from, ints);
+}
+INLINE ints load_shorts(const void *from) {
+    return __builtin_convertvector(*(const shorts *)from, ints);
+}
+INLINE void store_bytes(void *to, words x) { *(bytes *)to = __builtin_convertvector(x, bytes); }
+INLINE void store_shorts(void *to, words x) { *(shorts *)to = __builtin_convertvector(x, shorts); }

@@ -12,5 +12,6 @@ INLINE floats square_root(floats x) { return vsqrtq_f32(x); }
 
 INLINE ints multiply_add_pairs(ints a, ints b, ints c) {
     int16x8_t left = (int16x8_t)a, right = (int16x8_t)b;
-    return c + vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right));
+    return c + vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)),
+                          vmull_high_s16(left, right));
 }

@@ -6,12 +6,6 @@
 #include "../threads.h"
 
 #define INLINE static inline __attribute__((always_inline))
-/* Stops the compiler from regrouping integer sums, which would spill a tile out of its registers. */
-#ifdef __AVX2__
-#define KEEP_ORDER(x) __asm__("" : "+v"(x))
-#else
-#define KEEP_ORDER(x)
-#endif
 #define UNROLLED _Pragma("GCC unroll 32")
 
 typedef float floats __attribute__((vector_size(4 * WIDTH)));
@@ -23,7 +17,11 @@ typedef float unaligned_floats __attribute__((vector_size(4 * WIDTH), aligned(1)
 INLINE floats multiply_add(floats a, floats b, floats c);
 INLINE floats square_root(floats x);
 INLINE ints multiply_add_pairs(ints a, ints b, ints c); /* two int16 products a lane */
-INLINE unsigned sign_bits(floats x); /* bit i is the sign of lane i */
+INLINE ints load_bytes(const void *from); /* WIDTH narrow integers, with their signs */
+INLINE ints load_shorts(const void *from);
+INLINE void store_bytes(void *to, words x); /* the low bits of each lane */
+INLINE void store_shorts(void *to, words x);
+INLINE unsigned sign_bits(floats x);                        /* bit i is the sign of lane i */
 INLINE floats load_some(const void *from, ptrdiff_t count); /* count < WIDTH; the rest is zero */
 INLINE void store_some(void *to, floats x, ptrdiff_t count);
 INLINE floats interleave_low(floats a, floats b);  /* a0 b0 a1 b1 within each 128 bits */

@@ -12,7 +12,7 @@ from hpcnn.data.rows import Expansion
 from hpcnn.data.table.columns import Category, Number, TableFeatures
 from hpcnn.data.target import Classes, Target, Values
 from hpcnn.errors import UserError
-from hpcnn.kernels import Array
+from hpcnn.kernels import Array, cpu
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class ArrayFeatures:
     mean: list[float]
     scale: list[float]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return math.prod(self.shape)
 
@@ -39,21 +39,21 @@ class ArrayFeatures:
         return []
 
     @cached_property
-    def _mean_and_gain(self) -> tuple[Array, Array]:
-        return np.array(self.mean), (1 / np.array(self.scale)).astype(np.float32)
+    def _float32_mean_and_gain(self) -> tuple[Array, Array]:
+        return np.array(self.mean, np.float32), (1 / np.array(self.scale)).astype(np.float32)
 
     def encode(self, x: Array) -> Array:
         if x.ndim < 1 or math.prod(x.shape[1:]) != self.width or x.dtype.kind not in "buif":
             raise UserError(
                 f"the model takes rows of {self.width} numbers, not {x.dtype} of shape {x.shape}"
             )
-        mean, gain = self._mean_and_gain
-        encoded = np.empty((len(x), self.width), np.float32)
+        mean, gain = self._float32_mean_and_gain
         # Wide types are centred before they are rounded to float32.
-        exact = np.result_type(x.dtype, np.float32)
-        np.subtract(x.reshape(encoded.shape), mean, out=encoded, dtype=exact, casting="unsafe")
+        is_narrow = x.itemsize < 4 or x.dtype == np.float32
+        centred = x.reshape(len(x), self.width) - (mean if is_narrow else np.array(self.mean))
+        encoded: Array = np.ascontiguousarray(centred, np.float32)
         encoded *= gain
-        if x.dtype.kind == "f" and not np.isfinite(encoded).all():
+        if x.dtype.kind == "f" and not math.isfinite(cpu.sum_of_squares(encoded)):
             if np.isinf(encoded).any():
                 raise UserError("x holds an infinite value")
             encoded[np.isnan(encoded)] = 0

@@ -69,7 +69,9 @@ class Model:
         tape = self._per_thread.tape
         outputs = np.empty((rows.size, self.encoding.target.width), np.float32)
         for start in range(0, rows.size, BATCH_ROWS):
-            batch = rows.select(slice(start, start + BATCH_ROWS))
+            batch = (
+                rows.select(slice(start, start + BATCH_ROWS)) if rows.size > BATCH_ROWS else rows
+            )
             tape.begin(range(batch.size), batch.size)
             outputs[start : start + BATCH_ROWS] = self._network(tape, batch).data
         return outputs

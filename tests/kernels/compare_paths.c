@@ -7,17 +7,28 @@
 
 #include "paths.h"
 
-enum { SIZE = 1 << 18, TRIALS = 150 };
+enum { SIZE = 1 << 18, TRIALS = 240 };
 
 static float inputs[4][SIZE], results[2][3 * SIZE];
+static int16_t integers[2][SIZE];
+static _Alignas(8) uint16_t sums[1 << 15];
 static int32_t labels[SIZE];
+static uint16_t bits[SIZE];
 static int64_t row_numbers[SIZE];
 
 static void product(const hp_path *path, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, int choices,
                     float *out) {
-    hp_product p = {.kernels = &path->fp32, .m = m, .n = n, .k = k, .c = out, .c_stride = n + 1};
-    p.a = choices & 1 ? (hp_operand){inputs[0], k, 1} : (hp_operand){inputs[0], 1, m};
-    p.b = choices & 2 ? (hp_operand){inputs[1], k, 1} : (hp_operand){inputs[1], 1, n};
+    const hp_format format = choices / 256 % HP_FORMATS;
+    const bool exact = choices & 128 && format >= HP_INT16, wide = format == HP_INT16;
+    hp_product p = {
+        .kernels = &path->gemm[format], .m = m, .n = n, .k = k, .c = out, .c_stride = n + 1};
+    p.a = (hp_operand){inputs[0], choices & 1 ? k : 1, choices & 1 ? 1 : m, HP_F32, 0};
+    p.b = (hp_operand){inputs[1], choices & 2 ? k : 1, choices & 2 ? 1 : n, HP_F32, 0};
+    if (exact) {
+        p.a.data = integers[0], p.a.type = wide ? HP_I16 : HP_U8;
+        p.b.data = integers[1], p.b.type = wide ? HP_I16 : HP_I8;
+        p.c = memset(sums, 1, sizeof sums), p.c_type = wide ? HP_I64 : HP_I32;
+    }
     p.epilogue = (hp_epilogue){.accumulate = choices & 4,
                                .bias = choices & 8 ? inputs[2] : NULL,
                                .rectify = choices & 16,
@@ -31,6 +42,8 @@ static void product(const hp_path *path, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, 
     }
     if (!hp_multiply(&p)) abort();
     free(packed);
+    /* Each 16 bits of an exact result become a float, so that a difference of 1 shows. */
+    for (size_t i = 0; exact && i < sizeof sums / 2; i++) out[i] = sums[i];
 }
 
 static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, int choices,
@@ -72,7 +85,7 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
         path->row_squares(&reduction, 0, m);
         break;
     case 9: {
-        hp_signs signs = {x, out + SIZE, y, (uint16_t *)labels + SIZE, n, .3f};
+        hp_signs signs = {x, out + SIZE, y, bits, n, .3f};
         path->encode_signs(&signs, 0, m);
         signs.x = out;
         path->add_signs(&signs, 0, m);
@@ -91,11 +104,12 @@ int main(void) {
     int count = hp_usable_paths(paths), wrong = 0;
     for (int i = 0; i < SIZE; i++) {
         for (int j = 0; j < 4; j++) inputs[j][i] = rand() % 2001 / 1000.f - 1;
+        for (int j = 0; j < 2; j++) integers[j][i] = rand() % 4095 - 2047;
         row_numbers[i] = 3 * i;
     }
     for (int path = 1; path < count; path++) {
         for (int trial = 0; trial < TRIALS; trial++) {
-            int kernel = trial % 30, choices = rand();
+            int kernel = trial % 80, choices = rand();
             ptrdiff_t m = 1 + rand() % 21, n = 1 + rand() % 200,
                       k = 1 + rand() % (trial % 4 ? 70 : 1100);
             run(paths[0].path, kernel, m, n, k, choices, results[0]);

@@ -13,7 +13,7 @@ from hpcnn.data.table.columns import MOST_ONE_HOT, Category, Number
 from hpcnn.kernels import Array
 
 MOST_VALUES = 1_000_000  # in a column's vocabulary
-MOST_RAMPS, ALL_RAMPS, ROWS_A_RAMP = 64, 512, 256
+MOST_RAMPS, ALL_RAMPS, ROWS_A_RAMP = 48, 512, 256
 DAY = 86400.0
 IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|zip|zipcode|postcode|sku)$|^id[\W_])|[a-z]I[dD]$"
