@@ -1,5 +1,6 @@
 """What the training loop asks of a way to train on many ranks."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from hpcnn.config import OptimizerConfig, ParallelConfig
 from hpcnn.data.schedule import Schedule
+from hpcnn.errors import UserError
 from hpcnn.kernels import Array, Kernels
 from hpcnn.models.network import Network
 from hpcnn.ops.layout import Layout
@@ -49,8 +51,19 @@ class Strategy(ABC):
 
     def allocate(self, size: int) -> None:
         """Give the parameters buffers of this size, and their initial values."""
+        self._check_memory(size)
         self.parameters.place(self.parameters.zeros(size))
         self.parameters.initialise(self.job.schedule.seed)
+
+    def _check_memory(self, size: int) -> None:
+        """Linux grants more memory than there is, and later kills the job without a word."""
+        least = self.world.node.sum(8 * size)  # the weights and their gradients
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if self.world.max(least / memory) > 1:
+            raise UserError(
+                f"{self.parameters.count:,} parameters do not fit a node's memory: "
+                "use --strategy cannon, on enough nodes"
+            )
 
     def optimizer_for(self, size: int, rows: range | None = None) -> Optimizer:
         return Optimizer(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import TypeVar, cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from hpcnn.parallel import startup
 from hpcnn.parallel.startup import MPI
 
 T = TypeVar("T")
+SPIN_SECONDS = 0.002
 
 
 def block_range(size: int, parts: int, part: int) -> range:
@@ -73,6 +74,13 @@ class World:
     def barrier(self) -> None:
         self.comm.Barrier()
 
+    def await_root(self) -> None:
+        """A barrier for long waits. MPI's own spins, which would take the root's cores from it."""
+        request, start = self.comm.Ibarrier(), perf_counter()
+        while not request.Test():
+            if (waited := perf_counter() - start) > SPIN_SECONDS:
+                sleep(min(waited / 20, 0.01))
+
     def allgather(self, value: T) -> list[T]:
         return self.comm.allgather(value)
 
@@ -81,6 +89,7 @@ class World:
         return self.comm.gather(value) or []
 
     def scatter(self, values: list[T] | None) -> T:
+        self.await_root()
         return cast(T, self.comm.scatter(values))
 
     def sums(self, *values: float) -> list[float]:
@@ -105,6 +114,7 @@ class World:
                 outcome = work()
             except (Failure, OSError) as error:
                 outcome = error
+        self.await_root()
         shared = self.comm.bcast(outcome)
         if isinstance(shared, Exception):
             raise cast(Exception, outcome or shared)
