@@ -47,3 +47,6 @@ CONVERSION(_mm512_cvtepi32_epi16, __m256i, __m512i, int32_t lanes[16], int16_t l
 #define __m512bh simde__m512bh
 #define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+
+#undef _mm512_madd_epi16 /* SIMDe's alias has the wrong parameters */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
