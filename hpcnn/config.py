@@ -97,6 +97,19 @@ class StopConfig(Options):
         "stop after this many epochs with no better validation score; "
         "on by default unless --epochs or --steps is given",
     )
+    time_limit: float | None = option(None, kinds.DURATION, "then save, and exit with status 75")
+
+
+@dataclass(frozen=True)
+class SafetyConfig(Options):
+    """Surviving the cluster"""
+
+    checkpoint_every: float | None = option(
+        None, kinds.DURATION, "by default 5 minutes, or longer if saving is slow"
+    )
+    stall_limit: float = option(
+        1800, kinds.DURATION, "end a job that makes no progress for so long"
+    )
 
 
 @dataclass(frozen=True)
@@ -148,13 +161,17 @@ class ComputeConfig(Options):
 
 @dataclass(frozen=True)
 class TrainConfig(Options):
-    out: Path | None = option(None, kinds.PATH, "the run folder; by default a new one under runs/")
+    out: Path | None = option(
+        None, kinds.PATH, "the run folder, which is resumed; by default one under runs/"
+    )
+    init: Path | None = option(None, kinds.PATH, "a run or a model file to fine-tune")
     config: Path | None = option(None, kinds.PATH, "a TOML file of these options; flags win")
     seed: int = option(0, kinds.WHOLE, "decides the split, initial weights, order and dropout")
     source: DataConfig = DataConfig()
     network: ModelConfig = ModelConfig()
     update: OptimizerConfig = OptimizerConfig()
     stop: StopConfig = StopConfig()
+    safety: SafetyConfig = SafetyConfig()
     parallel: ParallelConfig = ParallelConfig()
     compute: ComputeConfig = ComputeConfig()
 

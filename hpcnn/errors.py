@@ -16,6 +16,12 @@ class UserError(Failure, ValueError):
     status = 2
 
 
+class Stopped(Failure):
+    """Stopped early on purpose, with a checkpoint to resume from."""
+
+    status = 75
+
+
 def suggestion(wrong: str, names: Iterable[str]) -> str:
     """The end of a message about a mistyped name: the nearest names, or else the first few."""
     by_folded = {name.casefold(): name for name in names}

@@ -26,7 +26,7 @@ from hpcnn.kernels import Array
 from hpcnn.models.network import Forward
 from hpcnn.options import all_options, build
 
-GIVEN_TO_FIT = {"data", "valid", "target", "weight", "task", "config"}
+GIVEN_TO_FIT = {"data", "valid", "target", "weight", "task", "config", "init"}
 PARAMETERS = {"forward", "verbose", *all_options(TrainConfig)} - GIVEN_TO_FIT
 
 
@@ -94,7 +94,7 @@ class _Estimator:
         held = _labelled(config.source, valid[0], np.asarray(valid[1]), None)[1] if valid else None
         valid_opener = (lambda _: nullcontext(held)) if held else None
         fill = partial(
-            corpus.encode, settings, config.seed, lambda _: nullcontext(source), valid_opener
+            corpus.encode, settings, config.seed, lambda _: nullcontext(source), valid_opener, None
         )
         return corpus.cached(settings, secrets.token_hex(), fill)
 
@@ -103,7 +103,8 @@ class _Estimator:
     ) -> Self:
         """x is an array or a data frame. `valid` is another (x, y), in place of a random share."""
         from hpcnn.parallel.world import World
-        from hpcnn.training.run import run_to_the_end
+        from hpcnn.training.launch import run_to_the_end
+        from hpcnn.training.stopping import Stopper
 
         config, world = build(TrainConfig, {**self._parameters, "task": self.task}), World.start()
         forward: Forward | None = self._parameters.get("forward")
@@ -114,11 +115,12 @@ class _Estimator:
                 out = config.out or Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
                 config = replace(config, out=out)
             speaks = bool(self._parameters.get("verbose"))
-            run = run_to_the_end(config, corpus.open_corpus(entry), world, speaks, forward)
+            stopper = Stopper(world, config.stop.time_limit)
+            run = run_to_the_end(config, corpus.open_corpus(entry), world, stopper, speaks, forward)
             self._saved = world.on_root(
                 lambda: _with_labels_of(y, model_file.read(run.folder.path))
             )
-        self.summary_, self.history_ = run.summary(), run.history
+        self.summary_, self.history_ = run.result, run.record.history
         self.model_ = Model(self._saved, forward)
         return self
 

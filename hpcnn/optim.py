@@ -28,7 +28,7 @@ def learning_rate(config: OptimizerConfig, step: int, total_steps: int) -> float
 
 
 class Optimizer:
-    """Updates `size` dense values, and some rows of the embedding table, as torch.optim would.
+    """Updates a span of the dense values and some rows of the table, as torch.optim would.
 
     The table's update is lazy: a row and its moments change only in the steps that use it.
     """
@@ -38,19 +38,36 @@ class Optimizer:
         config: OptimizerConfig,
         total_steps: int,
         parameters: Parameters,
-        size: int,
+        span: range,
         rows: range | None = None,
     ) -> None:
         self.config, self.total_steps, self.kernels = config, total_steps, parameters.kernels
-        self.parameters, self.size = parameters, size
+        self.parameters, self.span = parameters, slice(span.start, span.stop)
         self.is_adam = config.optimizer == "adam"
-        self.moments = [parameters.zeros(size) for _ in range(2 if self.is_adam else 1)]
+        self.moments = [parameters.zeros(len(span)) for _ in range(2 if self.is_adam else 1)]
         self.updates = 0
+        self.row_moments: list[Array] = []
         if table := parameters.table:
             self.rows, width = table.rows if rows is None else rows, table.shape[1]
             self.row_moments = [
                 parameters.zeros(len(self.rows) * width).reshape(-1, width) for _ in self.moments
             ]
+
+    @property
+    def state(self) -> list[Array]:
+        return self.moments + self.row_moments
+
+    def places_of(self, moment: int, flat: Array) -> list[tuple[Array, Array]]:
+        """A moment's dense part and any table part, each with its place in a flat buffer."""
+        places = [(self.moments[moment], flat[self.parameters.table_size :][self.span])]
+        if table := self.parameters.table:
+            rows = flat[: table.size].reshape(table.shape)[self.rows.start : self.rows.stop]
+            places.append((self.row_moments[moment], rows))
+        return places
+
+    def take_moment(self, moment: int, flat: Array) -> None:
+        for own, place in self.places_of(moment, flat):
+            own[...] = place
 
     def clip_scale(
         self, gradient: Array, sparse: RowGradient | None, total: Callable[[float], float] = float
@@ -65,7 +82,7 @@ class Optimizer:
     def descend(self, step: int, total: Callable[[float], float] = float) -> None:
         """Clip and apply the gradient of all this rank's parameters."""
         p = self.parameters
-        values, gradient, sparse = p.dense[: self.size], p.gradient[: self.size], p.table_gradient
+        values, gradient, sparse = p.dense[self.span], p.gradient[self.span], p.table_gradient
         self.apply(values, gradient, step, self.clip_scale(gradient, sparse, total), sparse)
 
     def apply(

@@ -106,6 +106,11 @@ def _sources(value: Any) -> tuple[str, ...]:
     return tuple(os.fspath(path) for path in paths)
 
 
+def _seconds(value: object) -> float:
+    hours, minutes, seconds = str(value).split(":") if ":" in str(value) else (0, 0, str(value))
+    return int(hours) * 3600 + int(minutes) * 60 + float(seconds)
+
+
 def _class_weights(value: Any) -> str:
     return ",".join(f"{k}={v}" for k, v in value.items()) if isinstance(value, dict) else str(value)
 
@@ -120,6 +125,7 @@ MOST_WIDTH = 1 << 20
 COUNT = Kind("N", "a whole number from 1 up", _such_that(_whole, lambda n: 1 <= n < 2**62))
 WHOLE = Kind("N", "a whole number from 0 up", _such_that(_whole, lambda n: 0 <= n < 2**64))
 POSITIVE = Kind("X", "a number above 0", _such_that(float, lambda x: 0 < x < math.inf))
+DURATION = Kind("T", "seconds or H:MM:SS", _such_that(_seconds, lambda t: 0 < t < math.inf))
 AMOUNT = Kind("X", "a number from 0 up", _such_that(float, lambda x: 0 <= x < math.inf))
 FRACTION = Kind("F", "at least 0 and under 1", _such_that(float, lambda x: 0 <= x < 1))
 SHARE = Kind("F", "above 0 and at most 1", _such_that(float, lambda x: 0 < x <= 1))

@@ -3,7 +3,7 @@
   srun -n 64 python -m hpcnn.train
   mpiexec -n 2 python -m hpcnn.train --data digits.npz --hidden 512,512 --out runs/digits
 
-Exit status: 0 finished, 2 bad options or data, 1 anything else.
+Exit status: 0 finished, 2 bad options or data, 75 stopped and ready to resume, 1 anything else.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _train(config: TrainConfig, world: "World") -> None:
-    from hpcnn.training.run import train
+    from hpcnn.training.launch import train
 
     train(config, world)
 

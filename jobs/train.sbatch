@@ -1,5 +1,5 @@
 #!/bin/bash
-# One training run. Flags after the script's name go to hpcnn.train:
+# One training run, which requeues itself until it has finished. Flags go to hpcnn.train:
 #
 #   sbatch jobs/train.sbatch                                # npt-big by Cannon, on 64 ranks
 #   sbatch --ntasks=8 --cpus-per-task=4 jobs/train.sbatch --data digits.npz --hidden 512,512
@@ -9,6 +9,15 @@
 #SBATCH --ntasks=64
 #SBATCH --cpus-per-task=1
 #SBATCH --time=00:30:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
 
 # Some versions of srun do not inherit --cpus-per-task. -K ends the job if a rank dies early.
-exec srun -K --cpus-per-task="$SLURM_CPUS_PER_TASK" python -m hpcnn.train "$@"
+srun -K --cpus-per-task="$SLURM_CPUS_PER_TASK" python -m hpcnn.train "$@"
+status=$?
+
+# 75 means stopped, saved and ready to resume. Any other failure would only happen again.
+if [[ $status == 75 ]]; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"

@@ -40,16 +40,25 @@ def corpus_of(rows, valid_rows=10, width=11, classes=3):
 
 
 def trainer_for(world, corpus, **options):
-    from hpcnn.training.run import prepare
+    from hpcnn.training.launch import prepare
 
     return prepare(build(TrainConfig, options), corpus, world)[1]
+
+
+def one_epoch(trainer):
+    from hpcnn.training.trainer import Effort
+
+    effort, end = Effort(), trainer.schedule.epoch_end(trainer.strategy.step)
+    while trainer.strategy.step < end:
+        effort.add(trainer.round(end))
+    return effort
 
 
 def train_to_the_end(trainer):
     """The mean loss of each epoch."""
     losses = []
     while trainer.strategy.step < trainer.schedule.total_steps:
-        losses.append(trainer.epoch(lambda *_: None).mean_loss)
+        losses.append(one_epoch(trainer).mean_loss)
     return losses
 
 
@@ -57,7 +66,9 @@ def whole_weights(trainer):
     """The agreed model as one vector, on every rank."""
     strategy = trainer.strategy
     with strategy.agreed_model():
-        strips = [strip.flatten() for p in strategy.parameters for strip in strategy.strips(p)]
+        strips = [
+            strip.flatten() for p in strategy.parameters for strip in strategy.strips(p, p.values)
+        ]
     return trainer.world.on_root(lambda: np.concatenate(strips))
 
 

@@ -14,6 +14,7 @@ from hpcnn.data.formats import expand, has_test_part, open_source
 from hpcnn.data.rows import Dataset, StoredRows
 from hpcnn.data.schedule import held_out_count, held_out_rows
 from hpcnn.data.source import Source
+from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.weighting import Weighted, weight_factors
 from hpcnn.errors import UserError
 
@@ -54,13 +55,20 @@ def synthetic_corpus(config: DataConfig, rows: int, width: int, seed: int) -> Co
     return Corpus(synthetic.encoding(width), train, valid)
 
 
-def encode(config: DataConfig, seed: int, data: Opener, valid: Opener | None, entry: Path) -> None:
+def encode(
+    config: DataConfig,
+    seed: int,
+    data: Opener,
+    valid: Opener | None,
+    given: Encoding | None,
+    entry: Path,
+) -> None:
     """Write the encoding and both parts of the data into a folder."""
     fraction = _valid_fraction(config, valid is not None)
     with cache.PartWriter(entry, "train") as kept, cache.PartWriter(entry, "valid") as held:
         with data(entry) as source:
             held_out = held_out_rows(source.count(config), fraction, seed)
-            encoding = source.fit(config, ~held_out)
+            encoding = given or source.fit(config, ~held_out)
             for rows in source.chunks(encoding):
                 mask = held_out[kept.rows + held.rows :][: rows.size]
                 kept.append(rows.select(~mask) if fraction else rows)
@@ -88,8 +96,10 @@ def cached(config: DataConfig, key: object, fill: Callable[[Path], None]) -> Pat
         raise UserError(f"cannot write to {folder} ({error.strerror}): give --cache-dir") from error
 
 
-def cache_files(config: DataConfig, seed: int) -> Path:
+def cache_files(config: DataConfig, seed: int, encoding: Encoding | None = None) -> Path:
     """Encode the files that the options name, unless that has been done. One rank calls this."""
+    if encoding and isinstance(encoding.features, TableFeatures):
+        config = replace(config, target=config.target or tuple(encoding.target.names))
     paths, valid_paths = expand(config.data), expand(config.valid)
     if not valid_paths and config.valid_fraction is None and has_test_part(paths):
         valid_paths = paths
@@ -105,7 +115,7 @@ def cache_files(config: DataConfig, seed: int) -> Path:
         settings,
         None if valid else seed,
     )
-    return cached(config, key, partial(encode, config, seed, data, valid))
+    return cached(config, (key, encoding), partial(encode, config, seed, data, valid, encoding))
 
 
 def open_corpus(entry: Path) -> Corpus:

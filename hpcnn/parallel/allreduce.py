@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hpcnn.kernels import Array
 from hpcnn.ops.sparse import RowGradient
 from hpcnn.parallel.shards import Shards
 from hpcnn.parallel.strategy import Assignment, Job, Strategy
@@ -14,7 +15,7 @@ class Allreduce(Strategy):
         self.shards = Shards(world, self.parameters.dense_size, self.kernels)
         self.allocate(self.parameters.table_size + self.shards.total)
         self.values = self.shards.mine(self.parameters.dense)
-        self.optimizer = self.optimizer_for(self.shards.size)
+        self.optimizer = self.optimizer_for(world.share(self.shards.total))
 
     def update(self, assignment: Assignment) -> bool:
         gradient = self.shards.reduce_scatter(self.parameters.gradient)
@@ -23,6 +24,14 @@ class Allreduce(Strategy):
         self.optimizer.apply(self.values, gradient, assignment.step, scale, sparse)
         self.shards.all_gather(self.parameters.dense)
         return True
+
+    def whole_moment(self, moment: int) -> Array:
+        # The table's copies are equal, and their mean could round to something else.
+        flat = self.parameters.zeros(self.parameters.values.size)
+        for own, place in self.optimizer.places_of(moment, flat):
+            place[...] = own
+        self.shards.all_gather(flat[self.parameters.table_size :])
+        return flat
 
     def _sum_over_ranks(self, mine: RowGradient | None) -> RowGradient | None:
         """Only the rows that were used travel, and every rank then updates them all."""

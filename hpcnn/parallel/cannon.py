@@ -23,15 +23,18 @@ class Cannon(Strategy):
         super().__init__(world, job, GridLayout(self.grid) if world.size > 1 else None)
         self.cleanup.callback(self.grid.comm.Free)
         self.allocate(self.parameters.size)
-        self.optimizer = self.optimizer_for(self.parameters.size)
+        self.optimizer = self.optimizer_for()
 
     def update(self, assignment: Assignment) -> bool:
         self.optimizer.descend(assignment.step, self.world.sum)
         return True
 
-    def strips(self, parameter: Parameter) -> Iterator[Array]:
+    def strips(self, parameter: Parameter, block: Array) -> Iterator[Array]:
         p = parameter
-        return MatrixBlock(self.world, p.shape, p.rows, p.columns, p.values).strips()
+        return MatrixBlock(self.world, p.shape, p.rows, p.columns, block).strips()
+
+    def whole_moment(self, moment: int) -> Array:
+        return self.optimizer.moments[moment]
 
     def report(self) -> dict[str, object]:
         return {"grid": "x".join(map(str, self.grid.shape))}

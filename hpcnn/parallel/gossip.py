@@ -88,6 +88,13 @@ class CompressedGossip(Gossip):
                 self._in_flight[0].Test()  # MPI moves messages only while it is being called
         return super().update(assignment)
 
+    def own_state(self) -> list[Array]:
+        return [*super().own_state(), self.public, self.pull]
+
+    def start_at(self, step: int) -> None:
+        super().start_at(step)
+        self.public[...] = self.parameters.values
+
     def round(self, limit: int) -> Iterator[Assignment]:
         yield from super().round(limit)
         self._receive()

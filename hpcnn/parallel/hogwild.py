@@ -48,13 +48,18 @@ class Hogwild(Strategy):
             memory.fill(0)
             parameters.initialise(job.schedule.seed)
         self._synchronise()
-        self.optimizer = self.optimizer_for(parameters.dense_size)
+        self.optimizer = self.optimizer_for()
 
     def _synchronise(self) -> None:
         with self.world.traffic.sending():
             self.window.Sync()
             self.world.barrier()
             self.window.Sync()
+
+    def start_at(self, step: int) -> None:
+        super().start_at(step)
+        self.next_step[0] = step
+        self._synchronise()
 
     def round(self, limit: int) -> Iterator[Assignment]:
         deadline = perf_counter() + ROUND_SECONDS

@@ -17,7 +17,7 @@ class LocalSteps(Strategy):
         self.period = job.parallel.period or 1
         self._shards = Shards(world, self.parameters.size, self.kernels)
         self.allocate(self._shards.total)
-        self.optimizer = self.optimizer_for(self.parameters.dense_size)
+        self.optimizer = self.optimizer_for()
         self._distance = 0.0
 
     @abstractmethod
@@ -49,6 +49,9 @@ class LocalSteps(Strategy):
         self._distance = math.sqrt(squares / self.world.size)
         yield
         values[...] = own
+
+    def own_state(self) -> list[Array]:
+        return [self.parameters.values, *self.optimizer.state]
 
     def report(self) -> dict[str, object]:
         return {"consensus_distance": self._distance}

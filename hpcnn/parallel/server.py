@@ -69,10 +69,14 @@ class Server(Strategy):
         serves = world.rank in self.servers
         self.shard = self.shards[world.rank] if serves else as_slice(range(0))
         rows = self.rows[world.rank] if serves else range(0)
-        self.optimizer = self.optimizer_for(parameters.dense[self.shard].size, rows)
+        self.optimizer = self.optimizer_for(range(parameters.dense_size)[self.shard], rows)
         default_bound = STALENESS_A_WORKER * len(self.workers)
         self.dispatcher = Dispatcher(self.workers, default_bound if bound is None else bound)
         self._following = NO_STEP
+
+    def start_at(self, step: int) -> None:
+        super().start_at(step)
+        self.dispatcher.next_step = step
 
     def round(self, limit: int) -> Iterator[Assignment]:
         if self.world.rank in self.workers:

@@ -12,12 +12,13 @@ os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
 
 try:
     from mpi4py import MPI
+    from mpi4py.util import pkl5
 except (ImportError, RuntimeError) as error:
     raise UserError(
         "no MPI library was found: load your cluster's MPI module, or elsewhere `pip install mpich`"
     ) from error
 
-__all__ = ["MPI", "check_launch", "unlink_shared_memory"]
+__all__ = ["MPI", "check_launch", "pkl5", "unlink_shared_memory"]
 
 
 def check_launch() -> None:

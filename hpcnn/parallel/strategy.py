@@ -16,6 +16,7 @@ from hpcnn.models.network import Network
 from hpcnn.ops.layout import Layout
 from hpcnn.ops.parameters import Parameter
 from hpcnn.optim import Optimizer
+from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.world import World
 
 ROUND_SECONDS = 1.0
@@ -39,6 +40,8 @@ class Assignment(NamedTuple):
 
 class Strategy(ABC):
     """Training goes in rounds of about a second, between which all ranks are at the same step."""
+
+    optimizer: Optimizer
 
     def __init__(self, world: World, job: Job, layout: Layout | None = None) -> None:
         self.world, self.job, self.kernels = world, job, job.kernels
@@ -65,9 +68,10 @@ class Strategy(ABC):
                 "use --strategy cannon, on enough nodes"
             )
 
-    def optimizer_for(self, size: int, rows: range | None = None) -> Optimizer:
+    def optimizer_for(self, span: range | None = None, rows: range | None = None) -> Optimizer:
+        span = range(self.parameters.dense_size) if span is None else span
         return Optimizer(
-            self.job.update, self.job.schedule.total_steps, self.parameters, size, rows
+            self.job.update, self.job.schedule.total_steps, self.parameters, span, rows
         )
 
     def round(self, limit: int) -> Iterator[Assignment]:
@@ -96,9 +100,31 @@ class Strategy(ABC):
         """Within this, the parameters are those of the one model to evaluate and save."""
         yield
 
-    def strips(self, parameter: Parameter) -> Iterator[Array]:
-        """The whole of a parameter, some rows at a time, on the root. All ranks must iterate."""
-        yield parameter.values
+    def strips(self, parameter: Parameter, block: Array) -> Iterator[Array]:
+        """From this rank's block to the whole, in strips of rows on the root. All ranks iterate."""
+        yield block
+
+    def whole_moment(self, moment: int) -> Array:
+        """One of the optimizer's moments, laid out as the parameters are. All ranks must call it.
+
+        It is the mean over the ranks that keep a value: several copies, or a single shard.
+        """
+        flat, keepers = (self.parameters.zeros(self.parameters.values.size) for _ in range(2))
+        pairs = zip(*(self.optimizer.places_of(moment, f) for f in (flat, keepers)), strict=True)
+        for (own, place), (_, kept) in pairs:
+            place[...], kept[...] = own, 1
+        for array in (flat, keepers):
+            self.world.comm.Allreduce(MPI.IN_PLACE, array)
+        flat /= keepers.clip(min=1)
+        return flat
+
+    def own_state(self) -> list[Array]:
+        """What differs from rank to rank, and so is lost in the agreed model and its moments."""
+        return []
+
+    def start_at(self, step: int) -> None:
+        """The parameters have just been given new values, the same on every rank."""
+        self.step = step
 
     def report(self) -> dict[str, object]:
         """The strategy's own figures, for the history and the summary. All ranks must call it."""

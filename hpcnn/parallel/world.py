@@ -10,7 +10,7 @@ import numpy as np
 
 from hpcnn.errors import Failure
 from hpcnn.parallel import startup
-from hpcnn.parallel.startup import MPI
+from hpcnn.parallel.startup import MPI, pkl5
 
 T = TypeVar("T")
 SPIN_SECONDS = 0.002
@@ -45,6 +45,7 @@ class World:
         self.comm, self.rank, self.size = comm, comm.rank, comm.size
         self.is_root = self.rank == 0
         self.traffic = Traffic()
+        self._objects = pkl5.Intracomm(comm)  # plain pickled messages end at 2 GiB
 
     @staticmethod
     @cache
@@ -86,11 +87,11 @@ class World:
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value on the root, and nothing elsewhere."""
-        return self.comm.gather(value) or []
+        return self._objects.gather(value) or []
 
     def scatter(self, values: list[T] | None) -> T:
         self.await_root()
-        return cast(T, self.comm.scatter(values))
+        return cast(T, self._objects.scatter(values))
 
     def sums(self, *values: float) -> list[float]:
         return self._reduce(values, MPI.SUM)
@@ -106,6 +107,19 @@ class World:
         self.comm.Allreduce(MPI.IN_PLACE, array, operation)
         return cast(list[float], array.tolist())
 
+    def abort(self) -> None:
+        self.comm.Abort(1)
+
+    def on_each(self, work: Callable[[], None]) -> None:
+        """If the work fails to write on any rank, it fails on all of them."""
+        failure = None
+        try:
+            work()
+        except OSError as error:
+            failure = error
+        for found in filter(None, self.allgather(failure)):
+            raise found
+
     def on_root(self, work: Callable[[], T]) -> T:
         """Do the work once. Every rank gets its result, or raises its failure."""
         outcome: T | Exception | None = None
@@ -115,7 +129,7 @@ class World:
             except (Failure, OSError) as error:
                 outcome = error
         self.await_root()
-        shared = self.comm.bcast(outcome)
+        shared = self._objects.bcast(outcome)
         if isinstance(shared, Exception):
             raise cast(Exception, outcome or shared)
         return cast(T, shared)

@@ -1,49 +1,26 @@
-"""A whole run: from options to a folder with the best model."""
+"""The loop: rounds of steps, validation after each epoch, checkpoints, and the end."""
 
-from collections import deque
+import json
 from contextlib import closing
 from dataclasses import asdict
-from itertools import count
+from time import monotonic
+from typing import Any
 
 from hpcnn import kernels, model_file
 from hpcnn.config import ModelConfig, TrainConfig
-from hpcnn.data import synthetic
-from hpcnn.data.corpus import Corpus, cache_files, open_corpus, synthetic_corpus
-from hpcnn.data.schedule import Schedule
+from hpcnn.errors import Stopped, UserError
 from hpcnn.kernels.precisions import slowness
-from hpcnn.metrics import Scores, merit
-from hpcnn.models.catalogue import NPT_HIDDEN, forward_of
-from hpcnn.models.network import Forward, Network
-from hpcnn.parallel.cores import claim_threads
-from hpcnn.parallel.strategies import STRATEGIES
-from hpcnn.parallel.strategy import Job
-from hpcnn.parallel.world import World
-from hpcnn.training import curves, defaults
+from hpcnn.metrics import merit
+from hpcnn.training.checkpoints import Checkpoints, read_into
 from hpcnn.training.progress import Progress, describe
-from hpcnn.training.run_folder import RunFolder
+from hpcnn.training.record import Record
+from hpcnn.training.run_folder import SUMMARY, RunFolder
+from hpcnn.training.stopping import Stopper
 from hpcnn.training.trainer import Effort, Trainer
+from hpcnn.training.watchdog import Watchdog
 
-
-def load_corpus(config: TrainConfig, world: World) -> Corpus:
-    if rows := synthetic.requested_rows(config.source.data):
-        width = NPT_HIDDEN.get(defaults.model_name(config, True), (256,))[0]
-        return synthetic_corpus(config.source, rows, width, config.seed)
-    return open_corpus(world.on_root(lambda: cache_files(config.source, config.seed)))
-
-
-def prepare(
-    config: TrainConfig, corpus: Corpus, world: World, forward: Forward | None = None
-) -> tuple[TrainConfig, Trainer]:
-    """The options with their defaults filled in, and a trainer at step 0."""
-    config = defaults.resolve(config, corpus, world.size)
-    rows, batch, stop = len(corpus.train), config.update.batch_size or 1, config.stop
-    steps = stop.steps or (stop.epochs or 1) * -(-rows // batch)
-    schedule = Schedule(rows, min(batch, rows), steps, config.seed)
-    network = Network(forward or forward_of(config.network), corpus.encoding)
-    job = Job(
-        network, schedule, config.update, config.parallel, kernels.cpu, config.compute.precision
-    )
-    return config, Trainer(STRATEGIES[str(config.parallel.strategy)](world, job), corpus)
+CHECKPOINT_SECONDS = 300
+TRAINING_A_SAVE = 100  # by default, checkpoints take at most one part in this many of the time
 
 
 class Run:
@@ -52,32 +29,150 @@ class Run:
         config: TrainConfig,
         architecture: ModelConfig | None,
         trainer: Trainer,
+        folder: RunFolder,
         progress: Progress,
     ) -> None:
-        self.architecture = architecture
-        self.history: list[dict[str, object]] = []
-        self.config, self.trainer, self.progress = config, trainer, progress
-        self.world, self.strategy = trainer.world, trainer.strategy
-        self.folder = self.world.on_root(lambda: RunFolder.create(config.out))
-        self.total, self.last = Effort(), Effort()
-        self.best: Scores = {}
-        self.best_epoch = 0
+        self.config, self.architecture, self.trainer = config, architecture, trainer
+        self.world, self.strategy, self.schedule = trainer.world, trainer.strategy, trainer.schedule
+        self.folder, self.progress = folder, progress
+        self.record = Record.start(config, trainer.corpus)
+        self.checkpoints = Checkpoints(folder, self.strategy)
         self.figures: dict[str, object] = {}
+        self.result: dict[str, Any] = {}  # the summary, once the run has finished
+        self._saved_step, self._saved_at, self._save_seconds = 0, monotonic(), 0.0
 
-    def to_the_end(self) -> None:
+    def to_the_end(self, stopper: Stopper) -> None:
         self._introduce()
-        for epoch in count(1):
-            self._epoch(epoch)
-            out_of_patience = epoch - self.best_epoch == self.config.stop.patience
-            if out_of_patience or self.strategy.step == self.trainer.schedule.total_steps:
-                break
-        self.world.on_root(lambda: self.folder.write_summary(self.summary()))
+        if self._resume():
+            self.progress.say(
+                f"{self.folder.path} has finished: more --epochs or --steps would extend it"
+            )
+            return
+        with closing(
+            Watchdog(self.world, self.folder.path, self.config.safety.stall_limit)
+        ) as watchdog:
+            while not self._is_finished():
+                start = monotonic()
+                self._round()
+                watchdog.feed()
+                reason = stopper.reason(monotonic() - start + 2 * self._save_seconds)
+                if reason and not self._is_finished():
+                    self._checkpoint()
+                    raise Stopped(
+                        f"stopped at step {self.strategy.step:,} for {reason}: "
+                        f"the same command with --out {self.folder.path} resumes"
+                    )
+                if self._is_checkpoint_due():
+                    self._checkpoint()
+            self._checkpoint()
+            if self.record.epoch.samples:
+                # --steps has cut an epoch short. A longer run must not inherit this validation.
+                self._end_epoch()
+        self._conclude()
+
+    def _is_finished(self) -> bool:
+        patience, waited = (
+            self.config.stop.patience,
+            len(self.record.history) - self.record.best_epoch,
+        )
+        return self.strategy.step >= self.schedule.total_steps or bool(
+            patience and waited >= patience
+        )
+
+    def _resume(self) -> bool:
+        """Take up the last checkpoint, if there is one, and say whether the run had finished."""
+        changes: list[str] = []
+        if not self.checkpoints.restore(
+            self.progress.say, lambda saved: changes.extend(self.record.continue_from(saved))
+        ):
+            if self.config.init:
+                with model_file.FORMAT.open(
+                    model_file.locate(self.config.init), verify=False
+                ) as file:
+                    read_into(file, self.strategy.parameters, self.strategy.parameters.values)
+                self.strategy.start_at(0)
+            self.folder.write_history([])
+            self.checkpoints.save(asdict(self.record))  # a model is never without a checkpoint
+            return False
+        self._saved_step, summary = self.strategy.step, self.folder.path / SUMMARY
+        if self._is_finished() and self.world.on_root(summary.exists):
+            if changes:
+                raise UserError(
+                    f"this run has finished, yet {changes[0]}: extend it, or give another --out"
+                )
+            self.result = self.world.on_root(lambda: json.loads(summary.read_text()))
+            self.record.history = self.folder.read_history()
+            self.record.best_epoch = self.result["best_epoch"]
+            return True
+        self.progress.say("\n".join([f"resuming at step {self.strategy.step:,}", *changes]))
+        self.world.on_root(lambda: summary.unlink(missing_ok=True))
+        self.checkpoints.restore_best_model()
+        self.folder.write_history(self.record.history)
+        return False
+
+    def _round(self) -> None:
+        effort = self.trainer.round(self.schedule.epoch_end(self.strategy.step))
+        self.record.total.add(effort)
+        self.record.epoch.add(effort)
+        self.progress.advance(self.strategy.step, self.record.epoch.mean_loss)
+        if self.strategy.step % self.schedule.steps_per_epoch == 0:
+            self._end_epoch()
+
+    def _is_checkpoint_due(self) -> bool:
+        interval = self.config.safety.checkpoint_every or max(
+            CHECKPOINT_SECONDS, TRAINING_A_SAVE * self._save_seconds
+        )
+        return self.world.max(monotonic() - self._saved_at - interval) > 0
+
+    def _checkpoint(self) -> None:
+        if self.strategy.step > self._saved_step:
+            start = monotonic()
+            self.checkpoints.save(asdict(self.record))
+            self._saved_step, self._saved_at = self.strategy.step, monotonic()
+            self._save_seconds = self._saved_at - start
+
+    def _end_epoch(self) -> None:
+        record, strategy = self.record, self.strategy
+        epoch, effort, record.epoch = len(record.history) + 1, record.epoch, Effort()
+        with strategy.agreed_model():
+            scores = self.trainer.validate()
+            if not record.best or merit(scores) > merit(record.best):
+                record.best, record.best_epoch = scores, epoch
+                tensors = (
+                    (p.name, p.shape, strategy.strips(p, p.values)) for p in strategy.parameters
+                )
+                encoding = self.trainer.corpus.encoding
+                self.folder.write(
+                    model_file.NAME, model_file.serialise(self.architecture, encoding, tensors)
+                )
+        self.figures = strategy.report()
+        record.history.append(
+            {
+                "epoch": epoch,
+                "step": strategy.step,
+                "train_loss": effort.mean_loss,
+                "valid": scores,
+                "seconds": effort.seconds,
+                "bytes_sent": round(effort.bytes_sent),
+                **self.figures,
+            }
+        )
+        self.folder.add_history(record.history[-1])
+        figures = {name: value for name, value in self.figures.items() if isinstance(value, float)}
+        self.progress.say(
+            f"epoch {epoch:<3} train loss {effort.mean_loss:<9.5g} {effort.seconds:6.2f} s"
+            f"  {'valid ' * bool(scores)}{describe(scores | figures)}".rstrip()
+        )
+
+    def _conclude(self) -> None:
+        record, total, self.result = self.record, self.record.total, self._summary()
+        self.folder.write_summary(self.result)
         self.progress.close()
         self.progress.say(
-            f"{self.strategy.step:,} steps in {self.total.seconds:.3g} s, "
-            f"{self.total.samples / self.total.seconds:,.0f} samples/s\n"
-            f"saved epoch {self.best_epoch} to {self.folder.path / model_file.NAME}  "
-            f"{describe(self.best)}".rstrip()
+            f"{self.strategy.step:,} steps in {total.seconds:.3g} s, "
+            f"{total.samples / total.seconds:,.0f} samples/s\n"
+            f"saved epoch {record.best_epoch} to {self.folder.path / model_file.NAME}  "
+            f"{describe(record.best)}".rstrip()
         )
 
     def _introduce(self) -> None:
@@ -95,53 +190,8 @@ class Run:
         if self.world.is_root and (warning := slowness(config.compute.precision)):
             self.progress.say(warning)
 
-    def _epoch(self, epoch: int) -> None:
-        self.last = self.trainer.epoch(
-            lambda step, sofar: self.progress.advance(step, sofar.mean_loss)
-        )
-        self.total.add(self.last)
-        with self.strategy.agreed_model():
-            scores = self.trainer.validate()
-            if not self.best or merit(scores) > merit(self.best):
-                self.best, self.best_epoch = scores, epoch
-                self._save_model()
-        self.figures = self.strategy.report()
-        record = {
-            "epoch": epoch,
-            "step": self.strategy.step,
-            "train_loss": self.last.mean_loss,
-            "valid": scores,
-            "seconds": self.last.seconds,
-            "bytes_sent": round(self.last.bytes_sent),
-            **self.figures,
-        }
-        self.history.append(record)
-        self.world.on_root(lambda: self.folder.add_history(record))
-        self.progress.say(
-            f"epoch {epoch:<3} train loss {self.last.mean_loss:<9.5g} {self.last.seconds:6.2f} s"
-            + (f"  valid {describe(scores)}" if scores else "")
-            + "".join(
-                f"  {describe({k: v})}" for k, v in self.figures.items() if isinstance(v, float)
-            )
-        )
-
-    def _save_model(self) -> None:
-        strategy, encoding = self.strategy, self.trainer.corpus.encoding
-        tensors = ((p.name, p.shape, strategy.strips(p)) for p in strategy.parameters)
-        pieces = model_file.serialise(self.architecture, encoding, tensors)
-
-        def write() -> None:
-            try:
-                self.folder.write(model_file.NAME, pieces)
-            finally:
-                deque(pieces, maxlen=0)  # the other ranks are sending their strips regardless
-
-        if not self.world.is_root:
-            deque(pieces, maxlen=0)
-        self.world.on_root(write)
-
-    def summary(self) -> dict[str, object]:
-        config, total, corpus = self.config, self.total, self.trainer.corpus
+    def _summary(self) -> dict[str, object]:
+        config, total, corpus = self.config, self.record.total, self.trainer.corpus
         return {
             "ranks": self.world.size,
             "threads": kernels.cpu.threads(),
@@ -158,33 +208,15 @@ class Run:
             "train_rows": len(corpus.train),
             "valid_rows": len(corpus.valid),
             "unlabelled_rows": corpus.unlabelled,
-            "epochs": len(self.history),
+            "epochs": len(self.record.history),
             "steps": self.strategy.step,
             "samples": total.samples,
             "train_seconds": total.seconds,
             "samples_per_s": total.samples / total.seconds,
             "comm_seconds": total.comm_seconds,
             "bytes_sent": round(total.bytes_sent),
-            "train_loss": self.last.mean_loss,
-            "best_epoch": self.best_epoch,
-            "valid": self.best,
+            "train_loss": self.record.history[-1]["train_loss"],
+            "best_epoch": self.record.best_epoch,
+            "valid": self.record.best,
             **self.figures,
         }
-
-
-def run_to_the_end(
-    config: TrainConfig, corpus: Corpus, world: World, speaks: bool, forward: Forward | None = None
-) -> Run:
-    claim_threads(world, config.compute.threads)
-    config, trainer = prepare(config, corpus, world, forward)
-    with closing(Progress(trainer.schedule.total_steps, speaks and world.is_root)) as progress:
-        run = Run(config, None if forward else config.network, trainer, progress)
-        run.to_the_end()
-    trainer.strategy.cleanup.close()
-    return run
-
-
-def train(config: TrainConfig, world: World) -> None:
-    world.on_root(lambda: RunFolder.check_free(config.out))
-    run = run_to_the_end(config, load_corpus(config, world), world, speaks=True)
-    world.on_root(lambda: run.folder.write(curves.NAME, [curves.draw(run.history, run.best_epoch)]))

@@ -1,7 +1,6 @@
 """Steps and validation passes. The same code runs under every strategy."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -77,13 +76,6 @@ class Trainer:
         shares = (seconds, traffic.seconds - waited, traffic.bytes - sent)
         count, total, *means = world.sums(samples, total, *(share / world.size for share in shares))
         return Effort(round(count), total, *means)
-
-    def epoch(self, on_round: Callable[[int, Effort], None]) -> Effort:
-        effort, end = Effort(), self.schedule.epoch_end(self.strategy.step)
-        while self.strategy.step < end:
-            effort.add(self.round(end))
-            on_round(self.strategy.step, effort)
-        return effort
 
     @np.errstate(all="ignore")
     def validate(self) -> Scores:

@@ -45,7 +45,7 @@ def interface_bytes() -> int:
 def with_hpcnn(config: TrainConfig) -> Scored:
     from hpcnn.parallel.cores import claim_threads
     from hpcnn.parallel.world import World
-    from hpcnn.training.run import load_corpus, prepare
+    from hpcnn.training.launch import load_corpus, prepare
 
     world = World.start()
     claim_threads(world, None)

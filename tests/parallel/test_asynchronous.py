@@ -12,14 +12,14 @@ from hpcnn.kernels import cpu
 from hpcnn.ops.parameters import Parameters
 from hpcnn.optim import Optimizer
 from hpcnn.parallel.dispatcher import NO_STEP, Dispatcher
-from tests.support import corpus_of, train_to_the_end, trainer_for, whole_weights
+from tests.support import corpus_of, one_epoch, train_to_the_end, trainer_for, whole_weights
 
 
 @pytest.mark.parametrize("workers, limit", [(4, 0.445), (8, 0.209)])
 def test_the_largest_stable_rate_at_a_fixed_delay(workers, limit):
     def final_swing(rate):
         config = OptimizerConfig(optimizer="sgd", lr=rate, momentum=0)
-        optimizer, x = Optimizer(config, 1, Parameters(cpu), 1), np.ones(1, np.float32)
+        optimizer, x = Optimizer(config, 1, Parameters(cpu), range(1)), np.ones(1, np.float32)
         past = [x.copy()] * workers
         for _ in range(20_000):
             optimizer.apply(x, past[-workers], 0)  # the gradient of x^2 / 2 is x
@@ -103,7 +103,7 @@ def test_each_row_is_used_once_an_epoch_and_the_ranks_agree(world, strategy):
     rows = watched(trainer)
     for _ in range(2):
         rows.clear()
-        assert trainer.epoch(lambda *_: None).samples == 403
+        assert one_epoch(trainer).samples == 403
         assert sorted(np.concatenate(world.allgather(rows))) == list(range(403))
     with trainer.strategy.agreed_model():
         assert trainer.validate()["accuracy"] > 0.9
@@ -141,7 +141,7 @@ def paused_worker():
     }
     trainer, pauses = trainer_for(world, corpus_of(600), **options), [5] * (world.rank == 2)
     rows = watched(trainer, lambda: time.sleep(pauses.pop() if pauses else 0.01))
-    trainer.epoch(lambda *_: None)
+    one_epoch(trainer)
     report = trainer.strategy.report()
     assert sorted(np.concatenate(world.allgather(rows))) == list(range(600))
     assert len(report["staleness_counts"]) <= 3 and sum(report["staleness_counts"]) == 600

@@ -9,7 +9,7 @@ from hpcnn.data.table.columns import Category, TableFeatures
 from hpcnn.errors import UserError
 from tests import oracle
 from tests.ops.test_gradients import Pass, finite_differences
-from tests.support import corpus_of, train_to_the_end, trainer_for, whole_weights
+from tests.support import corpus_of, one_epoch, train_to_the_end, trainer_for, whole_weights
 
 pytestmark = pytest.mark.mpi
 
@@ -77,5 +77,5 @@ def test_only_the_rows_in_use_travel(world, strategy):
     corpus = corpus_with_ids(1280, 1_000_000, used=500_000)
     options = {"hidden": (), "batch_size": 128, "strategy": strategy if world.size > 1 else "auto"}
     trainer, before = trainer_for(world, corpus, **options), world.traffic.bytes
-    trainer.epoch(lambda *_: None)
+    one_epoch(trainer)
     assert (world.traffic.bytes - before) / 10 < 100_000

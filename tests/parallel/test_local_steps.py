@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from hpcnn.parallel.topology import TOPOLOGIES, neighbours
 from tests import oracle
-from tests.support import corpus_of, normal, trainer_for, whole_weights
+from tests.support import corpus_of, normal, one_epoch, trainer_for, whole_weights
 
 
 def metropolis(links):
@@ -119,7 +119,7 @@ def test_bytes_sent(world):
             strategy="gossip",
             **options,
         )
-        return trainer.epoch(lambda *_: None).bytes_sent, trainer.strategy.parameters.count
+        return one_epoch(trainer).bytes_sent, trainer.strategy.parameters.count
 
     plain, count = sent()
     assert plain == pytest.approx(16 * 4 * count * min(world.size - 1, 2), rel=0.01)

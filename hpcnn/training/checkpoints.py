@@ -1,0 +1,170 @@
+"""A run's whole state, in a folder that one rename commits. See docs/files.md."""
+
+import json
+import math
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from hpcnn import model_file
+from hpcnn.errors import UserError
+from hpcnn.files import replacing, sync_folder
+from hpcnn.kernels import Array
+from hpcnn.ops.parameters import Parameter, Parameters
+from hpcnn.parallel.strategy import Strategy
+from hpcnn.tensor_file import Damaged, Format, Tensors, read_block, text_of
+from hpcnn.training.run_folder import RunFolder
+from hpcnn.training.trainer import diverged
+
+FORMAT = Format("hpcnn-checkpoint", 1)
+STATE, DRAFT, KEPT = "state.safetensors", ".checkpoint.partial", 2
+
+
+def read_into(file: Any, parameters: Parameters, flat: Array, prefix: str = "") -> None:
+    for p, view in parameters.views(flat):
+        view[...] = read_block(file, prefix + p.name, p.rows, p.columns)
+
+
+def _share(source: Path, link: Path) -> None:
+    """Files here are replaced and never changed, so a hard link is as good as a copy."""
+    draft = link.with_name(f".{link.name}.partial")
+    try:
+        os.link(source, draft)
+    except PermissionError:  # a file system without them
+        shutil.copyfile(source, draft)
+    draft.replace(link)
+    draft.unlink(missing_ok=True)  # renaming a file onto its own link does nothing
+
+
+class Checkpoints:
+    def __init__(self, folder: RunFolder, strategy: Strategy) -> None:
+        self._folder, self._strategy, self._world = folder, strategy, strategy.world
+        # A rank's own state is of use only to a run that is arranged in the same way.
+        self._arrangement = [self._world.size, asdict(strategy.job.parallel)]
+
+    def _newest_first(self) -> list[Path]:
+        found = (p for p in self._folder.path.iterdir() if re.fullmatch(r"checkpoint-\d+", p.name))
+        return sorted(found, key=lambda path: -int(path.name.partition("-")[2]))
+
+    def _tensors(self) -> Tensors:
+        strategy, parameters = self._strategy, self._strategy.parameters
+        current: dict[int, dict[Parameter, Array]] = {}
+
+        def strips(moment: int, parameter: Parameter) -> Iterator[Array]:
+            if moment not in current:  # one at a time, since each is as large as the model
+                current.clear()
+                current[moment] = dict(parameters.views(strategy.whole_moment(moment)))
+            yield from strategy.strips(parameter, current[moment][parameter])
+
+        yield from ((p.name, p.shape, strategy.strips(p, p.values)) for p in parameters)
+        for moment in range(len(strategy.optimizer.moments)):
+            yield from (
+                (f"moment{moment}/{p.name}", p.shape, strips(moment, p)) for p in parameters
+            )
+
+    def save(self, record: dict[str, Any]) -> None:
+        strategy, world, draft = self._strategy, self._world, self._folder.path / DRAFT
+        numbers = (strategy.parameters.values, *strategy.optimizer.state)
+        if not math.isfinite(world.sum(sum(map(strategy.kernels.sum_of_squares, numbers)))):
+            raise diverged(strategy.step)
+        own = strategy.own_state()
+        state = {
+            "step": strategy.step,
+            "updates": world.allgather(strategy.optimizer.updates),
+            "arrangement": self._arrangement,
+            "own_files": world.size if own else 0,
+            "run": record,
+        }
+        world.on_root(draft.mkdir)
+        try:
+            world.on_each(lambda: self._write_own(draft, own))
+            with strategy.agreed_model():
+                self._folder.write(
+                    Path(DRAFT, STATE), FORMAT.serialise({}, self._tensors(), json.dumps(state))
+                )
+            world.on_root(lambda: self._commit(draft))
+        finally:
+            if world.is_root:
+                shutil.rmtree(draft, ignore_errors=True)
+
+    def _write_own(self, draft: Path, own: list[Array]) -> None:
+        if own:
+            tensors = ((str(number), array.shape, [array]) for number, array in enumerate(own))
+            with replacing(draft / f"rank-{self._world.rank}.safetensors") as file:
+                file.writelines(FORMAT.serialise({}, tensors, ""))
+
+    def _commit(self, draft: Path) -> None:
+        run = self._folder.path
+        if (run / model_file.NAME).exists():
+            _share(run / model_file.NAME, draft / model_file.NAME)
+        sync_folder(draft)
+        draft.rename(run / f"checkpoint-{self._strategy.step}")
+        sync_folder(run)
+        for old in self._newest_first()[KEPT:]:
+            self._discard(old)
+
+    def _discard(self, path: Path) -> None:
+        shutil.rmtree(path.rename(path.with_name(f".{path.name}.partial")))
+
+    def _verified(self, path: Path) -> dict[str, Any]:
+        with FORMAT.open(path / STATE) as file:
+            state: dict[str, Any] = json.loads(text_of(file))
+        for rank in range(state["own_files"]):
+            with FORMAT.open(path / f"rank-{rank}.safetensors"):
+                pass
+        if state["run"]["best_epoch"]:
+            with model_file.FORMAT.open(path / model_file.NAME):
+                pass
+        return state
+
+    def _newest_whole(self, say: Callable[[str], None]) -> tuple[Path, dict[str, Any]] | None:
+        damaged: dict[Path, Damaged] = {}
+        for path in self._newest_first():
+            try:
+                state = self._verified(path)
+            except Damaged as error:
+                damaged[path] = error
+                continue
+            for later, why in damaged.items():
+                say(f"{why}; going back to {path.name}")
+                self._discard(later)
+            return path, state
+        for why in damaged.values():
+            raise UserError(f"no checkpoint is whole: {why}")
+        if (self._folder.path / model_file.NAME).exists():
+            raise UserError(
+                f"{self._folder.path} has a model but no checkpoint: give another --out"
+            )
+        return None
+
+    def restore(self, say: Callable[[str], None], accept: Callable[[dict[str, Any]], None]) -> bool:
+        """Load the newest whole one, if there is any. `accept` gets the record, and may refuse."""
+        if not (found := self._world.on_root(lambda: self._newest_whole(say))):
+            return False
+        (path, state), strategy, rank = found, self._strategy, self._world.rank
+        accept(state["run"])
+        parameters, optimizer = strategy.parameters, strategy.optimizer
+        with FORMAT.open(path / STATE, verify=False) as file:
+            read_into(file, parameters, parameters.values)
+            flat = parameters.zeros(parameters.values.size)
+            for moment in range(len(optimizer.moments)):
+                read_into(file, parameters, flat, f"moment{moment}/")
+                optimizer.take_moment(moment, flat)
+        optimizer.updates = max(state["updates"])
+        strategy.start_at(state["step"])
+        if state["own_files"] and state["arrangement"] == self._arrangement:
+            optimizer.updates = state["updates"][rank]
+            with FORMAT.open(path / f"rank-{rank}.safetensors", verify=False) as file:
+                for number, array in enumerate(strategy.own_state()):
+                    array[...] = file.get_tensor(str(number))
+        self._restored = path
+        return True
+
+    def restore_best_model(self) -> None:
+        """The run may have saved a later one, of which the checkpoint's history knows nothing."""
+        saved, best = self._restored / model_file.NAME, self._folder.path / model_file.NAME
+        self._world.on_root(lambda: _share(saved, best) if saved.exists() else None)

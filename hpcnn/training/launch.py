@@ -1,0 +1,96 @@
+"""From options to a run: its data, defaults, strategy and first weights."""
+
+import signal
+from contextlib import closing
+from dataclasses import asdict, replace
+
+from hpcnn import kernels, model_file
+from hpcnn.config import TrainConfig
+from hpcnn.data import synthetic
+from hpcnn.data.corpus import Corpus, cache_files, open_corpus, synthetic_corpus
+from hpcnn.data.encoding import Encoding
+from hpcnn.data.schedule import Schedule
+from hpcnn.errors import UserError
+from hpcnn.models.catalogue import NPT_HIDDEN, forward_of
+from hpcnn.models.network import Forward, Network
+from hpcnn.options import flag, with_defaults
+from hpcnn.parallel.cores import claim_threads
+from hpcnn.parallel.strategies import STRATEGIES
+from hpcnn.parallel.strategy import Job
+from hpcnn.parallel.world import World
+from hpcnn.training import curves, defaults, run_folder
+from hpcnn.training.progress import Progress
+from hpcnn.training.run import Run
+from hpcnn.training.stopping import SIGNALS, Stopper
+from hpcnn.training.trainer import Trainer
+
+
+def inherit(config: TrainConfig, world: World) -> tuple[TrainConfig, Encoding | None]:
+    """With --init, the network and the encoding are those of the saved model."""
+    if not (path := config.init):
+        return config, None
+    saved = world.on_root(lambda: model_file.read(path, with_tensors=False))
+    if saved.architecture is None:
+        raise UserError("--init cannot use a model with its own forward function")
+    network = with_defaults(config.network, **asdict(saved.architecture))
+    for name in ("model", "hidden", "activation"):
+        if getattr(network, name) != getattr(saved.architecture, name):
+            raise UserError(f"{flag(name)} differs from that of the model in --init")
+    return replace(config, network=network), saved.encoding
+
+
+def load_corpus(config: TrainConfig, world: World, encoding: Encoding | None = None) -> Corpus:
+    if rows := synthetic.requested_rows(config.source.data):
+        width = NPT_HIDDEN.get(defaults.model_name(config, True), (256,))[0]
+        corpus = synthetic_corpus(config.source, rows, width, config.seed)
+        if encoding not in (None, corpus.encoding):
+            raise UserError("the model in --init was not trained on synthetic data: give --data")
+        return corpus
+    return open_corpus(world.on_root(lambda: cache_files(config.source, config.seed, encoding)))
+
+
+def prepare(
+    config: TrainConfig, corpus: Corpus, world: World, forward: Forward | None = None
+) -> tuple[TrainConfig, Trainer]:
+    """The options with their defaults filled in, and a trainer at step 0."""
+    config = defaults.resolve(config, corpus, world.size)
+    rows, batch, stop = len(corpus.train), config.update.batch_size or 1, config.stop
+    steps = stop.steps or (stop.epochs or 1) * -(-rows // batch)
+    schedule = Schedule(rows, min(batch, rows), steps, config.seed)
+    network = Network(forward or forward_of(config.network), corpus.encoding)
+    job = Job(
+        network, schedule, config.update, config.parallel, kernels.cpu, config.compute.precision
+    )
+    return config, Trainer(STRATEGIES[str(config.parallel.strategy)](world, job), corpus)
+
+
+def run_to_the_end(
+    config: TrainConfig,
+    corpus: Corpus,
+    world: World,
+    stopper: Stopper,
+    speaks: bool,
+    forward: Forward | None = None,
+) -> Run:
+    claim_threads(world, config.compute.threads)
+    config, trainer = prepare(config, corpus, world, forward)
+    with (
+        run_folder.RunFolder(world, config.out, f"{world.size} {config}") as folder,
+        closing(Progress(trainer.schedule.total_steps, speaks and world.is_root)) as progress,
+    ):
+        run = Run(config, None if forward else config.network, trainer, folder, progress)
+        run.to_the_end(stopper)
+    trainer.strategy.cleanup.close()
+    return run
+
+
+def train(config: TrainConfig, world: World) -> None:
+    stopper = Stopper(world, config.stop.time_limit)
+    stopper.listen(signal.SIGUSR1)  # the others may end a job that has nothing to save yet
+    world.on_root(lambda: run_folder.check_idle(config.out))
+    config, encoding = inherit(config, world)
+    corpus = load_corpus(config, world, encoding)
+    stopper.listen(*SIGNALS)
+    run = run_to_the_end(config, corpus, world, stopper, speaks=True)
+    picture = world.on_root(lambda: curves.draw(run.record.history, run.record.best_epoch))
+    run.folder.write(curves.NAME, iter([picture]))

@@ -1,0 +1,60 @@
+"""What a run has done so far, and whether it may go on under new options."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from hpcnn.config import TrainConfig
+from hpcnn.data.corpus import Corpus
+from hpcnn.errors import UserError
+from hpcnn.metrics import Scores
+from hpcnn.options import flag
+from hpcnn.training.trainer import Effort
+
+DATA_OPTIONS = ("target", "valid_fraction", "task", "categorical", "ignore", "weight")
+FIXED = (*DATA_OPTIONS, "seed", "model", "hidden", "activation", "optimizer", "batch_size")
+
+
+def _options(config: TrainConfig) -> dict[str, Any]:
+    """Those that decide the result, as JSON gives them back."""
+    chosen = {name: getattr(config.source, name) for name in (*DATA_OPTIONS, "class_weight")}
+    for group in (config.network, config.update, config.parallel):
+        chosen |= asdict(group)
+    chosen |= {"seed": config.seed, "precision": config.compute.precision}
+    return dict(json.loads(json.dumps(chosen)))
+
+
+@dataclass
+class Record:
+    options: dict[str, Any]
+    data: list[int]  # tells one data set from another, wherever its files lie
+    history: list[dict[str, Any]] = field(default_factory=list)
+    total: Effort = field(default_factory=Effort)
+    epoch: Effort = field(default_factory=Effort)  # the one under way
+    best: Scores = field(default_factory=dict)
+    best_epoch: int = 0
+
+    @staticmethod
+    def start(config: TrainConfig, corpus: Corpus) -> "Record":
+        encoding = zlib.crc32(corpus.encoding.to_json().encode())
+        return Record(_options(config), [len(corpus.train), len(corpus.valid), encoding])
+
+    def continue_from(self, saved: dict[str, Any]) -> Iterator[str]:
+        """Take over an earlier record, and describe each option that has changed."""
+        for name, now in self.options.items():
+            if (before := saved["options"].get(name)) != now:
+                if name in FIXED:
+                    raise UserError(
+                        f"this run has {flag(name)} {before}, not {now}: give another --out"
+                    )
+                yield f"{flag(name)} changes from {before} to {now}"
+        if saved["data"] != self.data:
+            raise UserError("this run was trained on other data: give another --out, and --init")
+        self.history, self.best, self.best_epoch = (
+            saved["history"],
+            saved["best"],
+            saved["best_epoch"],
+        )
+        self.total, self.epoch = Effort(**saved["total"]), Effort(**saved["epoch"])

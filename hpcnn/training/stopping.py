@@ -1,0 +1,52 @@
+"""Reasons to stop early: signals, the user's time limit, and SLURM's."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+from hpcnn.parallel.world import World
+
+SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
+SLURM_MARGIN_SECONDS = 60
+
+
+def slurm_seconds_left() -> float | None:
+    if not (job := os.environ.get("SLURM_JOB_ID")):
+        return None
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["squeue", "--noheader", "--jobs", job, "--format", "%L"]
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=10).stdout
+        if left := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", answer.strip()):
+            return sum(
+                int(n or 0) * unit
+                for n, unit in zip(left.groups(), (86400, 3600, 60, 1), strict=True)
+            )
+    end = os.environ.get("SLURM_JOB_END_TIME")  # for a container that has no squeue
+    return float(end) - time.time() if end else None
+
+
+class Stopper:
+    def __init__(self, world: World, time_limit: float | None) -> None:
+        self._world, self._signal, now = world, 0, time.monotonic()
+        self._deadlines = {"the time limit": now + time_limit} if time_limit else {}
+        if left := world.on_root(slurm_seconds_left):
+            self._deadlines["SLURM's time limit"] = now + left - min(SLURM_MARGIN_SECONDS, left / 5)
+
+    def listen(self, *signals: int) -> None:
+        for number in signals:
+            signal.signal(number, lambda number, frame: setattr(self, "_signal", number))
+
+    def reason(self, seconds_needed: float) -> str | None:
+        """The same on every rank. `seconds_needed` is for one more round and a checkpoint."""
+        reasons, then = (
+            [*(s.name for s in SIGNALS), *self._deadlines],
+            time.monotonic() + seconds_needed,
+        )
+        mine = [self._signal == s for s in SIGNALS] + [
+            then > end for end in self._deadlines.values()
+        ]
+        votes = self._world.sums(*mine)
+        return next((reason for reason, vote in zip(reasons, votes, strict=True) if vote), None)

@@ -1,0 +1,226 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from safetensors.numpy import load_file
+
+import hpcnn
+from tests.support import blobs, customers, history, python, refusal, save_blobs, succeed, train
+
+STORED = Path(__file__).parents[1] / "stored" / "version-1"
+SMALL = ["--data", "blobs.npz", "--hidden", "9,5", "--dropout", 0.2, "--batch-size", 23]
+
+
+@pytest.fixture(autouse=True)
+def data():
+    save_blobs()
+
+
+def checkpoints(run="run"):
+    return sorted(Path(run).glob("checkpoint-*"), key=lambda path: int(path.name[11:]))
+
+
+def state(run):
+    tensors = load_file(checkpoints(run)[-1] / "state.safetensors")
+    best = {f"best/{k}": v for k, v in load_file(f"{run}/model.safetensors").items()}
+    return np.concatenate([v.ravel() for _, v in sorted((tensors | best).items()) if v.ndim == 2])
+
+
+def in_turn(*commands, ranks):
+    """Several runs in one start of MPI."""
+    program = f"""
+from hpcnn import cli, config
+from hpcnn.parallel.world import World
+from hpcnn.training import curves, launch
+curves.draw = lambda *_: b""
+for flags in {[list(map(str, flags)) for flags in commands]}:
+    launch.train(cli.parse("", "", config.TrainConfig, flags), World.start())
+"""
+    result = python("-m", "mpi4py", "-c", program, ranks=ranks)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        "allreduce",
+        "cannon",
+        "gossip",
+        "gossip --compress sign --period 3",
+        "average",
+        "server --servers 2",
+    ],
+)
+def test_a_run_cut_mid_epoch_ends_bit_equal(strategy):
+    flags = [*SMALL, "--strategy", *strategy.split()]
+    runs = [("whole", 40), ("cut", 17), ("cut", 40)]
+    in_turn(*([*flags, "--out", out, "--steps", steps] for out, steps in runs), ranks=3)
+    assert state("cut").tobytes() == state("whole").tobytes()
+    assert [(e["epoch"], e["valid"]) for e in history("cut")] == [
+        (e["epoch"], e["valid"]) for e in history("whole")
+    ]
+
+
+def test_embeddings_resume_bit_equal():
+    customers().to_csv("d.csv", index=False)
+    flags = ["--data", "d.csv", "--target", "loyal", "--schedule", "constant"]
+    in_turn(
+        *([*flags, "--out", o, "--steps", n] for o, n in [("a", 40), ("b", 17), ("b", 40)]), ranks=3
+    )
+    assert state("a").tobytes() == state("b").tobytes()
+
+
+def test_other_ranks_and_strategies_take_over():
+    in_turn(
+        [*SMALL, "--steps", 40, "--out", "whole"], [*SMALL, "--steps", 17, "--out", "run"], ranks=2
+    )
+    in_turn(
+        [*SMALL, "--steps", 29, "--out", "run"],
+        [*SMALL, "--steps", 40, "--out", "run", "--strategy", "cannon"],
+        ranks=3,
+    )
+    assert_allclose(state("run"), state("whole"), atol=1e-5)
+    others = enumerate(["gossip", "hogwild", "server", "average", "allreduce"], 4)
+    in_turn(
+        *([*SMALL, "--epochs", 3 * n, "--out", "run", "--strategy", s] for n, s in others), ranks=2
+    )
+    losses = [epoch["train_loss"] for epoch in history()]
+    assert len(losses) == 24 and max(losses[12:]) < losses[3]
+    assert len(checkpoints()) == 2
+
+
+def test_a_finished_run_says_so_and_changes_are_logged_or_refused():
+    flags = [*SMALL, "--out", "run", "--epochs"]
+    succeed("train", *flags, 2, "--lr", 0.1)
+    before = Path("run/summary.json").read_text()
+    assert "has finished" in succeed("train", *flags, 2, "--lr", 0.1)
+    assert Path("run/summary.json").read_text() == before
+    assert "--lr changes from 0.1 to 0.01" in refusal("train", *flags, 2, "--lr", 0.01)
+    assert "--seed 0, not 1" in refusal("train", *flags, 3, "--seed", 1)
+    assert "--lr changes from 0.1 to 0.01" in succeed("train", *flags, 3, "--lr", 0.01)
+    save_blobs(rows=301)
+    assert "other data" in refusal("train", *flags, 4)
+
+
+@contextmanager
+def running(*flags, ranks=3):
+    """A long run that has finished an epoch, with the process id of each rank."""
+    note = 'echo $$ > pid$PMI_RANK; exec "$@"'
+    train = [sys.executable, "-m", "hpcnn.train", *SMALL, "--epochs", 10**6, "--out", "run", *flags]
+    command = map(str, ["mpiexec", "-n", ranks, "sh", "-c", note, "sh", *train])
+    with subprocess.Popen(
+        list(command), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=os.environ
+    ) as job:
+        try:
+            while not Path("run/model.safetensors").exists():
+                assert job.poll() is None, job.stderr.read()
+                time.sleep(0.05)
+            yield job, [int(Path(f"pid{rank}").read_text()) for rank in range(ranks)]
+        finally:
+            job.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT])
+def test_a_signal_to_one_rank_stops_all_at_a_checkpoint(number):
+    with running() as (job, ranks):
+        os.kill(ranks[1], number)
+        assert job.wait(10) == 75
+        assert (
+            f"stopped at step {int(checkpoints()[-1].name[11:]):,} for {number.name}"
+            in job.stderr.read()
+        )
+
+
+def test_the_time_limit_stops_a_run():
+    line = refusal(
+        "train", *SMALL, "--epochs", 10**6, "--time-limit", "0:00:01", ranks=2, status=75
+    )
+    assert "the time limit" in line
+
+
+def test_one_job_to_a_folder_and_a_killed_one_resumes():
+    with running("--checkpoint-every", 0.001) as (job, ranks):
+        assert "another job" in refusal("train", *SMALL, "--out", "run")
+        os.kill(ranks[0], signal.SIGKILL)
+        job.wait(10)
+    epochs = len(Path("run/history.jsonl").read_text().splitlines()) + 2
+    in_turn(*([*SMALL, "--epochs", epochs, "--out", out] for out in ("run", "whole")), ranks=3)
+    assert [epoch["epoch"] for epoch in history()] == list(range(1, epochs + 1))
+    assert state("run").tobytes() == state("whole").tobytes()
+
+
+def test_the_watchdog_names_the_rank_that_stalled():
+    with running("--stall-limit", 2) as (job, ranks):
+        os.kill(ranks[1], signal.SIGSTOP)
+        assert job.wait(20) != 0
+        assert "waiting for rank 1\n" in job.stderr.read()
+
+
+FULL_DISK = """
+import resource, sys
+from hpcnn import train
+from hpcnn.training.run import Run
+end_epoch = Run._end_epoch
+Run._end_epoch = lambda run: (end_epoch(run), resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999)))
+train.main(sys.argv[1:])
+"""
+
+
+def test_a_failed_save_or_a_damaged_checkpoint_loses_no_earlier_one():
+    flags = [*SMALL, "--out", "run", "--epochs"]
+    in_turn([*flags, 1], [*flags, 2], [*SMALL, "--out", "whole", "--epochs", 4], ranks=2)
+    result = python("-c", FULL_DISK, *flags, 3, ranks=2)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1) and "too large" in result.stderr
+    older, newer = (path / "state.safetensors" for path in checkpoints())
+    newer.write_bytes(newer.read_bytes()[:-100])
+    assert f"going back to {older.parent.name}" in succeed("train", *flags, 4, ranks=2)
+    assert state("run").tobytes() == state("whole").tobytes()
+
+    for path in [*(p / "state.safetensors" for p in checkpoints()), Path("run/model.safetensors")]:
+        content = bytearray(path.read_bytes())
+        content[-900] ^= 1
+        path.write_bytes(content)
+    assert "no checkpoint is whole" in refusal("train", *flags, 5)
+    assert "damaged" in refusal("predict", "run", "blobs.npz")
+
+
+def test_fine_tuning_keeps_the_network_and_the_encoding():
+    train(*SMALL, "--epochs", 20)
+    x, y = blobs(50, seed=1)
+    np.savez("more.npz", x=2 * x + 1, y=y)
+    flags = ["--data", "more.npz", "--init", "run", "--steps", 1, "--lr", 1e-9]
+    train(*flags, "--strategy", "cannon", out="tuned", ranks=2)
+    assert_allclose(
+        hpcnn.load("tuned").predict_proba(x), hpcnn.load("run").predict_proba(x), atol=1e-6
+    )
+    assert "--hidden differs" in refusal("train", *flags, "--hidden", 3)
+
+
+def test_the_stored_files_of_version_1_open():
+    shutil.copytree(STORED, "old")
+    expected = json.loads(Path("old/expected.json").read_text())
+    model = hpcnn.load("old/checkpoint-30/model.safetensors")
+    assert_allclose(model.predict_proba(expected["rows"]), expected["shares"], atol=1e-5)
+    output = succeed(
+        "train",
+        "--data",
+        "old/data.csv",
+        *expected["flags"],
+        "--out",
+        "old",
+        "--steps",
+        45,
+        ranks=2,
+    )
+    assert "resuming at step 30" in output
+    assert history("old")[-1]["train_loss"] == pytest.approx(expected["loss_at_45"], rel=0.01)
