@@ -52,6 +52,8 @@ class Checkpoints:
 
     def _tensors(self) -> Tensors:
         strategy, parameters = self._strategy, self._strategy.parameters
+        if not strategy.step:  # the seed, or --init, gives them again
+            return
         current: dict[int, dict[Parameter, Array]] = {}
 
         def strips(moment: int, parameter: Parameter) -> Iterator[Array]:
@@ -71,7 +73,7 @@ class Checkpoints:
         numbers = (strategy.parameters.values, *strategy.optimizer.state)
         if not math.isfinite(world.sum(sum(map(strategy.kernels.sum_of_squares, numbers)))):
             raise diverged(strategy.step)
-        own = strategy.own_state()
+        own = strategy.own_state() if strategy.step else []
         state = {
             "step": strategy.step,
             "updates": world.allgather(strategy.optimizer.updates),
@@ -102,7 +104,11 @@ class Checkpoints:
         if (run / model_file.NAME).exists():
             _share(run / model_file.NAME, draft / model_file.NAME)
         sync_folder(draft)
-        draft.rename(run / f"checkpoint-{self._strategy.step}")
+        final = run / f"checkpoint-{self._strategy.step}"
+        if final.exists():  # only that of step 0, from a job that never saved again
+            (draft / STATE).replace(final / STATE)
+        else:
+            draft.rename(final)
         sync_folder(run)
         for old in self._newest_first()[KEPT:]:
             self._discard(old)
@@ -142,11 +148,13 @@ class Checkpoints:
         return None
 
     def restore(self, say: Callable[[str], None], accept: Callable[[dict[str, Any]], None]) -> bool:
-        """Load the newest whole one, if there is any. `accept` gets the record, and may refuse."""
+        """Load the newest whole one after step 0. `accept` gets the record, and may refuse."""
         if not (found := self._world.on_root(lambda: self._newest_whole(say))):
             return False
         (path, state), strategy, rank = found, self._strategy, self._world.rank
         accept(state["run"])
+        if not state["step"]:
+            return False
         parameters, optimizer = strategy.parameters, strategy.optimizer
         with FORMAT.open(path / STATE, verify=False) as file:
             read_into(file, parameters, parameters.values)

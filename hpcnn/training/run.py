@@ -92,7 +92,7 @@ class Run:
                     read_into(file, self.strategy.parameters, self.strategy.parameters.values)
                 self.strategy.start_at(0)
             self.folder.write_history([])
-            self.checkpoints.save(asdict(self.record))  # a model is never without a checkpoint
+            self.checkpoints.save(asdict(self.record))  # so a rerun can check its options
             return False
         self._saved_step, summary = self.strategy.step, self.folder.path / SUMMARY
         if self._is_finished() and self.world.on_root(summary.exists):

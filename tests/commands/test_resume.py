@@ -159,6 +159,15 @@ def test_one_job_to_a_folder_and_a_killed_one_resumes():
     assert state("run").tobytes() == state("whole").tobytes()
 
 
+def test_a_job_killed_before_it_saved_any_step_starts_again():
+    with running() as (job, ranks):
+        os.kill(ranks[2], signal.SIGKILL)
+        job.wait(10)
+    assert "--seed 0, not 1" in refusal("train", *SMALL, "--seed", 1, "--out", "run")
+    in_turn(*([*SMALL, "--epochs", 2, "--out", out] for out in ("run", "whole")), ranks=3)
+    assert len(history()) == 2 and state("run").tobytes() == state("whole").tobytes()
+
+
 def test_the_watchdog_names_the_rank_that_stalled():
     with running("--stall-limit", 2) as (job, ranks):
         os.kill(ranks[1], signal.SIGSTOP)
