@@ -7,9 +7,9 @@ import os
 import sys
 import threading
 import time
+import traceback
 from pathlib import Path
 
-from hpcnn import parallel
 from hpcnn.parallel.world import World
 
 ROLL_CALL_SECONDS = 3.0
@@ -38,11 +38,18 @@ class Watchdog:
             elif seen > self._deadline:
                 self._end_job()
 
+    def _is_waiting(self) -> bool:
+        """Whether the innermost of hpcnn's own frames is one that talks to other ranks."""
+        frames = traceback.walk_stack(sys._current_frames()[self._watched])
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+        return next(name for name in modules if name.startswith("hpcnn.")).startswith(
+            "hpcnn.parallel"
+        )
+
     def _end_job(self) -> None:
         rank, size = self._world.rank, self._world.size
-        place = Path(sys._current_frames()[self._watched].f_code.co_filename)
         self._roll.mkdir(exist_ok=True)
-        if place.parent == Path(parallel.__file__).parent:
+        if self._is_waiting():
             (self._roll / str(rank)).touch()
         time.sleep(ROLL_CALL_SECONDS)
         waiting = {int(path.name) for path in self._roll.iterdir()}

@@ -44,8 +44,8 @@ class Pass:
         return ops.loss(self.tape, outputs, self.rows.y, self.rows.weights, self.size) / self.size
 
     def gradient(self):
-        for parameter in self.parameters:
-            parameter.gradient[...] = 99  # left over from an earlier step
+        for _, gradient in self.parameters.views(self.parameters.gradient, dense_only=True):
+            gradient[...] = 99  # left over from an earlier step
         self.loss()
         self.tape.backward()
         return self.parameters.gradient
