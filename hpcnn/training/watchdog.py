@@ -41,7 +41,7 @@ class Watchdog:
     def _is_waiting(self) -> bool:
         """Whether the innermost of hpcnn's own frames is one that talks to other ranks."""
         frames = traceback.walk_stack(sys._current_frames()[self._watched])
-        modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+        modules = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
         return next(name for name in modules if name.startswith("hpcnn.")).startswith(
             "hpcnn.parallel"
         )
