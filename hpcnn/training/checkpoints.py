@@ -169,10 +169,12 @@ class Checkpoints:
             with FORMAT.open(path / f"rank-{rank}.safetensors", verify=False) as file:
                 for number, array in enumerate(strategy.own_state()):
                     array[...] = file.get_tensor(str(number))
-        self._restored = path
         return True
 
     def restore_best_model(self) -> None:
         """The run may have saved a later one, of which the checkpoint's history knows nothing."""
-        saved, best = self._restored / model_file.NAME, self._folder.path / model_file.NAME
-        self._world.on_root(lambda: _share(saved, best) if saved.exists() else None)
+        run = self._folder.path
+        saved = run / f"checkpoint-{self._strategy.step}" / model_file.NAME
+        self._world.on_root(
+            lambda: _share(saved, run / model_file.NAME) if saved.exists() else None
+        )
