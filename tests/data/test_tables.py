@@ -205,6 +205,12 @@ def test_what_cannot_be_read_is_named(content, options, message):
         corpus_from("d.csv", **{"target": "loyal", **options})
 
 
+def test_a_stray_line_above_json_is_blamed_on_the_json():
+    Path("d.jsonl").write_text("# exported today\n" + SPELLINGS["json lines"])
+    with pytest.raises(UserError, match=r"cannot read d\.jsonl: .*JSON"):
+        corpus_from("d.jsonl", target="loyal")
+
+
 def test_accountants_negative_numbers():
     Path("d.csv").write_text("x,y\n1,(2.5)\n2,2.5-\n3,\N{MINUS SIGN}2.5\n4,-$2.5\n", "utf-8")
     assert corpus_from("d.csv", target="y", task="regression").encoding.target.mean == [-2.5]

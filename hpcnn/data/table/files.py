@@ -75,7 +75,8 @@ class TableFile:
                 self._fields = database.sql(f"FROM {self._source}").columns
                 return distinct_names(self._fields)
             text = self._decode(head)
-            if not re.match(r'\s*(\[\s*)?\{\s*"', text):
+            named_json = re.search(r"\.(nd)?jsonl?(\.\w+)?$", self.name, re.I)
+            if not named_json and not re.match(r'\s*(\[\s*)?\{\s*"', text):
                 return self._open_csv(text)
             self._fields = database.sql(
                 f"FROM read_json({self._location()}, sample_size = -1)"
