@@ -18,6 +18,7 @@ from hpcnn.ops.parameters import Parameter
 from hpcnn.optim import Optimizer
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.world import World
+from hpcnn.tensor_file import Tensors
 
 ROUND_SECONDS = 1.0
 
@@ -103,6 +104,10 @@ class Strategy(ABC):
     def strips(self, parameter: Parameter, block: Array) -> Iterator[Array]:
         """From this rank's block to the whole, in strips of rows on the root. All ranks iterate."""
         yield block
+
+    def tensors(self) -> Tensors:
+        """The whole parameters, as a file takes them."""
+        return ((p.name, p.shape, self.strips(p, p.values)) for p in self.parameters)
 
     def whole_moment(self, moment: int) -> Array:
         """One of the optimizer's moments, laid out as the parameters are. All ranks must call it.

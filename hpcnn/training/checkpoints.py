@@ -62,7 +62,7 @@ class Checkpoints:
                 current[moment] = dict(parameters.views(strategy.whole_moment(moment)))
             yield from strategy.strips(parameter, current[moment][parameter])
 
-        yield from ((p.name, p.shape, strategy.strips(p, p.values)) for p in parameters)
+        yield from strategy.tensors()
         for moment in range(len(strategy.optimizer.moments)):
             yield from (
                 (f"moment{moment}/{p.name}", p.shape, strips(moment, p)) for p in parameters

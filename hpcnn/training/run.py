@@ -138,13 +138,9 @@ class Run:
             scores = self.trainer.validate()
             if not record.best or merit(scores) > merit(record.best):
                 record.best, record.best_epoch = scores, epoch
-                tensors = (
-                    (p.name, p.shape, strategy.strips(p, p.values)) for p in strategy.parameters
-                )
                 encoding = self.trainer.corpus.encoding
-                self.folder.write(
-                    model_file.NAME, model_file.serialise(self.architecture, encoding, tensors)
-                )
+                pieces = model_file.serialise(self.architecture, encoding, strategy.tensors())
+                self.folder.write(model_file.NAME, pieces)
         self.figures = strategy.report()
         record.history.append(
             {
