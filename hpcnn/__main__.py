@@ -6,7 +6,7 @@ from importlib import import_module
 from hpcnn import cli
 from hpcnn.errors import UserError, suggestion
 
-COMMANDS = ("train", "predict", "evaluate", "export", "doctor")
+COMMANDS = ("train", "predict", "evaluate", "export", "scaling", "plan", "doctor")
 
 
 def main() -> None:

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from hpcnn import launcher
-from hpcnn.errors import UserError, suggestion
-from hpcnn.options import Group, Options, all_options, build, flag
+from hpcnn.errors import UserError, describe, suggestion
+from hpcnn.options import SWITCH, Group, Options, all_options, build, flag
 
 if TYPE_CHECKING:
     from hpcnn.parallel.world import World
@@ -45,6 +45,9 @@ def _add_options(parser: _Parser, group: type[Options], title: str | None = None
         settings: dict[str, Any] = {"nargs": "+"} if kind.repeats else {}
         if field.metadata["positional"]:
             section.add_argument(field.name, metavar=field.name.upper(), help=text, **settings)
+            continue
+        if kind is SWITCH:
+            section.add_argument(flag(field.name), action="store_true", help=text)
             continue
         if field.default not in (None, ()):
             text += f" (default: {field.default[0] if kind.repeats else field.default})"  # type: ignore[index]
@@ -112,3 +115,16 @@ def run(
     except UserError as error:
         refuse(error)
     _supervise(lambda world: command(config, world))
+
+
+def run_alone(work: Callable[[], None]) -> NoReturn:
+    """For a command that must not start MPI. Of several tasks, only the first does it."""
+    try:
+        if launcher.rank() == 0:
+            work()
+            sys.stdout.flush()
+    except (Exception, KeyboardInterrupt) as error:
+        message, status = describe(error)
+        sys.stderr.write(message)
+        sys.exit(status)
+    sys.exit(0)

@@ -1,12 +1,20 @@
 """The one definition of every option. None means that the data and the model decide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hpcnn import options as kinds
-from hpcnn.options import Options, one_of, option
+from hpcnn.options import Options, one_of, option, some_of
 
 MOST_THREADS = 1024
+NPT_MODELS = ("npt-1", "npt-2", "npt-big")
+STRATEGY_NAMES = ("allreduce", "cannon", "gossip", "server", "hogwild", "average")
+SETTINGS_OF = {
+    "cannon": ["grid"],
+    "gossip": ["period", "compress", "topk", "gamma", "topology"],
+    "server": ["servers", "max_staleness"],
+    "average": ["period"],
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class ModelConfig(Options):
 
     model: str | None = option(
         None,
-        one_of("mlp", "npt-1", "npt-2", "npt-big"),
+        one_of("mlp", *NPT_MODELS),
         "by default npt-big on synthetic data, and mlp on any other",
     )
     hidden: tuple[int, ...] | None = option(None, kinds.WIDTHS, "the widths of the hidden layers")
@@ -118,7 +126,7 @@ class ParallelConfig(Options):
 
     strategy: str | None = option(
         None,
-        one_of("auto", "allreduce", "cannon", "gossip", "server", "hogwild", "average"),
+        one_of("auto", *STRATEGY_NAMES),
         "how ranks share the work; by default auto, and cannon for the npt models",
     )
     grid: tuple[int, ...] | None = option(None, kinds.GRID, "cannon: by default the squarest grid")
@@ -145,6 +153,12 @@ class ParallelConfig(Options):
         kinds.WHOLE,
         "server: recompute a gradient that has missed more updates; by default 4 a worker",
     )
+
+
+def settings_for(strategy: str, given: ParallelConfig) -> ParallelConfig:
+    """This strategy, with those of the given settings that are its own."""
+    own = {name: getattr(given, name) for name in SETTINGS_OF.get(strategy, ())}
+    return replace(ParallelConfig(strategy), **own)
 
 
 @dataclass(frozen=True)
@@ -202,3 +216,68 @@ class ExportConfig(Options):
 @dataclass(frozen=True)
 class DoctorConfig(Options):
     compute: ComputeConfig = ComputeConfig()
+
+
+@dataclass(frozen=True)
+class ClusterConfig(Options):
+    """The cluster to predict for; by default what this launch measures"""
+
+    ranks: tuple[int, ...] = option((), kinds.RANKS, "by default the powers of 2 up to 4,096")
+    gflops: float | None = option(None, kinds.POSITIVE, "a rank's product rate, in Gop/s")
+    latency: float | None = option(None, kinds.POSITIVE, "of a message, in microseconds")
+    bandwidth: float | None = option(None, kinds.POSITIVE, "out of each rank, in Gbit/s")
+    memory: float | None = option(None, kinds.POSITIVE, "of a rank, in GB")
+
+
+@dataclass(frozen=True)
+class PlanConfig(TrainConfig):
+    json: bool = option(False, kinds.SWITCH, "print JSON in place of a table")
+    cluster: ClusterConfig = ClusterConfig()
+
+
+@dataclass(frozen=True)
+class SiteConfig(Options):
+    """SLURM"""
+
+    account: str | None = option(None, kinds.TEXT, "the account to charge")
+    partition: str | None = option(None, kinds.TEXT, "the partition to run in")
+    nodes: int | None = option(None, kinds.COUNT, "spread each run's ranks over so many nodes")
+    time: str | None = option(None, kinds.TEXT, "each job's time limit, as sbatch takes it")
+    modules: tuple[str, ...] = option((), kinds.WORDS, "modules that each job loads")
+    mpi: str | None = option(None, kinds.TEXT, "srun's plugin, such as pmi2 or pmix")
+    share_nodes: bool = option(
+        False, kinds.SWITCH, "do not ask for whole nodes; costs less, times worse"
+    )
+    sbatch: str | None = option(None, kinds.TEXT, "more options, as in --sbatch='--qos=debug'")
+
+
+@dataclass(frozen=True)
+class ScalingConfig(Options):
+    ranks: tuple[int, ...] = option((), kinds.RANKS, "the rank counts to measure")
+    out: Path | None = option(None, kinds.PATH, "the study's folder")
+    strategies: tuple[str, ...] = option(
+        (), some_of(*STRATEGY_NAMES), "a curve for each; by default that of the train flags"
+    )
+    repeats: int = option(3, kinds.COUNT, "the runs at each point")
+    weak: bool = option(False, kinds.SWITCH, "grow the batch and the work with the ranks")
+    threads: int | None = option(None, kinds.COUNT, "threads a rank; by default 1")
+    launcher: str = option(
+        "auto",
+        one_of("auto", "mpiexec", "srun", "sbatch"),
+        "auto is srun within a job, sbatch where there is SLURM, and else mpiexec",
+    )
+    dry_run: bool = option(False, kinds.SWITCH, "only show what would be run or submitted")
+    wait: bool = option(False, kinds.SWITCH, "return only when the submitted jobs have ended")
+    site: SiteConfig = SiteConfig()
+
+
+@dataclass(frozen=True)
+class ReportConfig(Options):
+    study: Path = option(
+        Path(), kinds.PATH, "a study's folder, or a table of ranks and seconds", positional=True
+    )
+    json: bool = option(False, kinds.SWITCH, "print JSON in place of a table")
+    out: Path | None = option(
+        None, kinds.PATH, "the folder for report.html, .csv and .json; by default the study's"
+    )
+    spelling: SpellingConfig = SpellingConfig()

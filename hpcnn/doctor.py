@@ -49,7 +49,7 @@ def _examine(config: DoctorConfig, world: "World") -> None:
     from hpcnn import kernels
     from hpcnn.parallel.cores import claim_threads
 
-    threads = claim_threads(world, config.compute.threads)
+    threads = claim_threads(world, config.compute.threads).threads
     cores = sorted(os.sched_getaffinity(0))
     seats = world.allgather(Seat(world.rank, world.node_name, cores, threads, kernels.cpu.path()))
     if not world.is_root:

@@ -1,5 +1,8 @@
 """Failures that are told in one line, with no traceback."""
 
+import os
+import sys
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -29,3 +32,26 @@ def suggestion(wrong: str, names: Iterable[str]) -> str:
         return f"; did you mean {' or '.join(repr(by_folded[name]) for name in nearest)}?"
     shown = [repr(name) for name in by_folded.values()]
     return f"; there are {', '.join(shown[:12])}{', ...' if len(shown) > 12 else ''}"
+
+
+def describe(error: BaseException) -> tuple[str, int]:
+    """The message and the exit status."""
+    match error:
+        case Failure():
+            line, status = str(error), error.status
+        case BrokenPipeError():
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return "", 1
+        case OSError(filename=str(), strerror=str()):
+            wrong_path = (
+                FileNotFoundError | NotADirectoryError | IsADirectoryError | FileExistsError
+            )
+            line = f"{error.filename}: {error.strerror}"
+            status = 2 if isinstance(error, wrong_path | PermissionError) else 1
+        case MemoryError():
+            line, status = f"out of memory. {error}", 1
+        case KeyboardInterrupt():
+            line, status = "interrupted", 1
+        case _:
+            return "".join(traceback.format_exception(error)), 1
+    return f"hpcnn: {' '.join(line.splitlines())}\n", status

@@ -120,6 +120,13 @@ def one_of(*names: str) -> Kind:
     return Kind("|".join(names), f"one of {', '.join(names)}", read)
 
 
+def some_of(*names: str) -> Kind:
+    one = one_of(*names)
+    return Kind(
+        "NAME,...", f"some of {', '.join(names)}", lambda v: tuple(map(one.read, _items(v)))
+    )
+
+
 MOST_WIDTH = 1 << 20
 
 COUNT = Kind("N", "a whole number from 1 up", _such_that(_whole, lambda n: 1 <= n < 2**62))
@@ -142,3 +149,7 @@ SOURCES = Kind("PATH", "one or more paths", _sources, repeats=True)
 NAMES = Kind("COL,...", "column names", lambda value: tuple(map(str, _items(value))))
 CLASS_WEIGHTS = Kind("balanced|LABEL=W,...", "class weights", _class_weights)
 COLUMN = Kind("COL", "a column name", str)
+TEXT = Kind("TEXT", "text", str)
+WORDS = Kind("NAME,...", "names", NAMES.read)
+RANKS = Kind("P,P,...", "rank counts such as 1,2,4", WIDTHS.read)
+SWITCH = Kind("", "true or false", _such_that(lambda value: value, lambda v: isinstance(v, bool)))

@@ -11,33 +11,29 @@ import numpy as np
 from benchmarks.common import FASHION_MNIST, train
 from matplotlib import pyplot, ticker
 
-PERIODS = (1, 2, 4, 8, 16)
-STUDY = [
-    "--data",
-    FASHION_MNIST,
-    "--hidden",
-    128,
-    "--batch-size",
-    128,
-    "--lr",
-    0.001,
-    "--epochs",
-    5,
-]
+STUDY = ["--data", FASHION_MNIST, *"--hidden 128 --batch-size 128 --lr 0.001 --epochs 5".split()]  # noqa: SIM905
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--ranks", type=int, default=8)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--plot", type=Path, default=Path("gossip.png"))
+    parser.add_argument("--periods", type=int, nargs="+", default=[1, 2, 4, 8, 16])
+    parser.add_argument("--out", type=Path, default=Path("studies/gossip"), help="is resumed")
     options, flags = parser.parse_known_args()
     figure, (by_steps, by_bytes) = pyplot.subplots(1, 2, figsize=(11, 4.2), layout="constrained")
     for compression, line in (("none", "-"), ("sign", "--")):
-        for number, period in enumerate(PERIODS):
+        for number, period in enumerate(options.periods):
             variant = ["--strategy", "gossip", "--compress", compression, "--period", period]
             runs = [
-                train(*(flags or STUDY), *variant, "--seed", seed, ranks=options.ranks).history
+                train(
+                    *(flags or STUDY),
+                    *variant,
+                    "--seed",
+                    seed,
+                    ranks=options.ranks,
+                    out=options.out / f"{compression}-{period}-{seed}",
+                ).history
                 for seed in range(options.seeds)
             ]
             metric = next(name for name in ("auc", "accuracy", "r2") if name in runs[0][0]["valid"])
@@ -58,7 +54,7 @@ def main() -> None:
     by_steps.legend(ncols=2)
     by_bytes.set(xlabel="MB sent by each rank", ylabel=f"validation {metric}", xscale="log")
     by_bytes.xaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
-    figure.savefig(options.plot, dpi=90)
+    figure.savefig(options.out / "gossip.png", dpi=90)
 
 
 if __name__ == "__main__":

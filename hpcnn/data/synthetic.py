@@ -16,6 +16,7 @@ from hpcnn.kernels.streams import Stream
 from hpcnn.kernels.workspace import Workspace
 
 DEFAULT_ROWS, MOST_ROWS = 65_536, 2**40
+BATCH = 1024
 MEAN, DEVIATION = 100.0, 200 / math.sqrt(12)
 
 

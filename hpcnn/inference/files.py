@@ -18,8 +18,9 @@ from hpcnn.kernels import Array, cpu
 from hpcnn.kernels.precisions import slowness
 from hpcnn.metrics import Tally
 from hpcnn.ops.losses import loss_kernel
+from hpcnn.parallel.blocks import as_slice, block_range
 from hpcnn.parallel.cores import claim_threads
-from hpcnn.parallel.world import World, as_slice, block_range
+from hpcnn.parallel.world import World
 
 T = TypeVar("T")
 Compute = Callable[[Rows], Array]  # gives the outputs of each model

@@ -18,7 +18,7 @@ from hpcnn.kernels import Array
 FORMULA = r"(?s)^(\s*([=@]|[+-].*[^\d.,eE+\s-]))"  # what a spreadsheet would run, rather than show
 
 
-def _as_text(column: pa.Array) -> pa.Array:
+def as_text(column: pa.Array) -> pa.Array:
     return (
         pc.replace_substring_regex(column, FORMULA, r"'\1")
         if column.type == pa.string()
@@ -36,7 +36,7 @@ def _answers(target: Target, outputs: Array, protect: Callable[[pa.Array], pa.Ar
 
 
 def _table(target: Target, outputs: Array, kept: Kept, for_csv: bool) -> pa.Table:
-    protect = _as_text if for_csv else lambda column: column
+    protect = as_text if for_csv else lambda column: column
     answers = _answers(target, outputs, protect)
     names = pa.array([f"input_{name}" if name in answers else name for name in kept], pa.string())
     return pa.table(

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from hpcnn.config import ParallelConfig
 from hpcnn.kernels import Array
 from hpcnn.ops.parameters import Parameters
 
@@ -55,7 +56,7 @@ class TopK:
     def __init__(self, parameters: Parameters, share: float) -> None:
         self._size = parameters.size
         self._kept = max(1, round(share * parameters.count))
-        self._sizes = parameters.zeros(self._size)
+        self._sizes = parameters.kernels.empty(self._size)
         self.message_size = 2 * self._kept
 
     def encode(self, values: Array, reference: Array, message: Array) -> None:
@@ -66,3 +67,9 @@ class TopK:
 
     def add(self, message: Array, factor: float, out: Array) -> None:
         out[message[self._kept :].view(np.int32)] += factor * message[: self._kept]
+
+
+def compressor_for(settings: ParallelConfig, parameters: Parameters) -> Compressor | None:
+    if settings.compress == "topk":
+        return TopK(parameters, settings.topk or 1)
+    return Sign(parameters) if settings.compress == "sign" else None

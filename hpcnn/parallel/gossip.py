@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hpcnn.kernels import Array
-from hpcnn.parallel.compressors import Compressor, Sign, TopK
+from hpcnn.parallel.compressors import compressor_for
 from hpcnn.parallel.local_steps import LocalSteps
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.strategy import Assignment, Job
@@ -53,11 +53,9 @@ class CompressedGossip(Gossip):
     def __init__(self, world: World, job: Job) -> None:
         super().__init__(world, job)
         settings, parameters = job.parallel, self.parameters
-        self.compressor: Compressor = (
-            Sign(parameters)
-            if settings.compress == "sign"
-            else TopK(parameters, settings.topk or 1)
-        )
+        compressor = compressor_for(settings, parameters)
+        assert compressor
+        self.compressor = compressor
         self.gamma = settings.gamma or 1.0
         self.public = parameters.values.copy()
         # gamma * sum_j w[k,j] * (public[j] - public[k]). It is small, so it rounds far less than

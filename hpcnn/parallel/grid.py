@@ -21,8 +21,10 @@ from hpcnn.errors import UserError
 from hpcnn.kernels import Array, Kernels
 from hpcnn.kernels.workspace import Workspace
 from hpcnn.ops.tensor import Block
+from hpcnn.parallel.blocks import block_range
+from hpcnn.parallel.grid_shape import GridShape
 from hpcnn.parallel.startup import MPI
-from hpcnn.parallel.world import World, block_range
+from hpcnn.parallel.world import World
 
 FORWARD, BACKWARD = 1, -1
 
@@ -49,15 +51,14 @@ class Traveller:
 
 class Grid:
     def __init__(self, world: World, shape: Sequence[int] | None, kernels: Kernels) -> None:
-        shape = shape or sorted(MPI.Compute_dims(world.size, 2))
+        shape = GridShape(*shape) if shape else GridShape.squarest(world.size)
         if math.prod(shape) != world.size:
             raise UserError(
                 f"--grid {shape[0]}x{shape[1]} needs {math.prod(shape)} ranks, not {world.size}"
             )
-        self.world, self.shape = world, tuple(shape)
+        self.world, self.shape = world, shape
         self.comm = world.comm.Create_cart(list(shape), periods=[True, True], reorder=False)
-        self.coords = self.comm.Get_coords(world.rank)
-        self.panels = math.lcm(*shape)
+        self.coords, self.panels, self.window = shape.coords(world.rank), shape.panels, shape.window
         self._transit = Workspace(kernels)
         self.block = cache(self._block)
         self._neighbours = {
@@ -66,21 +67,15 @@ class Grid:
             for way in (FORWARD, BACKWARD)
         }
 
-    def window(self, split_axis: int) -> int:
-        """The panels that a rank holds of a matrix whose columns are split along this axis."""
-        return self.panels // self.shape[1 - split_axis]
+    def columns(self, width: int, axis: int) -> range:
+        return self.shape.columns(width, axis, self.world.rank)
 
-    def columns(self, width: int, axis: int, rank: int | None = None) -> range:
-        coords = self.coords if rank is None else self.comm.Get_coords(rank)
-        return block_range(width, self.shape[axis], coords[axis])
-
-    def panel_order(self, phase: int, rank: int) -> list[int]:
-        i, j = self.comm.Get_coords(rank)
-        skew = i * self.window(1) + j * self.window(0)
-        return [(skew + phase + step) % self.panels for step in range(self.panels)]
+    def panel_order(self, phase: int) -> list[int]:
+        first = self.shape.first_panel(phase, self.world.rank)
+        return [(first + step) % self.panels for step in range(self.panels)]
 
     def _block(self, height: int, width: int, axis: int = 0, phase: int = 0) -> GridBlock:
-        order = self.panel_order(phase, self.world.rank)
+        order = self.panel_order(phase)
         panels = [block_range(height, self.panels, panel) for panel in order]
         rows = np.concatenate([np.arange(p.start, p.stop) for p in panels[: self.window(axis)]])
         sizes = [len(panel) for panel in panels]
@@ -88,8 +83,7 @@ class Grid:
 
     def result_block(self, x: GridBlock, width: int) -> GridBlock:
         """Where the product of x and a matrix of this width ends up."""
-        phase = (x.phase - self.window(1 - x.axis)) % self.panels
-        return self.block(x.height, width, 1 - x.axis, phase)
+        return self.block(x.height, width, 1 - x.axis, self.shape.result_phase(x.phase, x.axis))
 
     def traveller(
         self,

@@ -7,9 +7,9 @@ from hpcnn.kernels import Array
 from hpcnn.ops import Tape, Tensor
 from hpcnn.ops.layer import Layer
 from hpcnn.ops.layout import Layout
+from hpcnn.parallel.blocks import as_slice, block_range
 from hpcnn.parallel.grid import BACKWARD, FORWARD, Grid, GridBlock
 from hpcnn.parallel.startup import MPI
-from hpcnn.parallel.world import as_slice, block_range
 
 
 class Route(NamedTuple):
@@ -118,18 +118,15 @@ class GridLayout(Layout):
         grid, world = self.grid, self.grid.world
         shares = world.size // grid.panels
 
-        def window_of(rank: int) -> list[int]:
-            return grid.panel_order(block.phase, rank)[: grid.window(block.axis)]
-
         window_rows, top = [], 0
-        for panel in window_of(world.rank):
+        for panel in grid.panel_order(block.phase)[: grid.window(block.axis)]:
             for rank in range(panel * shares, (panel + 1) * shares):
                 rows = len(block_range(block.height, world.size, rank))
                 window_rows.append((rank, slice(top, top + rows)))
                 top += rows
         share_columns = [
-            (rank, as_slice(grid.columns(block.width, block.axis, rank)))
+            (rank, as_slice(grid.shape.columns(block.width, block.axis, rank)))
             for rank in range(world.size)
-            if world.rank // shares in window_of(rank)
+            if grid.shape.holds_share(block.phase, block.axis, rank, world.rank)
         ]
         return Route(window_rows, share_columns)

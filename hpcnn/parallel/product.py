@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from hpcnn.kernels import Array, cpu
+from hpcnn.parallel.blocks import as_slice
 from hpcnn.parallel.cores import claim_threads
 from hpcnn.parallel.grid import FORWARD, Grid
-from hpcnn.parallel.world import World, as_slice
+from hpcnn.parallel.world import World
 
 STRIP_VALUES = 1 << 19
 

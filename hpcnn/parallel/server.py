@@ -18,11 +18,12 @@ from hpcnn.kernels import Array
 from hpcnn.ops import Tape
 from hpcnn.ops.layout import Layout
 from hpcnn.ops.parameters import Parameter
+from hpcnn.parallel.blocks import as_slice, block_range
 from hpcnn.parallel.dispatcher import NO_STEP, Dispatcher, Order
 from hpcnn.parallel.shards import check_message
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.strategy import ROUND_SECONDS, Assignment, Job, Strategy
-from hpcnn.parallel.world import World, as_slice, block_range
+from hpcnn.parallel.world import World
 
 STALENESS_A_WORKER = 4
 

@@ -1,6 +1,5 @@
 """What the training loop asks of a way to train on many ranks."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +15,7 @@ from hpcnn.models.network import Network
 from hpcnn.ops.layout import Layout
 from hpcnn.ops.parameters import Parameter
 from hpcnn.optim import Optimizer
+from hpcnn.parallel.memory import memory_of_a_rank
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.world import World
 from hpcnn.tensor_file import Tensors
@@ -61,11 +61,9 @@ class Strategy(ABC):
 
     def _check_memory(self, size: int) -> None:
         """Linux grants more memory than there is, and later kills the job without a word."""
-        least = self.world.node.sum(8 * size)  # the weights and their gradients
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if self.world.max(least / memory) > 1:
+        if self.world.max(8 * size) > memory_of_a_rank(self.world):  # weights and gradients
             raise UserError(
-                f"{self.parameters.count:,} parameters do not fit a node's memory: "
+                f"{self.parameters.count:,} parameters do not fit a rank's memory: "
                 "use --strategy cannon, on enough nodes"
             )
 

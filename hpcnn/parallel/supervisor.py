@@ -1,15 +1,13 @@
 """Runs a command so that a failure on any rank ends all of them, and is told once."""
 
-import os
 import signal
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 from hpcnn import launcher
-from hpcnn.errors import Failure, UserError
+from hpcnn.errors import UserError, describe
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -17,29 +15,6 @@ if TYPE_CHECKING:
     from hpcnn.parallel.world import World
 
 GRACE_SECONDS = 3.0  # for the other ranks to reach the same failure
-
-
-def _describe(error: BaseException) -> tuple[str, int]:
-    """The message and the exit status."""
-    match error:
-        case Failure():
-            line, status = str(error), error.status
-        case BrokenPipeError():
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return "", 1
-        case OSError(filename=str(), strerror=str()):
-            wrong_path = (
-                FileNotFoundError | NotADirectoryError | IsADirectoryError | FileExistsError
-            )
-            line = f"{error.filename}: {error.strerror}"
-            status = 2 if isinstance(error, wrong_path | PermissionError) else 1
-        case MemoryError():
-            line, status = f"out of memory. {error}", 1
-        case KeyboardInterrupt():
-            line, status = "interrupted", 1
-        case _:
-            return "".join(traceback.format_exception(error)), 1
-    return f"hpcnn: {' '.join(line.splitlines())}\n", status
 
 
 def _say(message: str) -> None:
@@ -60,7 +35,7 @@ def _all_have_failed(failures: "MPI.Intracomm") -> bool:
 
 
 def _fail(error: BaseException, failures: "MPI.Intracomm") -> NoReturn:
-    message, status = _describe(error)
+    message, status = describe(error)
     if not _all_have_failed(failures):
         _say(message and f"rank {failures.rank}: {message}")
         time.sleep(0.2)  # the launcher drops output that it has not forwarded yet
@@ -81,7 +56,7 @@ def supervise(work: "Callable[[World], None]") -> NoReturn:
     except UserError as error:
         # The tasks cannot talk to each other, so the launcher's numbering picks who speaks.
         if launcher.rank() == 0:
-            _say(_describe(error)[0])
+            _say(describe(error)[0])
         else:
             time.sleep(1)
         sys.exit(error.status)

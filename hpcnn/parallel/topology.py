@@ -4,13 +4,13 @@ Every graph here is symmetric and regular. So its Metropolis weights are all equ
 number of neighbours plus one.
 """
 
-import math
 from collections.abc import Callable, Iterable
+
+from hpcnn.parallel.grid_shape import GridShape
 
 
 def _torus(rank: int, size: int) -> Iterable[int]:
-    rows = max(p for p in range(1, math.isqrt(size) + 1) if size % p == 0)
-    columns = size // rows
+    columns = GridShape.squarest(size).width
     row, column = divmod(rank, columns)
     for way in (-1, 1):
         yield rank + way * columns

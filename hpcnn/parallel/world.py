@@ -10,19 +10,11 @@ import numpy as np
 
 from hpcnn.errors import Failure
 from hpcnn.parallel import startup
+from hpcnn.parallel.blocks import block_range
 from hpcnn.parallel.startup import MPI, pkl5
 
 T = TypeVar("T")
 SPIN_SECONDS = 0.002
-
-
-def block_range(size: int, parts: int, part: int) -> range:
-    """One of `parts` consecutive ranges of nearly equal length that cover range(size)."""
-    return range(size * part // parts, size * (part + 1) // parts)
-
-
-def as_slice(block: range) -> slice:
-    return slice(block.start, block.stop)
 
 
 class Traffic:

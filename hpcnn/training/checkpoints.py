@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -40,15 +41,24 @@ def _share(source: Path, link: Path) -> None:
     draft.unlink(missing_ok=True)  # renaming a file onto its own link does nothing
 
 
+def _newest_first(run: Path) -> list[Path]:
+    found = (path for path in run.glob("*") if re.fullmatch(r"checkpoint-\d+", path.name))
+    return sorted(found, key=lambda path: -int(path.name.partition("-")[2]))
+
+
+def last_options(run: Path | None) -> dict[str, Any]:
+    """Those of a run's newest checkpoint, for what must be decided before it is restored."""
+    for path in _newest_first(run) if run else []:
+        with suppress(Damaged), FORMAT.open(path / STATE, verify=False) as file:
+            return dict(json.loads(text_of(file))["run"]["options"])
+    return {}
+
+
 class Checkpoints:
     def __init__(self, folder: RunFolder, strategy: Strategy) -> None:
         self._folder, self._strategy, self._world = folder, strategy, strategy.world
         # A rank's own state is of use only to a run that is arranged in the same way.
         self._arrangement = [self._world.size, asdict(strategy.job.parallel)]
-
-    def _newest_first(self) -> list[Path]:
-        found = (p for p in self._folder.path.iterdir() if re.fullmatch(r"checkpoint-\d+", p.name))
-        return sorted(found, key=lambda path: -int(path.name.partition("-")[2]))
 
     def _tensors(self) -> Tensors:
         strategy, parameters = self._strategy, self._strategy.parameters
@@ -110,7 +120,7 @@ class Checkpoints:
         else:
             draft.rename(final)
         sync_folder(run)
-        for old in self._newest_first()[KEPT:]:
+        for old in _newest_first(self._folder.path)[KEPT:]:
             self._discard(old)
 
     def _discard(self, path: Path) -> None:
@@ -129,7 +139,7 @@ class Checkpoints:
 
     def _newest_whole(self, say: Callable[[str], None]) -> tuple[Path, dict[str, Any]] | None:
         damaged: dict[Path, Damaged] = {}
-        for path in self._newest_first():
+        for path in _newest_first(self._folder.path):
             try:
                 state = self._verified(path)
             except Damaged as error:

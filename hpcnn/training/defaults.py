@@ -3,7 +3,8 @@
 import math
 from dataclasses import replace
 
-from hpcnn.config import ParallelConfig, TrainConfig
+from hpcnn.config import SETTINGS_OF, ParallelConfig, TrainConfig
+from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.errors import UserError
@@ -11,12 +12,6 @@ from hpcnn.models.catalogue import NPT_HIDDEN
 from hpcnn.options import flag, with_defaults
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
-SETTINGS_OF = {
-    "cannon": ["grid"],
-    "gossip": ["period", "compress", "topk", "gamma", "topology"],
-    "server": ["servers", "max_staleness"],
-    "average": ["period"],
-}
 
 
 def model_name(config: TrainConfig, is_synthetic: bool) -> str:
@@ -29,10 +24,10 @@ def _batch_size(rows: int) -> int:
     return max(1 << wanted.bit_length() >> 1, 16)
 
 
-def _parallel(given: ParallelConfig, is_npt: bool) -> ParallelConfig:
-    strategy = given.strategy or ("cannon" if is_npt else "auto")
-    if strategy == "auto":
-        strategy = "cannon" if given.grid else "allreduce"
+def parallel_defaults(given: ParallelConfig, usual: str = "auto") -> ParallelConfig:
+    strategy = given.strategy or usual
+    if strategy == "auto" and given.grid:
+        strategy = "cannon"
     for name, value in vars(given).items():
         owners = [owner for owner, names in SETTINGS_OF.items() if name in names]
         if owners and value is not None and strategy not in owners:
@@ -72,7 +67,7 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     )
     model = model_name(config, is_synthetic)
     is_npt = model in NPT_HIDDEN
-    parallel = _parallel(config.parallel, is_npt)
+    parallel = parallel_defaults(config.parallel, "cannon" if is_npt else "auto")
     network = with_defaults(
         config.network,
         model=model,
@@ -89,7 +84,7 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
         lr=adam_rate if update.optimizer == "adam" else sgd_rate,
         schedule="cosine" if is_table else "constant",
         weight_decay=1e-6 if is_npt else 1e-4 if is_table else 0.0,
-        batch_size=1024 if is_synthetic else _batch_size(len(corpus.train)),
+        batch_size=synthetic.BATCH if is_synthetic else _batch_size(len(corpus.train)),
     )
     stop = config.stop
     if stop.patience and not len(corpus.valid):

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import asdict, replace
 
 from hpcnn import kernels, model_file
-from hpcnn.config import TrainConfig
+from hpcnn.config import ParallelConfig, TrainConfig
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus, cache_files, open_corpus, synthetic_corpus
 from hpcnn.data.encoding import Encoding
@@ -18,7 +18,9 @@ from hpcnn.parallel.cores import claim_threads
 from hpcnn.parallel.strategies import STRATEGIES
 from hpcnn.parallel.strategy import Job
 from hpcnn.parallel.world import World
+from hpcnn.planning.choice import choose
 from hpcnn.training import curves, defaults, run_folder
+from hpcnn.training.checkpoints import last_options
 from hpcnn.training.progress import Progress
 from hpcnn.training.run import Run
 from hpcnn.training.stopping import SIGNALS, Stopper
@@ -49,15 +51,26 @@ def load_corpus(config: TrainConfig, world: World, encoding: Encoding | None = N
     return open_corpus(world.on_root(lambda: cache_files(config.source, config.seed, encoding)))
 
 
+def schedule_of(config: TrainConfig, corpus: Corpus) -> Schedule:
+    rows, batch, stop = len(corpus.train), config.update.batch_size or 1, config.stop
+    steps = stop.steps or (stop.epochs or 1) * -(-rows // batch)
+    return Schedule(rows, min(batch, rows), steps, config.seed)
+
+
+def network_of(config: TrainConfig, corpus: Corpus, forward: Forward | None = None) -> Network:
+    return Network(forward or forward_of(config.network), corpus.encoding)
+
+
 def prepare(
     config: TrainConfig, corpus: Corpus, world: World, forward: Forward | None = None
 ) -> tuple[TrainConfig, Trainer]:
     """The options with their defaults filled in, and a trainer at step 0."""
     config = defaults.resolve(config, corpus, world.size)
-    rows, batch, stop = len(corpus.train), config.update.batch_size or 1, config.stop
-    steps = stop.steps or (stop.epochs or 1) * -(-rows // batch)
-    schedule = Schedule(rows, min(batch, rows), steps, config.seed)
-    network = Network(forward or forward_of(config.network), corpus.encoding)
+    schedule, network = schedule_of(config, corpus), network_of(config, corpus, forward)
+    if config.parallel.strategy == "auto":
+        earlier = world.on_root(lambda: last_options(config.out).get("strategy"))
+        update = replace(config.update, batch_size=schedule.full_batch)
+        config = replace(config, parallel=ParallelConfig(choose(world, network, update, earlier)))
     job = Job(
         network, schedule, config.update, config.parallel, kernels.cpu, config.compute.precision
     )
@@ -72,13 +85,14 @@ def run_to_the_end(
     speaks: bool,
     forward: Forward | None = None,
 ) -> Run:
-    claim_threads(world, config.compute.threads)
+    seating = claim_threads(world, config.compute.threads)
+    config = replace(config, out=config.out or run_folder.of_job(f"{world.size} {config}"))
     config, trainer = prepare(config, corpus, world, forward)
     with (
-        run_folder.RunFolder(world, config.out, f"{world.size} {config}") as folder,
+        run_folder.RunFolder(world, config.out) as folder,
         closing(Progress(trainer.schedule.total_steps, speaks and world.is_root)) as progress,
     ):
-        run = Run(config, None if forward else config.network, trainer, folder, progress)
+        run = Run(config, None if forward else config.network, trainer, folder, progress, seating)
         run.to_the_end(stopper)
     trainer.strategy.cleanup.close()
     return run

@@ -1,8 +1,11 @@
 """The loop: rounds of steps, validation after each epoch, checkpoints, and the end."""
 
 import json
+import platform
 from contextlib import closing
 from dataclasses import asdict
+from importlib.metadata import distributions
+from itertools import islice
 from time import monotonic
 from typing import Any
 
@@ -11,6 +14,7 @@ from hpcnn.config import ModelConfig, TrainConfig
 from hpcnn.errors import Stopped, UserError
 from hpcnn.kernels.precisions import slowness
 from hpcnn.metrics import merit
+from hpcnn.parallel.cores import Seating
 from hpcnn.training.checkpoints import Checkpoints, read_into
 from hpcnn.training.progress import Progress, describe
 from hpcnn.training.record import Record
@@ -23,6 +27,12 @@ CHECKPOINT_SECONDS = 300
 TRAINING_A_SAVE = 100  # by default, checkpoints take at most one part in this many of the time
 
 
+def versions() -> str:
+    names = ("hpcnn", "numpy", "mpi4py")
+    found = (f"{d.name} {d.version}" for n in names for d in islice(distributions(name=n), 1))
+    return ", ".join([*found, f"Python {platform.python_version()}"])
+
+
 class Run:
     def __init__(
         self,
@@ -31,10 +41,11 @@ class Run:
         trainer: Trainer,
         folder: RunFolder,
         progress: Progress,
+        seating: Seating,
     ) -> None:
         self.config, self.architecture, self.trainer = config, architecture, trainer
         self.world, self.strategy, self.schedule = trainer.world, trainer.strategy, trainer.schedule
-        self.folder, self.progress = folder, progress
+        self.folder, self.progress, self.seating = folder, progress, seating
         self.record = Record.start(config, trainer.corpus)
         self.checkpoints = Checkpoints(folder, self.strategy)
         self.figures: dict[str, object] = {}
@@ -190,12 +201,13 @@ class Run:
         config, total, corpus = self.config, self.record.total, self.trainer.corpus
         return {
             "ranks": self.world.size,
-            "threads": kernels.cpu.threads(),
+            **self.seating._asdict(),
             "strategy": config.parallel.strategy,
             "precision": config.compute.precision,
             "kernel": kernels.cpu.path(),
             "processor": kernels.processor_name(),
             "mpi": self.world.library,
+            "versions": self.world.on_root(versions),
             "model": asdict(config.network),
             "optimizer": asdict(config.update),
             "parallel": {k: v for k, v in asdict(config.parallel).items() if v is not None},

@@ -21,11 +21,15 @@ from hpcnn.tensor_file import Pieces
 HISTORY, SUMMARY, LOCK = "history.jsonl", "summary.json", ".lock"
 
 
-def _default_path(command: str) -> Path:
-    if job := os.environ.get("SLURM_JOB_ID"):
-        # A requeued job finds its folder again, and the other commands of a job get their own.
-        name = f"{os.environ.get('SLURM_JOB_NAME', 'job')}-{job}-{zlib.crc32(command.encode()):08x}"
-        return Path("runs", re.sub(r"[^\w-]", "_", name))
+def of_job(command: str) -> Path | None:
+    """A requeued job finds its folder again, and the other commands of a job get their own."""
+    if not (job := os.environ.get("SLURM_JOB_ID")):
+        return None
+    name = f"{os.environ.get('SLURM_JOB_NAME', 'job')}-{job}-{zlib.crc32(command.encode()):08x}"
+    return Path("runs", re.sub(r"[^\w-]", "_", name))
+
+
+def _new_path() -> Path:
     name = time.strftime("%Y-%m-%d-%H%M%S")
     for number in count(1):
         path = Path("runs", name if number == 1 else f"{name}.{number}")
@@ -60,10 +64,10 @@ def check_idle(path: Path | None) -> None:
 class RunFolder(ExitStack):
     """All ranks call each method, and the root does the writing."""
 
-    def __init__(self, world: World, path: Path | None, command: str) -> None:
+    def __init__(self, world: World, path: Path | None) -> None:
         super().__init__()
         self._world = world
-        self.path = world.on_root(lambda: self._claim(path or _default_path(command)))
+        self.path = world.on_root(lambda: self._claim(path or _new_path()))
 
     def _claim(self, path: Path) -> Path:
         path.mkdir(parents=True, exist_ok=True)

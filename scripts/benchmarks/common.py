@@ -23,13 +23,25 @@ def output_of(*command: object) -> str:
     ).stdout
 
 
+def launcher(ranks: int, link: str = "") -> list[object]:
+    """`link` is a rate such as 100mbit."""
+    if link:
+        return [Path(__file__).parents[1] / "slow-network", ranks, link]
+    if cpus := os.environ.get("SLURM_CPUS_PER_TASK", "1" * ("SLURM_JOB_ID" in os.environ)):
+        return ["srun", "--kill-on-bad-exit", "--ntasks", ranks, "--cpus-per-task", cpus]
+    return ["mpiexec", "-n", ranks] if ranks > 1 else []
+
+
 def train(
-    *flags: object, ranks: int = 1, program: Sequence[str] = ("-m", "hpcnn.train")
+    *flags: object,
+    ranks: int = 1,
+    link: str = "",
+    program: Sequence[str] = ("-m", "hpcnn.train"),
+    out: Path | None = None,
 ) -> Outcome:
-    launcher = ["mpiexec", "-n", ranks] if ranks > 1 else []
-    with tempfile.TemporaryDirectory() as out:
-        output_of(*launcher, sys.executable, *program, *flags, "--out", out)
-        history = Path(out, "history.jsonl").read_text().splitlines()
-        return Outcome(
-            json.loads(Path(out, "summary.json").read_text()), list(map(json.loads, history))
-        )
+    with tempfile.TemporaryDirectory() as scratch:
+        out = out or Path(scratch)
+        output_of(*launcher(ranks, link), sys.executable, *program, *flags, "--out", out)
+        history = (out / "history.jsonl").read_text().splitlines()
+        summary = json.loads((out / "summary.json").read_text())
+        return Outcome(summary, list(map(json.loads, history)))

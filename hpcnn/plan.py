@@ -1,0 +1,33 @@
+"""Predict a run's time, memory and efficiency for each strategy and rank count.
+
+  hpcnn plan --data digits.npz --hidden 4096,4096 --bandwidth 100
+  srun -N 2 -n 2 hpcnn plan --data digits.npz      # measures the network too
+
+It takes the options of train, with one thread a rank by default.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from hpcnn import cli
+from hpcnn.config import PlanConfig
+
+if TYPE_CHECKING:
+    from hpcnn.parallel.world import World
+
+
+def _plan(config: PlanConfig, world: "World") -> None:
+    from hpcnn.study.forecast import forecast
+
+    found = forecast(config, world)
+    if world.is_root:
+        print(json.dumps(found.as_json()) if config.json else found.as_text())
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    cli.run("plan", __doc__, PlanConfig, _plan, arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,183 @@
+"""What one step asks of a rank under each strategy. These are counts, and hold on any machine."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from hpcnn.config import OptimizerConfig, ParallelConfig
+from hpcnn.ops.parameters import padded
+from hpcnn.parallel.blocks import block_range
+from hpcnn.parallel.compressors import compressor_for
+from hpcnn.parallel.grid_shape import GridShape
+from hpcnn.parallel.topology import neighbours
+from hpcnn.planning.outline import Outline
+
+INTERPRETER_BYTES = 80 << 20
+
+
+class Work(NamedTuple):
+    """Computing, in the units whose prices are fitted to a machine."""
+
+    steps: float = 0
+    calls: float = 0
+    multiplications: float = 0
+    weights: float = 0  # read by products
+    activations: float = 0
+    updates: float = 0
+
+
+class Messages(NamedTuple):
+    bytes: float = 0  # sent, as a mean over the ranks
+    turns: float = 0  # that follow one another
+    summed: bool = False  # MPI also adds them up, which makes them slower
+
+
+@dataclass(frozen=True)
+class Load:
+    work: Work
+    messages: Messages
+    kept: float  # the most values in a rank's memory, which is while it saves a checkpoint
+    workers: int = 1  # that take steps side by side
+    serial: tuple[Work, Messages] = Work(), Messages()  # what a server does for each step
+
+    @property
+    def memory(self) -> float:
+        return INTERPRETER_BYTES + 4 * self.kept
+
+
+@dataclass(frozen=True)
+class Case:
+    outline: Outline
+    update: OptimizerConfig
+    parallel: ParallelConfig
+    ranks: int
+
+    @property
+    def batch(self) -> int:
+        return self.update.batch_size or 1
+
+    @property
+    def moments(self) -> int:
+        return 2 if self.update.optimizer == "adam" else 1
+
+    def load(self) -> Load | None:
+        """None where the strategy cannot run."""
+        return LOADS[str(self.parallel.strategy)](self)
+
+    def table_values(self, rows: float) -> float:
+        """At most this many of the embedding table are in use for so many examples."""
+        table = self.outline.parameters.table
+        return min(rows * self.outline.ids, table.shape[0]) * table.shape[1] if table else 0
+
+    def work(self, rows: float, updates: float, grid: GridShape | None = None) -> Work:
+        """On a grid, a rank has a block of each layer, and sees all the rows a panel at a time."""
+        grid = grid or GridShape(1, 1)
+        calls = multiplications = weights = activations = 0.0
+        for number, layer in enumerate(self.outline.layers):
+            inputs = math.ceil(layer.inputs / grid[number % 2])
+            outputs = padded(math.ceil(layer.outputs / grid[1 - number % 2]), 8)
+            products = 3 if number or self.outline.ids else 2  # the data needs no gradient
+            calls += products * grid.panels
+            multiplications += products * rows * layer.rows * inputs * outputs
+            weights += products * grid.panels * inputs * outputs
+            activations += rows * layer.rows * (inputs + outputs)
+        return Work(1, calls, multiplications, weights, activations, updates)
+
+    def whole_model(self, rows: float) -> Work:
+        return self.work(rows, self.outline.parameters.dense_size + self.table_values(rows))
+
+
+def _allreduce_messages(size: int, ranks: int) -> Messages:
+    return Messages(8 * padded(-(-size // ranks)) * (ranks - 1), 2 * math.log2(ranks), True)
+
+
+def _allreduce(case: Case) -> Load:
+    p, ranks, rows = case.outline.parameters, case.ranks, math.ceil(case.batch / case.ranks)
+    work = case.work(rows, p.dense_size / ranks + case.table_values(case.batch))
+    dense = _allreduce_messages(p.dense_size, ranks)
+    messages = dense._replace(bytes=dense.bytes + 4 * case.table_values(rows) * (ranks - 1))
+    state = case.moments * (p.table_size + p.dense_size / ranks)
+    return Load(work, messages, 2 * p.size + p.dense_size + state + work.activations)
+
+
+def _moved(grid: GridShape, batch: int, width: int, axis: int, phase: int) -> int:
+    """The values that change rank between whole rows and windows."""
+    ranks = math.prod(grid)
+    return batch * width - sum(
+        len(block_range(batch, ranks, rank)) * len(grid.columns(width, axis, rank))
+        for rank in range(ranks)
+        if grid.holds_share(phase, axis, rank, rank)
+    )
+
+
+def _cannon(case: Case) -> Load | None:
+    ranks, batch, layers = case.ranks, case.batch, case.outline.layers
+    grid = GridShape(*case.parallel.grid) if case.parallel.grid else GridShape.squarest(ranks)
+    if not case.outline.suits_cannon or math.prod(grid) != ranks:
+        return None
+    values, axis, phase = _moved(grid, batch, layers[0].inputs, 0, 0), 0, 0
+    for number, layer in enumerate(layers):
+        hops = grid[1 - axis] - 1
+        # x goes out and all but its last hop back, dx comes back, and y and dy go one way each.
+        values += batch * layer.inputs * (hops + max(hops - 1, 0) + (hops if number else 0))
+        values += batch * layer.outputs * 2 * (grid[axis] - 1)
+        axis, phase = 1 - axis, grid.result_phase(phase, axis)
+    values += 2 * _moved(grid, batch, layers[-1].outputs, axis, phase)
+    turns = 2 * len(layers) * (grid.panels - 1) + 3 * (ranks > 1)
+    size = case.outline.parameters.size / ranks
+    activations = batch * sum(layer.inputs + layer.outputs for layer in layers) / ranks
+    work = case.work(batch, size, grid)
+    return Load(
+        work, Messages(4 * values / ranks, turns), (2 + case.moments) * size + 2 * activations
+    )
+
+
+def _local_steps(case: Case, exchange: Messages, copies: int = 0) -> Load:
+    period, size = case.parallel.period or 1, case.outline.parameters.size
+    work = case.whole_model(math.ceil(case.batch / case.ranks))
+    if case.ranks > 1:  # mixing is about one more pass of the optimizer
+        work = work._replace(updates=work.updates + size / period)
+    messages = Messages(exchange.bytes / period, exchange.turns / period, exchange.summed)
+    return Load(work, messages, (5 + copies + case.moments) * size + work.activations)
+
+
+def _average(case: Case) -> Load:
+    return _local_steps(case, _allreduce_messages(case.outline.parameters.size, case.ranks))
+
+
+def _gossip(case: Case) -> Load:
+    parameters = case.outline.parameters
+    degree = len(neighbours(str(case.parallel.topology), 0, case.ranks))
+    compressor = compressor_for(case.parallel, parameters)
+    values = compressor.message_size if compressor else parameters.size
+    return _local_steps(case, Messages(4 * degree * values, min(degree, 1)), 2 * bool(compressor))
+
+
+def _hogwild(case: Case) -> Load:
+    work, size = case.whole_model(case.batch), case.outline.parameters.size
+    return Load(work, Messages(), (3 + case.moments) * size + work.activations, case.ranks)
+
+
+def _server(case: Case) -> Load | None:
+    servers = case.parallel.servers or 1
+    if case.ranks <= servers:
+        return None
+    values = case.outline.parameters.dense_size + case.table_values(case.batch)
+    return replace(
+        _hogwild(case),
+        work=case.work(case.batch, values / servers),
+        messages=Messages(8 * values / case.ranks, 4),
+        workers=case.ranks - servers,
+        serial=(Work(updates=values / servers), Messages(8 * values / servers, 4)),
+    )
+
+
+LOADS: dict[str, Callable[[Case], Load | None]] = {
+    "allreduce": _allreduce,
+    "cannon": _cannon,
+    "gossip": _gossip,
+    "average": _average,
+    "server": _server,
+    "hogwild": _hogwild,
+}

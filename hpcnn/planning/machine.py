@@ -1,0 +1,44 @@
+"""The prices of computing and of messages, and the time that they make of a load."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcnn.planning.loads import Load, Messages, Work
+
+TYPICAL_PRICES = Work(2e-5, 4e-6, 2e-11, 2e-10, 8e-10, 7e-10)  # seconds, on one AVX2 core
+
+
+class Link(NamedTuple):
+    latency: float  # seconds
+    bandwidth: float  # bytes a second, out of each rank
+
+
+TYPICAL_LINK = Link(2e-6, 1e9)
+
+
+@dataclass(frozen=True)
+class Machine:
+    prices: Work
+    plain: Link
+    summing: Link
+
+    @property
+    def gflops(self) -> float:
+        return 2e-9 / self.prices.multiplications
+
+    def with_gflops(self, gflops: float) -> "Machine":
+        return replace(self, prices=self.prices._replace(multiplications=2e-9 / gflops))
+
+    def _computing(self, work: Work) -> float:
+        return float(np.dot(self.prices, work))
+
+    def _sending(self, messages: Messages) -> float:
+        link = self.summing if messages.summed else self.plain
+        return messages.turns * link.latency + messages.bytes / link.bandwidth
+
+    def step_seconds(self, load: Load) -> float:
+        work, messages = load.serial
+        own = self._computing(load.work) + self._sending(load.messages) + self._sending(messages)
+        return max(own / load.workers, self._computing(work) + self._sending(messages))

@@ -1,0 +1,1 @@
+"""Scaling studies: running their points, and reporting T_P, S_P and efficiency."""
