@@ -35,6 +35,8 @@ PROBES = [  # the width of the data, the hidden layers, and the batch
 PROBE_SECONDS = 0.15
 LARGEST_MESSAGE = 1 << 21  # in values
 
+Exchange = tuple[Callable[[], object], float, float]  # something to time, its bytes and its turns
+
 
 def _seconds(world: World, work: Callable[[], object], budget: float) -> float:
     """The median of three rounds, which take about `budget` together."""
@@ -88,8 +90,7 @@ def _fit(counts: Array) -> Work:
     return Work(*(nnls(counts / units, np.ones(len(counts)))[0] / units).tolist())
 
 
-def _shift(world: World, values: int) -> tuple[Callable[[], object], float, float]:
-    """Something to time, its bytes and its turns."""
+def _shift(world: World, values: int) -> Exchange:
     out, back = np.zeros((2, values), np.float32)
     following, previous = ((world.rank + way) % world.size for way in (1, -1))
 
@@ -102,7 +103,7 @@ def _shift(world: World, values: int) -> tuple[Callable[[], object], float, floa
     return shift, out.nbytes, 1
 
 
-def _sum(world: World, values: int) -> tuple[Callable[[], object], float, float]:
+def _sum(world: World, values: int) -> Exchange:
     shards = Shards(world, values, cpu)
     flat = np.zeros(shards.total, np.float32)
 
@@ -113,15 +114,21 @@ def _sum(world: World, values: int) -> tuple[Callable[[], object], float, float]
     return allreduce, 8 * shards.size * (world.size - 1), 2 * math.log2(world.size)
 
 
+def _link(world: World, exchange: Callable[[World, int], Exchange], budget: float) -> Link:
+    link, values = Link([], []), 0
+    while True:
+        work, sent, turns = exchange(world, values)
+        seconds = _seconds(world, work, budget / 2)
+        link.sizes.append(sent / turns)
+        link.seconds.append(seconds / turns)
+        # Small messages may all be latency, so the last must be clearly slower than the first.
+        is_enough = seconds > budget / 4 and link.seconds[-1] > 2 * link.latency
+        if is_enough or values >= LARGEST_MESSAGE:
+            link.seconds[-1] = max(link.seconds[-1], 2 * link.latency)
+            return link
+        values = 4 * values or 1 << 11
+
+
 def measure_links(world: World, budget: float) -> list[Link]:
     """For plain messages and for sums. Messages grow until one takes about `budget` seconds."""
-    links = []
-    for exchange in (_shift, _sum):
-        work, _, turns = exchange(world, 1)
-        idle, values, seconds = _seconds(world, work, budget / 8), 1 << 12, 0.0
-        while seconds < budget / 4 and values < LARGEST_MESSAGE:
-            values *= 2
-            work, sent, _ = exchange(world, values)
-            seconds = _seconds(world, work, 0)
-        links.append(Link(idle / turns, sent / max(seconds - idle, seconds / 2)))
-    return links
+    return [_link(world, exchange, budget) for exchange in (_shift, _sum)]

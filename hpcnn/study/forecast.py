@@ -18,7 +18,7 @@ from hpcnn.study.columns import aligned
 from hpcnn.training import defaults, launch
 
 MOST_RANKS = 4096
-LINK_SECONDS = 0.1
+LINK_SECONDS = 0.3
 LEAST_EFFICIENCY = 0.7
 
 
@@ -75,10 +75,12 @@ def _links(world: World, given: ClusterConfig) -> tuple[list[Link], str]:
         origin = f"measured on {world.size} ranks {where}"
     else:
         links, origin = [TYPICAL_LINK] * 2, "assumed: run this on two nodes to measure"
-    told = {"latency": 1e-6 * (given.latency or 0), "bandwidth": 1e9 / 8 * (given.bandwidth or 0)}
-    told = {name: value for name, value in told.items() if value}
-    origin = {0: origin, 1: f"one given, the other {origin}", 2: "given"}[len(told)]
-    return [link._replace(**told) for link in links], origin
+    if not (given.latency or given.bandwidth):
+        return links, origin
+    latency = 1e-6 * (given.latency or 0) or links[0].latency
+    bandwidth = 1e9 / 8 * (given.bandwidth or 0) or links[0].bandwidth
+    origin = "given" if given.latency and given.bandwidth else f"one given, the other {origin}"
+    return [Link.straight(latency, bandwidth)] * 2, origin
 
 
 def _machine(config: PlanConfig, optimizer: str | None, world: World) -> tuple[Machine, list[str]]:
@@ -88,7 +90,7 @@ def _machine(config: PlanConfig, optimizer: str | None, world: World) -> tuple[M
     machine = Machine(measure_prices(world, optimizer, precision), *links)
     machine = machine.with_gflops(given.gflops) if given.gflops else machine
     computing = "given" if given.gflops else f"measured on {kernels.processor_name()}"
-    latency, bandwidth = machine.plain
+    latency, bandwidth = machine.plain.latency, machine.plain.bandwidth
     return machine, [
         f"  a rank: {threads} threads, {machine.gflops:.0f} Gop/s in {precision} ({computing})",
         f"  network: {1e6 * latency:.3g} microseconds, {8e-9 * bandwidth:.3g} Gbit/s ({origin})",

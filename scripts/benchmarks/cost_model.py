@@ -34,12 +34,12 @@ def compare(name: str, ranks: int, link: str, options: argparse.Namespace) -> No
     measured = {s: statistics.median(found[s] for found in rounds) for s in strategies}
     line = f"{name:12}{ranks} ranks {link:8}"
     for strategy, seconds in measured.items():
-        line += f"{strategy} {1e3 * seconds:6.1f} ms, predicted {predicted[strategy] / seconds - 1:+4.0%}  "
+        error = predicted[strategy] / seconds - 1
+        line += f"{strategy} {1e3 * seconds:6.1f} ms, predicted {error:+4.0%}  "
     if ranks > 1:
-        auto = train(*flags, "--strategy", "auto", "--steps", 1, ranks=ranks, link=link)[0][
-            "strategy"
-        ]
-        line += f"auto is {auto}, {measured[auto] / min(measured['allreduce'], measured['cannon']) - 1:+.0%}"
+        auto = train(*flags, "--strategy", "auto", "--steps", 1, ranks=ranks, link=link)[0]
+        loss = measured[auto["strategy"]] / min(measured["allreduce"], measured["cannon"]) - 1
+        line += f"auto is {auto['strategy']}, {loss:+.0%}"
     print(line, flush=True)
 
 

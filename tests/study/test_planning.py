@@ -33,7 +33,7 @@ def test_predicted_bytes_equal_counted_bytes(world, hidden):
 
 @pytest.mark.mpi
 def test_auto_avoids_bytes_on_a_slow_link(world, monkeypatch):
-    monkeypatch.setattr(choice, "measure_links", lambda *_: [Link(1e-6, 1e7)] * 2)
+    monkeypatch.setattr(choice, "measure_links", lambda *_: [Link.straight(1e-6, 1e7)] * 2)
     chosen = [
         trainer_for(
             world, corpus_of(2000), hidden=hidden, batch_size=batch
@@ -58,17 +58,9 @@ def test_auto_keeps_its_choice_on_resuming():
 
 
 def test_auto_takes_cannon_when_the_model_does_not_fit():
-    flags = [
-        "--data",
-        save_blobs(rows=4000),
-        "--hidden",
-        "1000,1000",
-        "--batch-size",
-        3000,
-        "--steps",
-        1,
-    ]
-    summary = train(*flags, ranks=2, env={"SLURM_MEM_PER_NODE": "200"})
+    flags = ["--data", save_blobs(), "--hidden", "1500,1500"]
+    train(*flags, "--strategy", "allreduce", "--steps", 1, ranks=2)
+    summary = train(*flags, "--steps", 2, ranks=2, env={"SLURM_MEM_PER_NODE": "210"})
     assert summary["strategy"] == "cannon"
 
 

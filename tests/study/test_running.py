@@ -51,7 +51,7 @@ def test_a_study_here_runs_only_what_is_missing_and_shows_failures():
 
 @pytest.fixture
 def slurm():
-    """Programs that note their arguments. sbatch runs its script at once, and srun starts nothing."""
+    """Programs that note their arguments. Only sbatch does more: it runs its script at once."""
     note = f"""#!{sys.executable}
 import json, pathlib, subprocess, sys
 name = pathlib.Path(sys.argv[0]).name
