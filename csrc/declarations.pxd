@@ -22,6 +22,12 @@ cdef extern from "paths.h" nogil:
         ptrdiff_t line_stride, k_stride
         hp_type type
         uint64_t dither
+        const int64_t *k_offsets
+    ctypedef struct hp_offsets:
+        const int64_t *lines
+        const int64_t *ks
+        const int64_t *c_rows
+        ptrdiff_t images, image_size
     ctypedef struct hp_epilogue:
         bint accumulate, rectify
         const float *bias
@@ -36,6 +42,7 @@ cdef extern from "paths.h" nogil:
         void *c
         hp_type c_type
         hp_epilogue epilogue
+        hp_offsets at
     bint hp_multiply(const hp_product *)
     ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *, ptrdiff_t k, ptrdiff_t n)
     void hp_pack(const hp_gemm_kernels *, hp_operand, ptrdiff_t k, ptrdiff_t n, hp_lane *)
@@ -47,6 +54,8 @@ cdef extern from "paths.h" nogil:
         const float *gradient
         float gradient_scale, weight_decay, rate, beta1, beta2, epsilon
         float first_correction, second_correction
+        const int64_t *rows
+        ptrdiff_t width
     ctypedef struct hp_loss:
         const float *outputs
         const float *weights
@@ -87,6 +96,29 @@ cdef extern from "paths.h" nogil:
         const int32_t *sizes
         ptrdiff_t plain, codes, ramps, width
         float *out
+    ctypedef struct hp_channels:
+        const float *z
+        const float *gate
+        const float *factors
+        float *other
+        float *out
+        ptrdiff_t height, width, channels
+        int rectify
+    ctypedef struct hp_embedding:
+        const float *table
+        const float *gradient
+        const int64_t *ids
+        ptrdiff_t fields, factors, width, stride
+        float *vectors
+        float *sums
+        float *pooled
+        float *out
+    ctypedef struct hp_row_sums:
+        const float *values
+        const int64_t *order
+        const int64_t *starts
+        ptrdiff_t width
+        float *out
     int64_t hp_take_ticket(int64_t *counter, int64_t limit)
     ctypedef struct hp_gather:
         const char *source
@@ -101,6 +133,7 @@ cdef extern from "paths.h" nogil:
         hp_gemm_kernels gemm[4]
         hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, expand
         hp_task column_sums, row_squares, encode_signs, add_signs
+        hp_task channel_sums, channel_affine, embed, embed_back, sum_rows
     ctypedef struct hp_named_path:
         const char *name
         const hp_path *path

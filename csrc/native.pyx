@@ -57,6 +57,17 @@ cdef inline float *floats(cnp.ndarray array, Py_ssize_t size) except? NULL:
     return <float *>memory(array, cnp.NPY_FLOAT32, size)
 
 
+cdef const int64_t *indices(cnp.ndarray array, Py_ssize_t size, int64_t limit) except? NULL:
+    """Each is checked to be from 0 up to, and not including, the limit."""
+    cdef const int64_t *values = <int64_t *>memory(array, cnp.NPY_INT64, size)
+    cdef int64_t signs = 0
+    for i in range(size):
+        signs |= values[i] | (limit - 1 - values[i])
+    if signs < 0:
+        raise IndexError(f"an index is not within {limit}")
+    return values
+
+
 cdef inline Py_ssize_t extent(cnp.ndarray matrix, int axis) except -1:
     if cnp.PyArray_NDIM(matrix) != 2:
         raise ValueError(f"need a matrix, not {cnp.PyArray_NDIM(matrix)} dimensions")
@@ -82,3 +93,5 @@ def empty(Py_ssize_t size):
 
 include "gemm/bindings.pxi"
 include "elementwise/bindings.pxi"
+include "gemm/convolution.pxi"
+include "elementwise/layers.pxi"

@@ -10,6 +10,8 @@ typedef struct {
     hp_task activate, uniform, dropout, expand;
     hp_task column_sums, row_squares;
     hp_task encode_signs, add_signs;
+    hp_task channel_sums, channel_affine;
+    hp_task embed, embed_back, sum_rows;
 } hp_path;
 
 typedef struct {

@@ -30,8 +30,8 @@ static void set_float_mode(uint64_t mode) { (void)mode; }
 enum { HUGE_PAGE = 2 << 20 };
 
 static int thread_count;
-static pthread_key_t scratch_key;
-static _Thread_local size_t scratch_bytes;
+static pthread_key_t scratch_keys[HP_USES];
+static _Thread_local size_t scratch_bytes[HP_USES];
 
 void hp_set_threads(int count) { thread_count = count; }
 int hp_threads(void) { return thread_count ? thread_count : omp_get_max_threads(); }
@@ -40,7 +40,7 @@ int hp_threads(void) { return thread_count ? thread_count : omp_get_max_threads(
 static void use_one_thread(void) { thread_count = 1; }
 
 __attribute__((constructor)) static void start(void) {
-    pthread_key_create(&scratch_key, free);
+    for (int use = 0; use < HP_USES; use++) pthread_key_create(&scratch_keys[use], free);
     pthread_atfork(NULL, NULL, use_one_thread);
 }
 
@@ -63,9 +63,9 @@ void hp_parallel(hp_task task, const void *args, ptrdiff_t count, ptrdiff_t grai
         run_flushed(task, args, count * part / parts, count * (part + 1) / parts);
 }
 
-void *hp_scratch(size_t bytes) {
-    void *scratch = pthread_getspecific(scratch_key);
-    if (bytes <= scratch_bytes) return scratch;
+void *hp_scratch(hp_use use, size_t bytes) {
+    void *scratch = pthread_getspecific(scratch_keys[use]);
+    if (bytes <= scratch_bytes[use]) return scratch;
     free(scratch);
     bytes = hp_ceil_div(bytes, HUGE_PAGE) * HUGE_PAGE;
     scratch = aligned_alloc(HUGE_PAGE, bytes);
@@ -73,7 +73,7 @@ void *hp_scratch(size_t bytes) {
     /* On a huge page a packed block spreads evenly over the sets of the L2 cache. */
     if (scratch) madvise(scratch, bytes, MADV_HUGEPAGE);
 #endif
-    scratch_bytes = scratch ? bytes : 0;
-    pthread_setspecific(scratch_key, scratch);
+    scratch_bytes[use] = scratch ? bytes : 0;
+    pthread_setspecific(scratch_keys[use], scratch);
     return scratch;
 }

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hpcnn import options as kinds
+from hpcnn.errors import UserError
 from hpcnn.options import Options, one_of, option, some_of
 
 MOST_THREADS = 1024
@@ -11,7 +12,7 @@ NPT_MODELS = ("npt-1", "npt-2", "npt-big")
 STRATEGY_NAMES = ("allreduce", "cannon", "gossip", "server", "hogwild", "average")
 SETTINGS_OF = {
     "cannon": ["grid"],
-    "gossip": ["period", "compress", "topk", "gamma", "topology"],
+    "gossip": ["period", "compress", "topk", "gamma", "topology", "mix_rows"],
     "server": ["servers", "max_staleness"],
     "average": ["period"],
 }
@@ -32,7 +33,8 @@ class DataConfig(Options):
     data: tuple[str, ...] = option(
         ("synthetic",),
         kinds.SOURCES,
-        "CSV, JSON Lines or Parquet files; a .npz with x and y; an IDX folder; or synthetic[:ROWS]",
+        "CSV, JSON Lines or Parquet files; a .npz with x and y; an IDX folder; "
+        "a folder of class folders of images; or synthetic[:ROWS]",
     )
     target: tuple[str, ...] = option(
         (), kinds.NAMES, "a table's column to predict, by name or by position such as -1"
@@ -46,14 +48,32 @@ class DataConfig(Options):
     task: str | None = option(
         None, one_of("classification", "regression"), "by default inferred from the labels"
     )
+    threshold: float | None = option(
+        None, kinds.NUMBER, "predict whether the target is at least this, as 1 or 0"
+    )
     categorical: tuple[str, ...] = option((), kinds.NAMES, "columns whose numbers name things")
     ignore: tuple[str, ...] = option((), kinds.NAMES, "columns to leave out")
     weight: str | None = option(None, kinds.COLUMN, "the column of the rows' weights in the loss")
     class_weight: str | None = option(None, kinds.CLASS_WEIGHTS, "the classes' weights in the loss")
+    embed: str | None = option(
+        None,
+        one_of("large", "all"),
+        "the columns that get embeddings; by default all for deepfm and wide-deep",
+    )
+    hash_buckets: int = option(
+        1_000_000, kinds.BUCKETS, "hash a column of more values into so many rows"
+    )
+    image_size: int | None = option(
+        None, kinds.COUNT, "the longer side; by default the images' own, up to 64"
+    )
     cache_dir: Path | None = option(
         None, kinds.PATH, "where encoded data goes, for all nodes to see; by default ~/.cache/hpcnn"
     )
     spelling: SpellingConfig = SpellingConfig()
+
+    def refuse_columns(self, what: str) -> None:
+        if self.target or self.categorical or self.ignore or self.weight:
+            raise UserError(f"{what} has no columns for options to name")
 
 
 @dataclass(frozen=True)
@@ -62,14 +82,22 @@ class ModelConfig(Options):
 
     model: str | None = option(
         None,
-        one_of("mlp", *NPT_MODELS),
-        "by default npt-big on synthetic data, and mlp on any other",
+        one_of("mlp", *NPT_MODELS, "resnet20", "deepfm", "wide-deep"),
+        "by default npt-big on synthetic data, resnet20 on image files, and else mlp",
     )
-    hidden: tuple[int, ...] | None = option(None, kinds.WIDTHS, "the widths of the hidden layers")
+    hidden: tuple[int, ...] | None = option(
+        None, kinds.WIDTHS, "the widths of the hidden layers, or the channels of resnet20's stages"
+    )
     activation: str | None = option(
         None, one_of("relu", "leaky-relu", "tanh", "sigmoid"), "of the hidden layers"
     )
     dropout: float | None = option(None, kinds.FRACTION, "the share of hidden units to drop")
+    embedding: int | None = option(None, kinds.COUNT, "the width of an embedding")
+    augment: str | None = option(
+        None,
+        one_of("none", "crop", "crop-flip"),
+        "resnet20: by default crop-flip on image files, and else none",
+    )
 
 
 @dataclass(frozen=True)
@@ -146,6 +174,11 @@ class ParallelConfig(Options):
     )
     topology: str | None = option(
         None, one_of("ring", "torus", "exponential", "complete"), "gossip: by default ring"
+    )
+    mix_rows: str | None = option(
+        None,
+        one_of("touched", "all"),
+        "gossip: which rows of an embedding table to mix; by default touched",
     )
     servers: int | None = option(None, kinds.COUNT, "server: the ranks that serve; by default 1")
     max_staleness: int | None = option(

@@ -25,6 +25,7 @@ from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
 from hpcnn.models.network import Forward
 from hpcnn.options import all_options, build
+from hpcnn.training.defaults import data_options
 
 GIVEN_TO_FIT = {"data", "valid", "target", "weight", "task", "config", "init"}
 PARAMETERS = {"forward", "verbose", *all_options(TrainConfig)} - GIVEN_TO_FIT
@@ -52,7 +53,7 @@ def _labelled(
 def _with_labels_of(y: Any, saved: model_file.SavedModel) -> model_file.SavedModel:
     """A table's labels were read as text. Give them back their own type."""
     target, given = saved.encoding.target, np.asarray(y)
-    if not isinstance(target, Classes) or given.size > len(given):
+    if not isinstance(target, Classes) or target.threshold is not None or given.size > len(given):
         return saved
     own = {label_key(label): label for label in set(given.ravel().tolist())}
     if len(own) < target.width:  # an array's labels were not merged, and are as given
@@ -90,7 +91,7 @@ class _Estimator:
 
     def _encode(self, config: TrainConfig, x: Any, y: Any, weights: Any, valid: Any) -> Path:
         weights = None if weights is None else np.asarray(weights, np.float32)
-        settings, source = _labelled(config.source, x, np.asarray(y), weights)
+        settings, source = _labelled(data_options(config), x, np.asarray(y), weights)
         held = _labelled(config.source, valid[0], np.asarray(valid[1]), None)[1] if valid else None
         valid_opener = (lambda _: nullcontext(held)) if held else None
         fill = partial(

@@ -16,7 +16,7 @@ FORMAT = Format("hpcnn-model", 1)
 
 @dataclass(frozen=True)
 class SavedModel:
-    architecture: ModelConfig | None  # None for a user's own forward function
+    architecture: ModelConfig  # names no model for a user's own forward function
     encoding: Encoding
     tensors: dict[str, Array]
 
@@ -25,8 +25,8 @@ class SavedModel:
         return serialise(self.architecture, self.encoding, tensors)
 
 
-def serialise(architecture: ModelConfig | None, encoding: Encoding, tensors: Tensors) -> Pieces:
-    about = {"model": json.dumps(architecture and asdict(architecture))}
+def serialise(architecture: ModelConfig, encoding: Encoding, tensors: Tensors) -> Pieces:
+    about = {"model": json.dumps(asdict(architecture))}
     return FORMAT.serialise(about, tensors, encoding.to_json())
 
 
@@ -43,6 +43,4 @@ def read(path: Path, with_tensors: bool = True) -> SavedModel:
         names = [name for name in file.offset_keys() if name not in ("json", "checksum")]
         tensors = {name: file.get_tensor(name) for name in names if with_tensors}
         model = json.loads(file.metadata()["model"])
-        return SavedModel(
-            model and ModelConfig(**model), Encoding.from_json(text_of(file)), tensors
-        )
+        return SavedModel(ModelConfig(**model), Encoding.from_json(text_of(file)), tensors)

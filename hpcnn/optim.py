@@ -97,19 +97,23 @@ class Optimizer:
         rate = learning_rate(self.config, step, self.total_steps)
         self._kernel(values, gradient, self.moments, rate, scale)
         if sparse and (table := self.parameters.table):
-            own = sparse.rows - self.rows.start
-            values, moments = table.values[sparse.rows], [whole[own] for whole in self.row_moments]
-            self._kernel(values, sparse.values, moments, rate, scale)
-            table.values[sparse.rows] = values
-            for whole, part in zip(self.row_moments, moments, strict=True):
-                whole[own] = part
+            own = table.values[self.rows.start : self.rows.stop]
+            self._kernel(
+                own, sparse.values, self.row_moments, rate, scale, sparse.rows - self.rows.start
+            )
 
     def _kernel(
-        self, values: Array, gradient: Array, moments: list[Array], rate: float, scale: float
+        self,
+        values: Array,
+        gradient: Array,
+        moments: list[Array],
+        rate: float,
+        scale: float,
+        rows: Array | None = None,
     ) -> None:
         config = self.config
         shared = (values, gradient, *moments, rate, scale, config.weight_decay or 0.0)
         if self.is_adam:
-            self.kernels.adam(*shared, config.momentum, BETA2, EPSILON, self.updates)
+            self.kernels.adam(*shared, config.momentum, BETA2, EPSILON, self.updates, rows)
         else:
-            self.kernels.sgd(*shared, config.momentum)
+            self.kernels.sgd(*shared, config.momentum, rows)

@@ -95,3 +95,59 @@ def expand(x, plain, sizes, ramps, out):
 
 def gather_rows(source, rows, out):
     out[...] = source[rows]
+
+
+def Packed(b, precision):
+    return b
+
+
+def _rows_at(places, width):
+    return places[:, None] + np.arange(width)
+
+
+def convolve(x, pixels, taps, w, out, places, *epilogue):
+    at = _rows_at(places, w.shape[1])
+    out.flat[at] = gemm(x.ravel()[pixels[:, None] + taps], w, out.ravel()[at], *epilogue[:3])
+
+
+def convolve_weights(x, pixels, taps, dz, places, out):
+    gemm(x.ravel()[pixels[:, None] + taps].T, dz.ravel()[_rows_at(places, out.shape[1])], out)
+
+
+INSIDE = np.s_[:, 1:-1, 1:-1]
+
+
+def channel_sums(z, out, gradient=None, gate=None):
+    if gradient is not None:
+        gradient[INSIDE] *= gate[INSIDE] > 0
+    terms = np.float64(z if gradient is None else gradient)[INSIDE]
+    out[...] = np.hstack([terms.sum((1, 2)), (terms * z[INSIDE]).sum((1, 2))])
+
+
+def channel_affine(z, other, factors, rectify, out):
+    a, b, c = np.float64(factors)
+    result = a * z[INSIDE] + (0 if other is None else b * other[INSIDE]) + c
+    out[...] = 0
+    out[INSIDE] = np.maximum(result, 0) if rectify else result
+
+
+def embed(table, ids, factors, joined, sums, pooled):
+    rows, width = np.float64(table)[ids], ids.shape[1] * factors
+    joined[:, joined.shape[1] - width :] = rows[..., :factors].reshape(len(ids), width)
+    sums[...] = pooled[...] = rows.sum(axis=1)
+    first, second = np.triu_indices(ids.shape[1], 1)
+    pooled[:, :factors] = (rows[:, first] * rows[:, second]).sum(axis=1)[:, :factors]
+
+
+def embed_back(fields, factors, joined, sums, joined_gradient, pooled_gradient, out):
+    vectors, direct = (
+        a[:, -fields * factors :].reshape(-1, fields, factors) for a in (joined, joined_gradient)
+    )
+    each = np.repeat(np.float64(pooled_gradient)[:, None], fields, axis=1)
+    each[..., :factors] = each[..., :factors] * (sums[:, None, :factors] - vectors) + direct
+    out[...] = each.reshape(out.shape)
+
+
+def sum_rows(values, order, starts, out):
+    for row, places in zip(out, np.split(order, starts[1:-1]), strict=False):
+        row[...] = np.float64(values)[places].sum(axis=0)

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from hpcnn.config import DataConfig, TrainConfig
 from hpcnn.data.corpus import Corpus, cache_files, open_corpus
 from hpcnn.data.encoding import ArrayFeatures, Encoding
 from hpcnn.data.rows import Rows, StoredRows
+from hpcnn.data.table.columns import Category, TableFeatures
 from hpcnn.data.target import Classes
 from hpcnn.options import build
 
@@ -134,3 +136,15 @@ def customers(rows=1500, seed=0):
             "loyal": np.where(spent > 0.8, "yes", "no"),
         }
     )
+
+
+def corpus_with_ids(rows, values, used=20):
+    """The label is a function of the first of two ids."""
+    columns = [Category(name, [""] * (values // 2 - 1), False, True) for name in "ab"]
+    ids = np.random.default_rng(0).integers(used, size=(rows, 2), dtype=np.int32)
+    data = StoredRows(
+        Rows(np.empty((rows, 0), np.float32), ids[:, 0] % 3, ids=ids + np.int32([0, values // 2]))
+    )
+    plain = corpus_of(1)
+    encoding = replace(plain.encoding, features=TableFeatures([], [], columns, []))
+    return replace(plain, encoding=encoding, train=data, valid=data)

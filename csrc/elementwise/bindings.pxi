@@ -1,24 +1,26 @@
-cdef hp_update update(values, gradient, first, rate, scale, decay) except *:
+cdef update(hp_task task, hp_update *u, values, gradient, first, rows):
+    cdef Py_ssize_t size = values.size, items = size if rows is None else len(rows)
+    u.width = 1 if rows is None else extent(values, 1)
+    u.values, u.first = floats(values, size), floats(first, size)
+    u.gradient = floats(gradient, items * u.width)
+    u.rows = NULL if rows is None else indices(rows, items, len(values))
+    run(task, u, items, 1 if rows is None else u.width + 64)
+
+
+def sgd(values, gradient, velocity, rate, scale, decay, momentum, rows=None):
     cdef hp_update u
-    memset(&u, 0, sizeof(u))
-    cdef Py_ssize_t size = values.size
-    u.values, u.gradient, u.first = floats(values, size), floats(gradient, size), floats(first, size)
     u.rate, u.gradient_scale, u.weight_decay = rate, scale, decay
-    return u
+    u.beta1, u.first_correction = momentum, 1
+    update(current.path.sgd, &u, values, gradient, velocity, rows)
 
 
-def sgd(values, gradient, velocity, rate, scale, decay, momentum):
-    cdef hp_update u = update(values, gradient, velocity, rate, scale, decay)
-    u.beta1 = momentum
-    run(current.path.sgd, &u, values.size, 1)
-
-
-def adam(values, gradient, first, second, rate, scale, decay, beta1, beta2, epsilon, step):
-    cdef hp_update u = update(values, gradient, first, rate, scale, decay)
+def adam(values, gradient, first, second, rate, scale, decay, beta1, beta2, epsilon, step, rows=None):
+    cdef hp_update u
+    u.rate, u.gradient_scale, u.weight_decay = rate, scale, decay
     u.second = floats(second, values.size)
     u.beta1, u.beta2, u.epsilon = beta1, beta2, epsilon
     u.first_correction, u.second_correction = 1 / (1 - beta1**step), 1 / (1 - beta2**step)
-    run(current.path.adam, &u, values.size, 1)
+    update(current.path.adam, &u, values, gradient, first, rows)
 
 
 cdef double total(cnp.ndarray parts) noexcept:
@@ -158,10 +160,7 @@ def gather_rows(cnp.ndarray source not None, rows, cnp.ndarray out not None):
     cdef hp_gather args
     cdef Py_ssize_t count = len(rows), available = len(source), size = cnp.PyArray_SIZE(source)
     cdef Py_ssize_t width = size // max(available, 1)
-    args.rows = <int64_t *>memory(rows, cnp.NPY_INT64, count)
-    for i in range(count):
-        if not 0 <= args.rows[i] < available:
-            raise IndexError(f"row {args.rows[i]} is not one of {available}")
+    args.rows = indices(rows, count, available)
     if count:
         args.source = <char *>memory(source, cnp.PyArray_TYPE(source), size)
         args.out = <char *>memory(out, cnp.PyArray_TYPE(source), count * width)

@@ -5,13 +5,16 @@
 
 #include "../threads.h"
 
-/* Items are values. `second` is Adam's alone. */
+/* Items are values, or else the `rows` of a table that have a gradient. `second` is Adam's alone.
+ */
 typedef struct {
     float *values, *first, *second;
     const float *gradient;
     float gradient_scale, weight_decay; /* g = gradient_scale * gradient + weight_decay * value */
     float rate, beta1, beta2, epsilon;
     float first_correction, second_correction; /* 1 / (1 - beta^t) */
+    const int64_t *rows;
+    ptrdiff_t width;
 } hp_update;
 
 /* Items are rows, whose losses go to `losses`. `weights` and `gradient` may be NULL. */
@@ -69,6 +72,33 @@ typedef struct {
     ptrdiff_t plain, codes, ramps, width;
     float *out;
 } hp_expansion;
+
+/* Items are images of [height + 2][width + 2][channels], whose border is never read.
+ * Sums go to [images][2][channels], and first zero `other` wherever `gate` is not positive. */
+typedef struct {
+    const float *z, *gate, *factors;
+    float *other, *out;
+    ptrdiff_t height, width, channels;
+    int rectify;
+} hp_channels;
+
+/* Items are examples. The first `factors` columns of each field's row go side by side into
+ * `vectors`. `pooled` has their products summed over all pairs of fields, and the sums of the other
+ * columns. Backward, `pooled` and `gradient` are gradients, and `out` gets one row for each id. */
+typedef struct {
+    const float *table, *gradient;
+    const int64_t *ids;
+    ptrdiff_t fields, factors, width, stride;
+    float *vectors, *sums, *pooled, *out;
+} hp_embedding;
+
+/* Items are the rows of `out`: each is the sum of values[order[starts[i] : starts[i + 1]]]. */
+typedef struct {
+    const float *values;
+    const int64_t *order, *starts;
+    ptrdiff_t width;
+    float *out;
+} hp_row_sums;
 
 /* Return the counter and raise it by one, atomically, unless it has reached `limit`. */
 int64_t hp_take_ticket(int64_t *counter, int64_t limit);

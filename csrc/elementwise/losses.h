@@ -1,5 +1,4 @@
 /* Each row's loss, and its gradient in the same pass. */
-#include <math.h>
 
 static void softmax_loss(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_loss l = *(const hp_loss *)args;

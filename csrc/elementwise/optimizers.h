@@ -1,34 +1,39 @@
 /* One pass over the parameters for each optimizer. */
 
-INLINE floats whole_gradient(const hp_update *u, ptrdiff_t i, ptrdiff_t count, floats value) {
-    return multiply_add(value, splat(u->weight_decay),
-                        load_upto(u->gradient + i, count) * u->gradient_scale);
+/* Updates up to WIDTH values at `i`, whose gradient is at `from`. */
+INLINE void update(const bool is_adam, const hp_update *u, ptrdiff_t i, ptrdiff_t from,
+                   ptrdiff_t count) {
+    floats value = load_upto(u->values + i, count), first = load_upto(u->first + i, count), step;
+    floats g = multiply_add(value, splat(u->weight_decay),
+                            load_upto(u->gradient + from, count) * u->gradient_scale);
+    if (is_adam) {
+        floats second = load_upto(u->second + i, count);
+        first = multiply_add(g - first, splat(1 - u->beta1), first);
+        second = multiply_add(g * g - second, splat(1 - u->beta2), second);
+        step = first / (square_root(second * u->second_correction) + u->epsilon);
+        store_upto(u->second + i, second, count);
+    } else
+        step = first = multiply_add(first, splat(u->beta1), g);
+    store_upto(u->first + i, first, count);
+    store_upto(u->values + i, multiply_add(step, splat(-u->rate * u->first_correction), value),
+               count);
+}
+
+INLINE void update_all(const bool is_adam, const hp_update u, ptrdiff_t begin, ptrdiff_t end) {
+    for (ptrdiff_t i = begin; !u.rows && i < end; i += WIDTH) update(is_adam, &u, i, i, end - i);
+    for (ptrdiff_t i = begin; u.rows && i < end; i++) {
+        const int64_t soon = u.rows[hp_min(i + ROWS_AHEAD, end - 1)];
+        prefetch_row(u.values, soon, u.width), prefetch_row(u.first, soon, u.width);
+        if (is_adam) prefetch_row(u.second, soon, u.width);
+        for (ptrdiff_t j = 0; j < u.width; j += WIDTH)
+            update(is_adam, &u, u.rows[i] * u.width + j, i * u.width + j, u.width - j);
+    }
 }
 
 static void sgd(const void *args, ptrdiff_t begin, ptrdiff_t end) {
-    const hp_update u = *(const hp_update *)args;
-    for (ptrdiff_t i = begin; i < end; i += WIDTH) {
-        const ptrdiff_t count = end - i;
-        floats value = load_upto(u.values + i, count);
-        floats velocity = multiply_add(load_upto(u.first + i, count), splat(u.beta1),
-                                       whole_gradient(&u, i, count, value));
-        store_upto(u.first + i, velocity, count);
-        store_upto(u.values + i, multiply_add(velocity, splat(-u.rate), value), count);
-    }
+    update_all(false, *(const hp_update *)args, begin, end);
 }
 
 static void adam(const void *args, ptrdiff_t begin, ptrdiff_t end) {
-    const hp_update u = *(const hp_update *)args;
-    const floats step = splat(-u.rate * u.first_correction);
-    for (ptrdiff_t i = begin; i < end; i += WIDTH) {
-        const ptrdiff_t count = end - i;
-        floats value = load_upto(u.values + i, count), g = whole_gradient(&u, i, count, value);
-        floats first = load_upto(u.first + i, count), second = load_upto(u.second + i, count);
-        first = multiply_add(g - first, splat(1 - u.beta1), first);
-        second = multiply_add(g * g - second, splat(1 - u.beta2), second);
-        floats spread = square_root(second * u.second_correction) + u.epsilon;
-        store_upto(u.first + i, first, count);
-        store_upto(u.second + i, second, count);
-        store_upto(u.values + i, multiply_add(first / spread, step, value), count);
-    }
+    update_all(true, *(const hp_update *)args, begin, end);
 }

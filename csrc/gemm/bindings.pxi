@@ -5,7 +5,7 @@ cdef hp_operand operand(cnp.ndarray matrix, int k_axis, int dtype=cnp.NPY_FLOAT3
     if cnp.PyArray_TYPE(matrix) != dtype or not cnp.PyArray_ISBEHAVED_RO(matrix):
         raise TypeError(f"need a {cnp.PyArray_DescrFromType(dtype)} matrix, not {matrix.dtype}")
     cdef hp_operand view
-    view.dither, view.type = 0, type_of(dtype)
+    view.dither, view.type, view.k_offsets = 0, type_of(dtype), NULL
     view.data = cnp.PyArray_DATA(matrix)
     view.k_stride = step(matrix, k_axis)
     view.line_stride = step(matrix, 1 - k_axis)
@@ -63,22 +63,26 @@ cdef class Packed:
         return self.k, self.n
 
 
-cdef hp_product product(cnp.ndarray a, int a_type, b, int b_type, hp_format format) except *:
+cdef hp_product product_with(b, Py_ssize_t k, int b_type, hp_format format) except *:
     cdef hp_product p
-    cdef Py_ssize_t b_rows
     memset(&p, 0, sizeof(p))
-    p.a, p.m, p.k = operand(a, 1, a_type), extent(a, 0), extent(a, 1)
     if isinstance(b, Packed):
         if (<cnp.dtype?>(<Packed>b).dtype).type_num != b_type:
-            raise TypeError(f"cannot multiply {a.dtype} by {b.dtype}")
-        p.kernels, b_rows, p.n = (<Packed>b).kernels, (<Packed>b).k, (<Packed>b).n
+            raise TypeError(f"cannot multiply that type by {b.dtype}")
+        p.kernels, p.k, p.n = (<Packed>b).kernels, (<Packed>b).k, (<Packed>b).n
         p.packed_b = <hp_lane *>cnp.PyArray_DATA((<Packed>b).lanes)
     else:
         p.kernels = &current.path.gemm[<int>format]
         p.b = operand(b, 0, b_type)
-        b_rows, p.n = extent(b, 0), extent(b, 1)
-    if b_rows != p.k:
-        raise ValueError(f"cannot multiply {p.m} x {p.k} by {b_rows} x {p.n}")
+        p.k, p.n = extent(b, 0), extent(b, 1)
+    if k != p.k:
+        raise ValueError(f"cannot multiply rows of {k} by {p.k} x {p.n}")
+    return p
+
+
+cdef hp_product product(cnp.ndarray a, int a_type, b, int b_type, hp_format format) except *:
+    cdef hp_product p = product_with(b, extent(a, 1), b_type, format)
+    p.a, p.m = operand(a, 1, a_type), extent(a, 0)
     return p
 
 

@@ -15,6 +15,7 @@ enum {
     THREAD_GRAIN = 1 << 18,  /* fewer multiplications than this do not repay a thread */
     FEW_ROWS = 8,            /* up to here the time goes into reading B, whatever the rows */
     BAND = 8,                /* rows of an unpacked B that are read together */
+    PIXELS = 128,            /* of a sum over pixels, whose scattered rows must stay in L1 */
 };
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
     const hp_product *product;
     ptrdiff_t row_parts, column_parts;
     atomic_bool *failed;
+    hp_block images; /* all of an A that lies at offsets */
 } job;
 
 static ptrdiff_t round_up(ptrdiff_t value, ptrdiff_t unit) {
@@ -87,7 +89,21 @@ static hp_epilogue epilogue_at(const hp_product *p, ptrdiff_t row, ptrdiff_t col
 }
 
 static bool packs_a(const hp_product *p) {
-    return p->a.k_stride != 1 || p->kernels->format != HP_FP32;
+    return !p->at.lines && (p->a.k_stride != 1 || p->kernels->format != HP_FP32);
+}
+
+static void multiply_at_offsets(const hp_product *p, span rows, hp_strip *strip, span columns,
+                                span depth) {
+    int64_t ks[HP_MOST_LANES];
+    const int values = p->kernels->per_lane;
+    for (ptrdiff_t k = 0; k < strip->depth; k++)
+        ks[k] = p->at.ks[depth.begin + k * values] >> values / 2;
+    strip->rows = rows.end - rows.begin;
+    strip->at =
+        (hp_offsets){p->at.lines + rows.begin, ks, p->at.c_rows + rows.begin, 0, p->at.image_size};
+    strip->c = (float *)p->c + columns.begin;
+    strip->epilogue = epilogue_at(p, 0, columns.begin, depth);
+    p->kernels->multiply_at_offsets(strip);
 }
 
 /* A block with no lanes is read where it lies. */
@@ -109,6 +125,11 @@ static void multiply_block(const hp_product *p, span rows, span columns, span de
                       .c_stride = p->c_stride,
                       .c_type = p->c_type};
     if (!b.lanes) strip.b.lanes = (hp_lane *)hp_starting_at(p->b, columns.begin, depth.begin).data;
+    if (p->at.lines) {
+        strip.a = a;
+        multiply_at_offsets(p, rows, &strip, columns, depth);
+        return;
+    }
     for (ptrdiff_t row = rows.begin; row < rows.end; row += strip.rows) {
         ptrdiff_t left = rows.end - row;
         /* Two middling strips beat a full one and a thin one. */
@@ -126,7 +147,8 @@ static void multiply_block(const hp_product *p, span rows, span columns, span de
 /* A few rows do not repay packing. They read the whole panels of a row-major B where it lies, in
  * bands that the prefetcher can follow. Returns the columns that are left. */
 static span multiply_in_place(const hp_product *p, span rows, span columns) {
-    if (p->packed_b || packs_a(p) || p->b.line_stride != 1 || p->m > 2 * FEW_ROWS || p->k == 0)
+    if (p->packed_b || p->at.lines || packs_a(p) || p->b.line_stride != 1 || p->m > 2 * FEW_ROWS ||
+        p->k == 0)
         return columns;
     span whole = {columns.begin, columns.end - (columns.end - columns.begin) % p->kernels->nr};
     for (ptrdiff_t k = 0; k < p->k; k += BAND)
@@ -135,23 +157,24 @@ static span multiply_in_place(const hp_product *p, span rows, span columns) {
     return (span){whole.end, columns.end};
 }
 
-static bool multiply_part(const hp_product *p, span rows, span columns) {
+static bool multiply_part(const hp_product *p, span rows, span columns, hp_block images) {
     const hp_gemm_kernels *kernels = p->kernels;
-    const ptrdiff_t kc = depth_block(kernels, p->k), lanes = lanes_in(kernels, kc);
+    const ptrdiff_t kc = p->b.k_offsets ? PIXELS : depth_block(kernels, p->k),
+                    lanes = lanes_in(kernels, kc);
     const ptrdiff_t nc =
         even_block(columns.end - columns.begin, kernels->block / lanes, kernels->nr);
     const ptrdiff_t mc = even_block(rows.end - rows.begin, A_BLOCK_LANES / lanes, kernels->mr);
     const ptrdiff_t b_size = block_size(nc, lanes), a_size = packs_a(p) ? block_size(mc, lanes) : 0;
-    hp_lane *scratch = hp_scratch((b_size + a_size) * sizeof(hp_lane));
+    hp_lane *scratch = hp_scratch(HP_OWN, (b_size + a_size) * sizeof(hp_lane));
     if (!scratch) return false;
-    const hp_block a = a_size ? block_in(scratch + b_size, mc) : (hp_block){0};
+    const hp_block a = a_size ? block_in(scratch + b_size, mc) : images;
 
     for (ptrdiff_t i = rows.begin; i < rows.end; i += mc) {
         span some_rows = {i, hp_min(i + mc, rows.end)};
         /* Runs once for k = 0 too, because the epilogue still applies. */
         for (ptrdiff_t k = 0; k < hp_max(p->k, 1); k += kc) {
             ptrdiff_t depth = hp_min(kc, p->k - k);
-            if (a.lanes) kernels->pack_a(hp_starting_at(p->a, i, k), some_rows.end - i, depth, a);
+            if (a_size) kernels->pack_a(hp_starting_at(p->a, i, k), some_rows.end - i, depth, a);
             for (ptrdiff_t j = columns.begin; j < columns.end; j += nc) {
                 span some_columns = {j, hp_min(j + nc, columns.end)};
                 hp_block b = block_in(scratch, nc);
@@ -173,7 +196,8 @@ static void multiply_parts(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     for (ptrdiff_t part = begin; part < end; part++) {
         span rows = share(p->m, 1, work->row_parts, part / work->column_parts);
         span columns = share(p->n, p->kernels->nr, work->column_parts, part % work->column_parts);
-        if (!multiply_part(p, rows, multiply_in_place(p, rows, columns))) *work->failed = true;
+        if (!multiply_part(p, rows, multiply_in_place(p, rows, columns), work->images))
+            *work->failed = true;
     }
 }
 
@@ -185,15 +209,39 @@ static ptrdiff_t part_cost(const hp_product *p, ptrdiff_t row_parts, ptrdiff_t c
     return rows * columns + rows * (packs_a(p) ? 16 : 8) + columns * (p->packed_b ? 4 : 8);
 }
 
+static void convert_images(const void *args, ptrdiff_t begin, ptrdiff_t end) {
+    const job *work = args;
+    const hp_product *p = work->product;
+    hp_operand a = p->a;
+    a.line_stride = p->at.image_size;
+    p->kernels->pack_a(hp_starting_at(a, begin, 0), end - begin, a.line_stride,
+                       from_line(work->images, begin, lanes_in(p->kernels, a.line_stride)));
+}
+
+/* Each value is in many rows of such an A, so it is converted once, and not a block at a time. */
+static bool prepare_images(job *work) {
+    const hp_product *p = work->product;
+    work->images.lanes = (hp_lane *)p->a.data;
+    if (p->kernels->format == HP_FP32) return true;
+    const ptrdiff_t lanes = p->at.images * lanes_in(p->kernels, p->at.image_size);
+    hp_lane *memory =
+        hp_scratch(HP_SHARED, (2 * line_room(p->at.images) + lanes) * sizeof(hp_lane));
+    if (!memory) return false;
+    work->images = block_in(memory, p->at.images);
+    hp_parallel(convert_images, work, p->at.images, 1);
+    return true;
+}
+
 bool hp_multiply(const hp_product *p) {
     if (p->m == 0 || p->n == 0) return true;
     atomic_bool failed = false;
-    job best = {p, 1, 1, &failed};
+    job best = {p, 1, 1, &failed, {0}};
+    if (p->at.lines && !prepare_images(&best)) return false;
     ptrdiff_t parts = hp_min(hp_threads(), hp_max(p->m, FEW_ROWS) * p->n * p->k / THREAD_GRAIN);
     for (ptrdiff_t row_parts = hp_min(parts, p->m); row_parts > 0; row_parts--) {
         ptrdiff_t column_parts = hp_min(parts / row_parts, hp_ceil_div(p->n, p->kernels->nr));
         if (part_cost(p, row_parts, column_parts) < part_cost(p, best.row_parts, best.column_parts))
-            best = (job){p, row_parts, column_parts, &failed};
+            best.row_parts = row_parts, best.column_parts = column_parts;
     }
     hp_parallel(multiply_parts, &best, best.row_parts * best.column_parts, 1);
     return !failed;

@@ -25,10 +25,13 @@ typedef struct {
     ptrdiff_t line_stride, k_stride;
     hp_type type;
     uint64_t dither; /* the key for stochastic rounding to fixed point, or 0 for the nearest */
+    const int64_t
+        *k_offsets; /* replaces k_stride unless NULL; only in an fp32 B that is packed here */
 } hp_operand;
 
 static inline hp_operand hp_starting_at(hp_operand x, ptrdiff_t line, ptrdiff_t k) {
     x.data = (const char *)x.data + (line * x.line_stride + k * x.k_stride) * hp_size_of(x.type);
+    if (x.k_offsets) x.k_offsets += k;
     if (x.dither) x.dither += 2 * (((uint64_t)line << 32) + k);
     return x;
 }
@@ -50,9 +53,18 @@ typedef struct {
     int32_t *sums;
 } hp_block;
 
+/* What makes a product a convolution: A's value (i, k) is at lines[i] + ks[k], and row i of C is at
+ * c_rows[i]. In a narrow format, A is converted once, with a scale for each of its images; the
+ * values of a lane must then be neighbours in memory. */
+typedef struct {
+    const int64_t *lines, *ks, *c_rows; /* NULL in a plain product */
+    ptrdiff_t images, image_size;
+} hp_offsets;
+
 /* Some rows of A times a block of B. */
 typedef struct {
-    ptrdiff_t rows, columns, depth; /* rows is 1 to MR; depth counts lanes */
+    ptrdiff_t rows, columns, depth; /* rows is 1 to MR, or any with offsets; depth counts lanes */
+    hp_offsets at;                  /* here `ks` count lanes */
     hp_block a, b;
     ptrdiff_t a_row, a_step;   /* A's lane (i, k) is at i * a_row + k * a_step */
     ptrdiff_t b_panel, b_step; /* B's lane (k, j) is at j / NR * b_panel + k * b_step + j % NR */
@@ -81,7 +93,7 @@ typedef struct {
     int depth;       /* MR rows of this many values stay in the L1 cache */
     int block;       /* this many lanes of B stay in the L2 cache */
     hp_packer pack_a, pack_b;
-    void (*multiply)(const hp_strip *);
+    void (*multiply)(const hp_strip *), (*multiply_at_offsets)(const hp_strip *);
 } hp_gemm_kernels;
 
 /* C is HP_F32 for float operands. For integers it is HP_I32 or HP_I64, and the caller ensures that
@@ -95,6 +107,7 @@ typedef struct {
     ptrdiff_t c_stride;
     hp_type c_type;
     hp_epilogue epilogue;
+    hp_offsets at;
 } hp_product;
 
 /* Returns false when memory has run out. */

@@ -20,7 +20,10 @@ INLINE void deal(const float *from, ptrdiff_t stride, ptrdiff_t lines, ptrdiff_t
 
 INLINE void pack_across(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, const int width,
                         hp_lane *to) {
-    for (ptrdiff_t k = 0; k < depth; k += ROWS_AT_ONCE)
+    for (ptrdiff_t k = 0; from.k_offsets && k < depth; k++)
+        deal((const float *)from.data + from.k_offsets[k], 0, lines, 1, depth, width,
+             to + k * width);
+    for (ptrdiff_t k = 0; !from.k_offsets && k < depth; k += ROWS_AT_ONCE)
         deal((const float *)from.data + k * from.k_stride, from.k_stride, lines,
              hp_min(ROWS_AT_ONCE, depth - k), depth, width, to + k * width);
 }

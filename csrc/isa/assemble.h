@@ -3,6 +3,8 @@
 #include "../paths.h"
 
 #include "../elementwise/activations.h"
+#include "../elementwise/channels.h"
+#include "../elementwise/embeddings.h"
 #include "../elementwise/inputs.h"
 #include "../elementwise/losses.h"
 #include "../elementwise/optimizers.h"
@@ -20,7 +22,8 @@
     static void pack_b_##format(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_block to) {  \
         pack(format, false, from, lines, depth, to);                                               \
     }                                                                                              \
-    static void multiply_##format(const hp_strip *s) { multiply_strip(format, s); }
+    static void multiply_##format(const hp_strip *s) { multiply_strip(format, s); }                \
+    static void at_offsets_##format(const hp_strip *s) { multiply_at_offsets(format, s); }
 
 FUNCTIONS_OF(HP_FP32)
 FUNCTIONS_OF(HP_BF16)
@@ -28,8 +31,17 @@ FUNCTIONS_OF(HP_INT16)
 FUNCTIONS_OF(HP_INT8)
 
 #define KERNELS_OF(format, per_lane, depth)                                                        \
-    [format] = {format,          per_lane,        QUADS_UNSIGNED_A, MR, NR, depth, BLOCK,          \
-                pack_a_##format, pack_b_##format, multiply_##format}
+    [format] = {format,                                                                            \
+                per_lane,                                                                          \
+                QUADS_UNSIGNED_A,                                                                  \
+                MR,                                                                                \
+                NR,                                                                                \
+                depth,                                                                             \
+                BLOCK,                                                                             \
+                pack_a_##format,                                                                   \
+                pack_b_##format,                                                                   \
+                multiply_##format,                                                                 \
+                at_offsets_##format}
 
 _Static_assert((int)KC <= HP_MOST_LANES, "packing has room for this many");
 
@@ -49,4 +61,9 @@ const hp_path PATH = {
     .row_squares = row_squares,
     .encode_signs = encode_signs,
     .add_signs = add_signs,
+    .channel_sums = channel_sums,
+    .channel_affine = channel_affine,
+    .embed = embed,
+    .embed_back = embed_back,
+    .sum_rows = sum_rows,
 };

@@ -1,5 +1,7 @@
 /* Vectors of WIDTH lanes, in the compiler's own notation, and what is common to all widths. */
 #pragma once
+#include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 

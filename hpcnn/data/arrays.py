@@ -11,7 +11,7 @@ from hpcnn.data.encoding import ArrayFeatures, Encoding
 from hpcnn.data.moments import standardisation
 from hpcnn.data.rows import Rows
 from hpcnn.data.source import CHUNK_VALUES, Kept
-from hpcnn.data.target import Classes, Target, Values, are_class_numbers
+from hpcnn.data.target import Classes, Target, Values, are_class_numbers, yes_or_no
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
@@ -68,8 +68,7 @@ class ArraySource:
         return (slice(start, start + step) for start in range(0, len(self.x), step))
 
     def count(self, config: DataConfig) -> int:
-        if config.target or config.categorical or config.ignore or config.weight:
-            raise UserError(f"{self.name} holds arrays, which have no columns for options to name")
+        config.refuse_columns(self.name)
         weights = self.weights
         if weights is not None and not (weights.shape == self.x.shape[:1] and (weights >= 0).all()):
             raise UserError("each row needs a weight from 0 up")
@@ -84,7 +83,9 @@ class ArraySource:
         if not np.isfinite(mean).all():
             raise UserError(f"{self.name}: x holds an infinite value")
         features = ArrayFeatures(list(x.shape[1:]), mean.tolist(), scale.tolist())
-        return Encoding(features, fit_target(self._labels(), config.task, training))
+        return Encoding(
+            features, yes_or_no(["y"], config) or fit_target(self._labels(), config.task, training)
+        )
 
     def _encoded(self, encoding: Encoding, part: slice) -> Array:
         if not isinstance(encoding.features, ArrayFeatures):
@@ -93,7 +94,7 @@ class ArraySource:
 
     def chunks(self, encoding: Encoding) -> Iterator[Rows]:
         y = self._labels()
-        if isinstance(encoding.target, Classes) and y.size > len(y):
+        if isinstance(encoding.target, Classes) and y.size > len(y) and _is_one_hot(y):
             y = y.argmax(axis=1)
         for part in self._slices():
             weights = None if self.weights is None else self.weights[part]

@@ -14,9 +14,10 @@ from typing import BinaryIO
 
 import numpy as np
 
+from hpcnn.data.images import files_under
 from hpcnn.data.rows import Rows
 
-LAYOUT_VERSION = 1  # part of every key: raise it when the encoding of any file changes
+LAYOUT_VERSION = 2  # part of every key: raise it when the encoding of any file changes
 UNUSED_SECONDS = 30 * 24 * 3600
 ENTRY_NAME = re.compile(r"encoded-[0-9a-f]{32}(\.\w+)?")
 
@@ -27,10 +28,9 @@ def default_folder() -> Path:
 
 def fingerprint(paths: list[Path]) -> list[object]:
     """Changes whenever a file does: no program can set its ctime back."""
-    files = [
-        file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])
-    ]
-    stats = ((str(file.resolve()), file.stat()) for file in files if file.exists())
+    roots = [path.resolve() for path in paths]
+    files = [file for path in roots for file in (files_under(path) if path.is_dir() else [path])]
+    stats = ((str(file), os.stat(file)) for file in files if os.path.exists(file))  # noqa: PTH110, PTH116
     return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
 
 

@@ -45,7 +45,10 @@ def _valid_fraction(config: DataConfig, has_valid: bool) -> float:
 
 def synthetic_corpus(config: DataConfig, rows: int, width: int, seed: int) -> Corpus:
     if config != DataConfig(
-        config.data, valid_fraction=config.valid_fraction, cache_dir=config.cache_dir
+        config.data,
+        valid_fraction=config.valid_fraction,
+        cache_dir=config.cache_dir,
+        embed=config.embed,
     ):
         raise UserError("synthetic data takes no data option but --valid-fraction: give --data")
     split = rows - held_out_count(rows, _valid_fraction(config, False))

@@ -60,10 +60,30 @@ class ArrayFeatures:
         return encoded
 
 
+@dataclass(frozen=True)
+class ImageFeatures(ArrayFeatures):
+    """Image files, which are cached as bytes. Each channel has a mean and a scale."""
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        return Expansion(self.width, pixels=tuple(zip(self.mean, self.scale, strict=True)))
+
+    def describe(self) -> list[str]:
+        return ["images of {1} x {0} pixels".format(*self.shape)]
+
+    def encode(self, x: Array) -> Array:
+        if x.dtype != np.uint8 or list(x.shape[1:]) != self.shape:
+            raise UserError(
+                f"the model takes images, or bytes in rows of {self.shape}, not {x.dtype}{x.shape}"
+            )
+        return x.reshape(len(x), self.width)
+
+
 Features: TypeAlias = ArrayFeatures | TableFeatures
 
 KINDS: dict[str, Any] = {
     "array": ArrayFeatures,
+    "images": ImageFeatures,
     "table": TableFeatures,
     "number": Number,
     "category": Category,
@@ -84,10 +104,13 @@ class Encoding:
         names = {kind: name for name, kind in KINDS.items()}
 
         def fields_of(part: Any) -> dict[str, Any]:
-            return {
-                "kind": names[type(part)],
-                **{f.name: getattr(part, f.name) for f in fields(part)},
+            # Without defaults, a new field changes neither old models nor the sum of their data.
+            told = {
+                f.name: getattr(part, f.name)
+                for f in fields(part)
+                if getattr(part, f.name) != f.default
             }
+            return {"kind": names[type(part)], **told}
 
         return json.dumps({"features": self.features, "target": self.target}, default=fields_of)
 

@@ -1,6 +1,7 @@
 """From what a user gives, paths or objects in memory, to the source that reads it."""
 
 import glob
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,24 +13,30 @@ import numpy as np
 from hpcnn.config import SpellingConfig
 from hpcnn.data.array_files import idx_parts, open_idx, open_npz
 from hpcnn.data.arrays import ArraySource
+from hpcnn.data.images import ImageSource, files_under, image_parts, is_image
 from hpcnn.data.source import Source
 from hpcnn.errors import UserError
 
 
-def _files_in(folder: Path) -> list[Path]:
-    """Without what Spark and the like keep beside a table's parts, such as _SUCCESS."""
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return [f for f in files if not any(p[0] in "._" for p in f.relative_to(folder).parts)]
+def _contents(folder: Path) -> list[Path]:
+    """The parts of a table, or else the folder itself, which is read as one data set."""
+    files = [] if idx_parts(folder) else files_under(folder)
+    is_whole = idx_parts(folder) or 0 < sum(map(is_image, files)) >= sum(map(_is_table, files))
+    return [folder] if is_whole else list(map(Path, files))
+
+
+def _is_table(name: str) -> bool:
+    return bool(re.search(r"\.(csv|tsv|parquet|jsonl?|ndjson|gz|zst)$", name, re.I))
 
 
 def expand(patterns: Sequence[str]) -> list[Path]:
-    """Files, or one folder of IDX files."""
+    """Files, or a folder of IDX files or of images."""
     paths: list[Path] = []
     for pattern in patterns:
         path = Path(pattern).expanduser()
         found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        if path.is_dir() and not idx_parts(path):
-            found = _files_in(path)
+        if path.is_dir():
+            found = _contents(path)
         if not found:
             raise UserError(f"there is no file {'in ' * path.is_dir()}{pattern}")
         paths += found
@@ -37,7 +44,7 @@ def expand(patterns: Sequence[str]) -> list[Path]:
 
 
 def has_test_part(paths: list[Path]) -> bool:
-    return paths[0].is_dir() and len(idx_parts(paths[0])) == 2
+    return paths[0].is_dir() and len(idx_parts(paths[0]) or image_parts(paths[0])) == 2
 
 
 @contextmanager
@@ -52,7 +59,14 @@ def open_source(
     first = paths[0]
     holds_arrays = first.is_dir() or first.suffix.lower() == ".npz"
     if holds_arrays and len(paths) > 1:
-        raise UserError(f"arrays come from one file or folder, not from {len(paths)}")
+        raise UserError(f"arrays and images come from one file or folder, not from {len(paths)}")
+    if is_image(first) or (first.is_dir() and not idx_parts(first)):
+        yield (
+            ImageSource.of_folder(first, part)
+            if holds_arrays
+            else ImageSource(list(map(str, paths)))
+        )
+        return
     with tempfile.TemporaryDirectory(prefix="hpcnn-", dir=scratch_in) as name:
         scratch = Path(name)
         if holds_arrays:

@@ -10,7 +10,7 @@ from hpcnn.kernels import Array, cpu
 
 
 class Rows(NamedTuple):
-    x: Array  # float32, scaled
+    x: Array  # float32, scaled; or the bytes of images
     y: Array | None = None  # int32 class numbers, or a float32 matrix of scaled values
     weights: Array | None = None
     ids: Array | None = None  # int32 rows of the embedding table
@@ -33,6 +33,12 @@ class Expansion:
     plain: int
     ramps: tuple[int, ...] = ()
     one_hots: tuple[int, ...] = ()
+    pixels: tuple[tuple[float, float], ...] = ()  # if x is bytes: each channel's mean and scale
+
+    @cached_property
+    def mean_and_gain(self) -> tuple[Array, Array]:
+        mean, scale = np.tile(np.array(self.pixels, np.float32).T, self.plain // len(self.pixels))
+        return mean, 1 / scale
 
     @cached_property
     def sizes(self) -> Array:

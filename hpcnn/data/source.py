@@ -10,7 +10,7 @@ from hpcnn.kernels import Array
 
 CHUNK_VALUES = 1 << 20
 
-Kept = dict[str, Any]  # Arrow arrays, by name
+Kept = dict[str, Any]  # Arrow arrays or lists, by name
 
 
 class Source(Protocol):

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from hpcnn.config import DataConfig
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
@@ -37,6 +38,7 @@ def are_class_numbers(distinct: Array, rows: int) -> bool:
 class Classes:
     names: list[str]  # of the label's one column
     labels: list[Label]
+    threshold: float | None = None  # the label is 1 for a number that reaches it, and else 0
 
     def __post_init__(self) -> None:
         if not 2 <= len(self.labels) <= MOST_CLASSES:
@@ -49,7 +51,14 @@ class Classes:
     def width(self) -> int:
         return len(self.labels)
 
+    @property
+    def is_one_score(self) -> bool:
+        """Whether the last output alone can carry the answer."""
+        return self.width == 2
+
     def describe(self) -> str:
+        if self.threshold is not None:
+            return f"classification of whether {self.names[0]} is at least {self.threshold:g}"
         shown = ", ".join(map(str, self.labels[:10])) + ", ..." * (self.width > 10)
         return f"classification of {self.names[0]} into {self.width:,}: {shown}"
 
@@ -67,6 +76,10 @@ class Classes:
         return np.array(found, np.int32)
 
     def encode(self, labels: Array) -> Array:
+        if self.threshold is not None:
+            if labels.dtype.kind not in "buif" or labels.size != len(labels):
+                raise UserError("--threshold needs one number as each row's label")
+            return (labels.ravel() >= self.threshold).astype(np.int32)
         distinct, places = np.unique(labels, return_inverse=True)
         return self.numbers(distinct.tolist())[places.ravel()]
 
@@ -96,6 +109,10 @@ class Values:
     def width(self) -> int:
         return len(self.names)
 
+    @property
+    def is_one_score(self) -> bool:
+        return self.width == 1
+
     def describe(self) -> str:
         return (
             f"regression of {', '.join(self.names) if self.width <= 10 else f'{self.width} values'}"
@@ -110,6 +127,13 @@ class Values:
     def decode(self, outputs: Array) -> Array:
         values: Array = outputs * np.array(self.scale) + self.mean
         return values
+
+
+def yes_or_no(names: list[str], config: DataConfig) -> Classes | None:
+    """The target that --threshold asks for."""
+    if config.threshold is not None and (len(names) > 1 or config.task == "regression"):
+        raise UserError("--threshold makes classes, from one target")
+    return None if config.threshold is None else Classes(names, [0, 1], config.threshold)
 
 
 Target: TypeAlias = Classes | Values

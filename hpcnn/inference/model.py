@@ -9,19 +9,19 @@ import numpy as np
 
 from hpcnn import model_file
 from hpcnn.config import ComputeConfig, SpellingConfig
-from hpcnn.data.encoding import ArrayFeatures
+from hpcnn.data.encoding import ArrayFeatures, ImageFeatures
 from hpcnn.data.formats import source_in_memory
+from hpcnn.data.images import ImageSource
 from hpcnn.data.rows import Rows
+from hpcnn.data.source import Source
 from hpcnn.data.target import Classes, Label
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
-from hpcnn.models.catalogue import forward_of
-from hpcnn.models.network import Forward, Network
+from hpcnn.models.catalogue import network_of
+from hpcnn.models.network import Forward
 from hpcnn.ops import Tape
 from hpcnn.ops.layer import precision_of
 from hpcnn.ops.layout import Layout
-
-BATCH_ROWS = 504  # keeps activations in cache, in whole tiles
 
 
 class Model:
@@ -30,16 +30,16 @@ class Model:
     def __init__(
         self, saved: model_file.SavedModel, forward: Forward | None = None, precision: str = "fp32"
     ) -> None:
-        if saved.architecture:
-            forward = forward_of(saved.architecture)
-        elif forward is None:
+        if not (saved.architecture.model or forward):
             raise UserError(
                 "this model has its own forward function: use hpcnn.load(path, forward=...)"
             )
         self.encoding = saved.encoding
-        self._network = Network(forward, saved.encoding)
+        self._precision = precision
+        own = None if saved.architecture.model else forward
+        self._network = network_of(saved.architecture, saved.encoding, own)
         self._parameters = self._network.declare(cpu, Layout())
-        self._parameters.closed = True
+        self._parameters.freeze()
         for parameter in self._parameters:
             values = saved.tensors.get(parameter.name)
             if values is None or values.shape != parameter.shape or values.dtype != np.float32:
@@ -65,22 +65,28 @@ class Model:
     def outputs(self, rows: Rows) -> Array:
         """The logits or scaled values for encoded rows."""
         if not hasattr(self._per_thread, "tape"):
-            self._per_thread.tape = Tape(self._parameters, Layout())
-        tape = self._per_thread.tape
+            self._per_thread.tape = Tape(self._parameters, Layout(), self._precision)
+        tape, step = self._per_thread.tape, self._network.inference_rows
         outputs = np.empty((rows.size, self.encoding.target.width), np.float32)
-        for start in range(0, rows.size, BATCH_ROWS):
-            batch = (
-                rows.select(slice(start, start + BATCH_ROWS)) if rows.size > BATCH_ROWS else rows
-            )
+        for start in range(0, rows.size, step):
+            batch = rows.select(slice(start, start + step)) if rows.size > step else rows
             tape.begin(range(batch.size), batch.size)
-            outputs[start : start + BATCH_ROWS] = self._network(tape, batch).data
+            outputs[start : start + step] = self._network(tape, batch).data
         return outputs
 
     def _outputs_for(self, x: Any) -> Array:
         features = self.encoding.features
-        if isinstance(features, ArrayFeatures):
+        if isinstance(features, ImageFeatures):
+            source: Source = (
+                ImageSource.of_folder(Path(x), "test")
+                if isinstance(x, str | Path)
+                else ImageSource(x)
+            )
+        elif isinstance(features, ArrayFeatures):
             return self.outputs(Rows(features.encode(np.asarray(x))))
-        chunks = source_in_memory(x, SpellingConfig()).unlabelled_chunks(self.encoding)
+        else:
+            source = source_in_memory(x, SpellingConfig())
+        chunks = source.unlabelled_chunks(self.encoding)
         none = np.empty((0, self.encoding.target.width), np.float32)
         return np.concatenate([none, *(self.outputs(rows) for rows, _ in chunks)])
 

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-OPSETS = {"": 17, "ai.onnx.ml": 3}
+OPSETS = {"": 17, "ai.onnx.ml": 3, "com.microsoft": 1}
 
 
 def element_type(dtype: Any) -> int:
@@ -50,7 +50,8 @@ class Graph:
         return self.op("Cast", value, to=element_type(dtype))
 
     def serialised(self) -> bytes:
-        opsets = [helper.make_opsetid(*opset) for opset in OPSETS.items()]
+        domains = sorted({node.domain for node in self._graph.node})
+        opsets = [helper.make_opsetid(domain, OPSETS[domain]) for domain in domains]
         model = helper.make_model(
             self._graph, opset_imports=opsets, ir_version=8, producer_name="hpcnn"
         )

@@ -40,7 +40,7 @@ def _table(target: Target, outputs: Array, kept: Kept, for_csv: bool) -> pa.Tabl
     answers = _answers(target, outputs, protect)
     names = pa.array([f"input_{name}" if name in answers else name for name in kept], pa.string())
     return pa.table(
-        [*map(protect, kept.values()), *answers.values()],
+        [*(protect(pa.array(column)) for column in kept.values()), *answers.values()],
         protect(names).to_pylist() + list(answers),
     )
 

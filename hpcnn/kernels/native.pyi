@@ -50,6 +50,29 @@ def gemm(
     other than 0 is the key with which that operand is rounded stochastically.
     """
 
+def convolve(
+    x: Array,
+    pixels: Array,
+    taps: Array,
+    w: Array | Packed,
+    out: Array,
+    places: Array,
+    accumulate: bool = False,
+    bias: Array | None = None,
+    slope: float | None = None,
+    precision: str = "fp32",
+    dither: int = 0,
+) -> None:
+    """As `gemm`, where a[i, k] is x.flat[pixels[i] + taps[k]], and row i starts at places[i].
+
+    In fixed point each of the images x[n] has one scale.
+    """
+
+def convolve_weights(
+    x: Array, pixels: Array, taps: Array, dz: Array, places: Array, out: Array
+) -> None:
+    """The gradient of that product's w, given that of its result."""
+
 def sgd(
     values: Array,
     gradient: Array,
@@ -58,8 +81,9 @@ def sgd(
     scale: float,
     decay: float,
     momentum: float,
+    rows: Array | None = None,
 ) -> None:
-    """One step along scale * gradient + decay * values."""
+    """One step along scale * gradient + decay * values, for all values or for some rows."""
 
 def adam(
     values: Array,
@@ -73,6 +97,7 @@ def adam(
     beta2: float,
     epsilon: float,
     step: int,
+    rows: Array | None = None,
 ) -> None:
     """As `sgd`. Steps count from 1."""
 
@@ -110,6 +135,42 @@ def encode_signs(x: Array, reference: Array, scales: Array, bits: Array) -> None
 
 def add_signs(scales: Array, bits: Array, factor: float, out: Array) -> None:
     """out += factor * scale * sign."""
+
+def channel_sums(
+    z: Array, out: Array, gradient: Array | None = None, gate: Array | None = None
+) -> None:
+    """For each image with a border, and each channel, the sums of z and z z within the border.
+
+    Given a gradient, it zeroes that where the gate is not positive, and sums it and it times z.
+    """
+
+def channel_affine(
+    z: Array, other: Array | None, factors: Array, rectify: bool, out: Array
+) -> None:
+    """out = a z + b other + c within the border, and 0 on it. a, b and c are rows of `factors`."""
+
+def embed(
+    table: Array, ids: Array, factors: int, joined: Array, sums: Array, pooled: Array
+) -> None:
+    """Fill the end of each row of `joined` with the first `factors` columns of each id's row.
+
+    `sums` are over an example's ids. `pooled` is the same in the other columns, and in the first
+    ones is the sum of the products of all pairs.
+    """
+
+def embed_back(
+    fields: int,
+    factors: int,
+    joined: Array,
+    sums: Array,
+    joined_gradient: Array,
+    pooled_gradient: Array,
+    out: Array,
+) -> None:
+    """The gradient of each id's row, in the order of the ids."""
+
+def sum_rows(values: Array, order: Array, starts: Array, out: Array) -> None:
+    """out[i] is the sum of values[order[starts[i] : starts[i + 1]]]."""
 
 def take_ticket(counter: Array, limit: int) -> int:
     """Read one int64, and raise it atomically unless it has reached the limit."""

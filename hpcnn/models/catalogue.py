@@ -1,13 +1,24 @@
 """The models that --model names."""
 
 from hpcnn.config import ModelConfig
+from hpcnn.data.encoding import Encoding
+from hpcnn.models.factorised import Factorised
 from hpcnn.models.mlp import Mlp
-from hpcnn.models.network import Forward
-
-# The networks of "On the Performance of Network Parallel Training in Artificial Neural Networks".
-NPT_HIDDEN = {"npt-1": (128,), "npt-2": (128, 128), "npt-big": (256, 256)}
+from hpcnn.models.network import EMBEDDING_WIDTH, Forward, Network, Stack
+from hpcnn.models.resnet import ResNet
 
 
-def forward_of(config: ModelConfig) -> Forward:
-    """For a configuration whose defaults have been filled in."""
-    return Mlp(config.hidden or (), config.activation or "relu", config.dropout or 0.0)
+def network_of(config: ModelConfig, encoding: Encoding, forward: Forward | None = None) -> Network:
+    """For a configuration whose defaults have been filled in, or a user's own function."""
+    hidden, dropout = config.hidden or (), config.dropout or 0.0
+    mlp, embedding = (
+        Mlp(hidden, config.activation or "relu", dropout),
+        config.embedding or EMBEDDING_WIDTH,
+    )
+    match None if forward else config.model:
+        case "resnet20":
+            return ResNet(encoding, hidden, dropout, config.augment or "none")
+        case "deepfm" | "wide-deep":
+            return Factorised(encoding, mlp, embedding, config.model == "deepfm")
+        case _:
+            return Stack(encoding, forward or mlp, embedding)

@@ -12,7 +12,7 @@ def _declare(tape: Tape, x: Tensor, name: str, width: int) -> None:
     rows, columns, has_bias = tape.layout.weight_block(x, width)
     bound = max(x.width, 1) ** -0.5
     declare = tape.parameters.declare
-    declare(Parameter(f"{name}.weight", (x.width, width), rows, columns, bound))
+    declare(Parameter(f"{name}.weight", (x.width, width), rows, columns, bound, uses=1))
     declare(Parameter(f"{name}.bias", (1, width), range(has_bias), columns, bound))
 
 

@@ -21,6 +21,10 @@ class Layout:
     def fetch_rows(self, tape: Tape, table: Parameter, rows: Array) -> None:
         """Bring these rows of an embedding table up to date."""
 
+    def batch_means(self, sums: Array, count: int) -> Array:
+        """From this rank's sums of `count` terms, the means over the batch that it is part of."""
+        return sums / max(count, 1)
+
     def weight_block(self, x: Tensor, width: int) -> tuple[range, range, bool]:
         """The rows and columns of the weights that this rank keeps, and whether it has the bias."""
         return range(x.width), range(width), True

@@ -1,9 +1,9 @@
 """A model's parameters: named views of one flat buffer, and of another for their gradients."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from hpcnn.kernels import Array, Kernels
 from hpcnn.kernels.streams import Stream
 from hpcnn.ops.sparse import RowGradient
 
+T = TypeVar("T")
 CACHE_LINE = 16  # in values
 
 
@@ -25,7 +26,9 @@ class Parameter:
     shape: tuple[int, int]  # of the whole, of which this rank holds `rows` by `columns`
     rows: range
     columns: range
-    bound: float  # starts uniform within plus and minus this
+    bound: float  # starts uniform within plus and minus this, about the centre
+    centre: float = 0.0
+    uses: float = 0  # the rows that one example multiplies by it
     sparse: bool = False  # an embedding table, whose gradient comes as a few rows
     values: Any = field(init=False)  # an array, or its packed form in inference
     gradient: Array = field(init=False)
@@ -54,6 +57,7 @@ class Parameters:
         self.gradient: Array = kernels.empty(0)
         self.table: Parameter | None = None
         self.table_gradient: RowGradient | None = None
+        self._derived: dict[str, Any] | None = None
 
     def __iter__(self) -> Iterator[Parameter]:
         return iter(self.by_name.values())
@@ -67,6 +71,24 @@ class Parameters:
         if parameter.sparse:
             self.table = parameter
         return parameter
+
+    def whole(self, name: str, rows: int, columns: int, bound: float = 0, **more: Any) -> Parameter:
+        """The parameter of this name, which is declared if it is new, whole on each rank."""
+        return self.by_name.get(name) or self.declare(
+            Parameter(name, (rows, columns), range(rows), range(columns), bound, **more)
+        )
+
+    def freeze(self) -> None:
+        """Promise that the values will not change again."""
+        self.closed, self._derived = True, {}
+
+    def derived(self, name: str, compute: Callable[[], T]) -> T:
+        """A function of the values, such as a packed form, which is kept once they are frozen."""
+        if self._derived is None:
+            return compute()
+        if name not in self._derived:
+            self._derived[name] = compute()
+        return cast(T, self._derived[name])
 
     @property
     def size(self) -> int:
@@ -91,9 +113,12 @@ class Parameters:
         array.fill(0)
         return array
 
+    def listed(self, dense_only: bool) -> list[Parameter]:
+        return [p for p in self if not (dense_only and p.sparse)]
+
     def views(self, flat: Array, dense_only: bool = False) -> Iterator[tuple[Parameter, Array]]:
         start = 0
-        for parameter in (p for p in self if not (dense_only and p.sparse)):
+        for parameter in self.listed(dense_only):
             yield parameter, flat[start : start + parameter.size].reshape(parameter.local_shape)
             start += padded(parameter.size)
 
@@ -111,4 +136,6 @@ class Parameters:
         for p in self:
             key = Stream.WEIGHTS.key(seed, zlib.crc32(p.name.encode()))
             rows = np.arange(p.rows.start, p.rows.stop)
-            self.kernels.uniform(key, rows, p.columns.start, -p.bound, p.bound, p.values)
+            self.kernels.uniform(
+                key, rows, p.columns.start, p.centre - p.bound, p.centre + p.bound, p.values
+            )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcnn.kernels import Array
+from hpcnn.kernels import Array, Kernels
 
 
 class RowGradient(NamedTuple):
@@ -12,12 +12,16 @@ class RowGradient(NamedTuple):
     values: Array
 
     @staticmethod
-    def summed(rows: Array, values: Array) -> "RowGradient":
+    def summed(kernels: Kernels, rows: Array, values: Array) -> "RowGradient":
         """From rows that may repeat."""
-        order = np.argsort(rows, kind="stable")
-        rows = rows[order]
-        starts = np.flatnonzero(np.diff(rows, prepend=-1))
-        return RowGradient(rows[starts], np.add.reduceat(values[order], starts))
+        keys = rows << 32 | np.arange(len(rows))
+        keys.sort()  # many times faster than argsort
+        rows, is_first = keys >> 32, np.ones(len(keys) + 1, bool)
+        np.not_equal(rows[1:], rows[:-1], out=is_first[1:-1])
+        starts = np.flatnonzero(is_first)
+        sums = np.empty((len(starts) - 1, values.shape[1]), values.dtype)
+        kernels.sum_rows(values, keys & 0xFFFFFFFF, starts, sums)
+        return RowGradient(rows[starts[:-1]], sums)
 
     def within(self, rows: range) -> "RowGradient":
         part = slice(*np.searchsorted(self.rows, [rows.start, rows.stop]))

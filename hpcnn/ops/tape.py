@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from hpcnn.ops.tensor import Block, Tensor
 if TYPE_CHECKING:
     from hpcnn.ops.layout import Layout
 
+Result = TypeVar("Result", bound=Tensor)
+
 
 @lru_cache(maxsize=64)
 def _whole_rows(rows: range, width: int) -> Block:
@@ -22,28 +24,39 @@ def _whole_rows(rows: range, width: int) -> Block:
 
 class Tape:
     def __init__(self, parameters: Parameters, layout: "Layout", precision: str = "fp32") -> None:
-        self._training_precision = precision
-        self.parameters = parameters
+        self.parameters, self.layout, self.precision = parameters, layout, precision
         self.kernels = parameters.kernels
-        self.layout = layout
         self.workspace = Workspace(self.kernels)
+        # While this is above 0, batch norm adds up the statistics of so many passes.
+        self.measured_batches = 0
+        self.measured: dict[Parameter, Array] = {}
         self.begin(range(0), 0)
 
     def begin(self, rows: range, batch_size: int, key: int | None = None) -> None:
         """Start on these places of a global batch. A pass trains if it has a random key."""
         self.rows, self.batch_size = rows, batch_size
         self.training = key is not None
-        self.precision = self._training_precision if self.training else "fp32"
         self._key = key or 0
         self.dither = self._key | 1  # the key with which gradients are rounded to fixed point
         self._buffers = 0
         self._closures: list[tuple[Tensor, Callable[[Array], None]]] = []
         self._written: set[Parameter] = set()
 
+    def twin(self, layout: "Layout | None" = None) -> "Tape":
+        """One in fp32 that takes turns with this one in the same memory."""
+        twin = Tape(self.parameters, layout or self.layout)
+        twin.workspace = self.workspace
+        return twin
+
     def buffer(self, rows: int, columns: int) -> Array:
         """An uninitialised matrix that lasts until the next pass begins."""
         self._buffers += 1
         return self.workspace.matrix(self._buffers, rows, columns)
+
+    def zeros(self, rows: int, columns: int) -> Array:
+        array = self.buffer(rows, columns)
+        array.fill(0)
+        return array
 
     def next_key(self) -> int:
         self._key = cpu.derive_key(self._key, 0)
@@ -52,7 +65,7 @@ class Tape:
     def block_of(self, x: Tensor) -> Block:
         return x.block or _whole_rows(self.rows, x.width)
 
-    def record(self, result: Tensor, backward: Callable[[Array], None]) -> Tensor:
+    def record(self, result: Result, backward: Callable[[Array], None]) -> Result:
         """`backward` will get the gradient of `result`, and may overwrite it."""
         if self.training and result.needs_grad:
             self._closures.append((result, backward))

@@ -3,15 +3,28 @@
 import numpy as np
 
 from hpcnn.kernels import Array
+from hpcnn.ops.layout import Layout
 from hpcnn.ops.sparse import RowGradient
 from hpcnn.parallel.shards import Shards
 from hpcnn.parallel.strategy import Assignment, Job, Strategy
 from hpcnn.parallel.world import World
 
 
+class SharedBatch(Layout):
+    """The ranks' rows are one batch."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    def batch_means(self, sums: Array, count: int) -> Array:
+        with self._world.traffic.sending(8 * (sums.size + 1) * (self._world.size > 1)):
+            *totals, terms = self._world.sums(*sums.ravel().tolist(), count)
+        return np.asarray(np.reshape(totals, sums.shape) / terms)
+
+
 class Allreduce(Strategy):
     def __init__(self, world: World, job: Job) -> None:
-        super().__init__(world, job)
+        super().__init__(world, job, SharedBatch(world))
         self.shards = Shards(world, self.parameters.dense_size, self.kernels)
         self.allocate(self.parameters.table_size + self.shards.total)
         self.values = self.shards.mine(self.parameters.dense)
@@ -39,4 +52,4 @@ class Allreduce(Strategy):
             return mine
         with self.world.traffic.sending(mine.nbytes * (self.world.size - 1)):
             parts = self.world.allgather(mine)
-        return RowGradient.summed(*map(np.concatenate, zip(*parts, strict=True)))
+        return RowGradient.summed(self.kernels, *map(np.concatenate, zip(*parts, strict=True)))

@@ -14,10 +14,8 @@ from hpcnn.parallel.world import World
 
 class Cannon(Strategy):
     def __init__(self, world: World, job: Job) -> None:
-        if job.network.encoding.features.vocabularies:
-            raise UserError(
-                "cannon cannot train the embeddings that this table needs: use --strategy allreduce"
-            )
+        if part := job.network.beyond_cannon:
+            raise UserError(f"cannon cannot train {part}: use --strategy allreduce")
         self.grid = Grid(world, job.parallel.grid, job.kernels)
         # T_1 must be the fastest one-rank run, so one rank pays nothing for the grid.
         super().__init__(world, job, GridLayout(self.grid) if world.size > 1 else None)

@@ -22,14 +22,20 @@ class Compressor(Protocol):
 class Sign:
     """One bit a value, times the mean magnitude in its tensor, or its row of an embedding table."""
 
-    def __init__(self, parameters: Parameters) -> None:
-        self._parameters, self._kernels = parameters, parameters.kernels
-        self._shapes = [p.shape if p.sparse else (1, p.size) for p in parameters]
+    def __init__(self, parameters: Parameters, dense_only: bool) -> None:
+        self._parameters, self._kernels, self._dense_only = (
+            parameters,
+            parameters.kernels,
+            dense_only,
+        )
+        self._shapes = [p.shape if p.sparse else (1, p.size) for p in parameters.listed(dense_only)]
         self._sizes = [rows + -(-rows * -(-columns // 16) // 2) for rows, columns in self._shapes]
         self.message_size = sum(self._sizes)
 
     def _tensors(self, flat: Array) -> Iterator[Array]:
-        for (_, view), shape in zip(self._parameters.views(flat), self._shapes, strict=True):
+        for (_, view), shape in zip(
+            self._parameters.views(flat, self._dense_only), self._shapes, strict=True
+        ):
             yield view.reshape(shape)
 
     def _parts(self, message: Array) -> Iterator[tuple[Array, Array]]:
@@ -53,9 +59,9 @@ class Sign:
 class TopK:
     """The largest differences, exactly, with their places."""
 
-    def __init__(self, parameters: Parameters, share: float) -> None:
-        self._size = parameters.size
-        self._kept = max(1, round(share * parameters.count))
+    def __init__(self, parameters: Parameters, dense_only: bool, share: float) -> None:
+        self._size = parameters.dense_size if dense_only else parameters.size
+        self._kept = max(1, round(share * sum(p.size for p in parameters.listed(dense_only))))
         self._sizes = parameters.kernels.empty(self._size)
         self.message_size = 2 * self._kept
 
@@ -70,6 +76,7 @@ class TopK:
 
 
 def compressor_for(settings: ParallelConfig, parameters: Parameters) -> Compressor | None:
+    dense_only = settings.mix_rows != "all"
     if settings.compress == "topk":
-        return TopK(parameters, settings.topk or 1)
-    return Sign(parameters) if settings.compress == "sign" else None
+        return TopK(parameters, dense_only, settings.topk or 1)
+    return Sign(parameters, dense_only) if settings.compress == "sign" else None

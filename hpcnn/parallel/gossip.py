@@ -7,6 +7,7 @@ from hpcnn.parallel.compressors import compressor_for
 from hpcnn.parallel.local_steps import LocalSteps
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.strategy import Assignment, Job
+from hpcnn.parallel.table_mixing import RowGossip
 from hpcnn.parallel.topology import neighbours
 from hpcnn.parallel.world import World
 
@@ -23,6 +24,11 @@ class Gossip(LocalSteps):
         self.graph = world.comm.Create_dist_graph_adjacent(others, others, reorder=False)
         self.cleanup.callback(self.graph.Free)
         self._inbox: Array = self.kernels.empty(0)
+        # Signs of a row's distance from a midpoint are a contraction, and need no small gamma.
+        signs = job.parallel.compress != "none"
+        self._rows = self.touched and RowGossip(
+            world, self.graph, self.parameters, self.weight, signs
+        )
 
     def start_exchange(self, message: Array) -> tuple[MPI.Request, Array]:
         """Once the request is complete, the matrix has a row from each neighbour."""
@@ -33,7 +39,20 @@ class Gossip(LocalSteps):
             return self.graph.Ineighbor_allgather(message, received), received
 
     def mix(self) -> None:
-        values, step = self.parameters.values[: self.parameters.size], INBOX_VALUES // self.degree
+        if self._rows and self.touched:
+            self._rows.mix(self.touched.take())
+        self.mix_whole()
+
+    def own_state(self) -> list[Array]:
+        return [*super().own_state(), *(self._rows.midpoints if self._rows else [])]
+
+    def start_at(self, step: int) -> None:
+        super().start_at(step)
+        if self._rows:
+            self._rows.restart()
+
+    def mix_whole(self) -> None:
+        values, step = self.mixed, INBOX_VALUES // self.degree
         for start in range(0, len(values), step):
             part = values[start : start + step]
             request, received = self.start_exchange(part)
@@ -57,7 +76,7 @@ class CompressedGossip(Gossip):
         assert compressor
         self.compressor = compressor
         self.gamma = settings.gamma or 1.0
-        self.public = parameters.values.copy()
+        self.public = self.mixed.copy()
         # gamma * sum_j w[k,j] * (public[j] - public[k]). It is small, so it rounds far less than
         # the sum of the neighbours' copies would, and the mean over ranks does not drift.
         self.pull = parameters.zeros(self.public.size)
@@ -72,10 +91,10 @@ class CompressedGossip(Gossip):
             for theirs in received:
                 self.compressor.add(theirs, self.gamma * self.weight, self.pull)
 
-    def mix(self) -> None:
+    def mix_whole(self) -> None:
         self._receive()
-        self.parameters.values += self.pull
-        self.compressor.encode(self.parameters.values, self.public, self._message)
+        self.mixed += self.pull
+        self.compressor.encode(self.mixed, self.public, self._message)
         self._in_flight = self.start_exchange(self._message)
         self.compressor.add(self._message, 1.0, self.public)
         self.compressor.add(self._message, -self.gamma * self.weight * self.degree, self.pull)
@@ -91,7 +110,7 @@ class CompressedGossip(Gossip):
 
     def start_at(self, step: int) -> None:
         super().start_at(step)
-        self.public[...] = self.parameters.values
+        self.public[...] = self.mixed
 
     def round(self, limit: int) -> Iterator[Assignment]:
         yield from super().round(limit)

@@ -1,5 +1,7 @@
 """A flat buffer in equal shards, one for each rank, and the two halves of an allreduce on it."""
 
+import numpy as np
+
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, Kernels
 from hpcnn.ops.parameters import padded
@@ -39,3 +41,9 @@ class Shards:
         if self.world.size > 1:
             with self.world.traffic.sending(self._payload):
                 self.world.comm.Allgather(MPI.IN_PLACE, flat)
+
+    def average(self, values: Array) -> None:
+        """Replace the start of a buffer, which has room for all the shards, by its mean."""
+        flat = values[: self.total]
+        np.divide(self.reduce_scatter(flat), self.world.size, out=self.mine(flat))
+        self.all_gather(flat)

@@ -133,25 +133,32 @@ def _cannon(case: Case) -> Load | None:
     )
 
 
-def _local_steps(case: Case, exchange: Messages, copies: int = 0) -> Load:
+def _local_steps(case: Case, exchange: Messages, mixed: float, copies: int = 0) -> Load:
     period, size = case.parallel.period or 1, case.outline.parameters.size
     work = case.whole_model(math.ceil(case.batch / case.ranks))
     if case.ranks > 1:  # mixing is about one more pass of the optimizer
-        work = work._replace(updates=work.updates + size / period)
+        work = work._replace(updates=work.updates + mixed / period)
     messages = Messages(exchange.bytes / period, exchange.turns / period, exchange.summed)
     return Load(work, messages, (5 + copies + case.moments) * size + work.activations)
 
 
 def _average(case: Case) -> Load:
-    return _local_steps(case, _allreduce_messages(case.outline.parameters.size, case.ranks))
+    rows = case.batch * (case.parallel.period or 1)
+    mixed = case.outline.parameters.dense_size + int(case.table_values(rows))
+    return _local_steps(case, _allreduce_messages(mixed, case.ranks), mixed)
 
 
 def _gossip(case: Case) -> Load:
-    parameters = case.outline.parameters
-    degree = len(neighbours(str(case.parallel.topology), 0, case.ranks))
-    compressor = compressor_for(case.parallel, parameters)
-    values = compressor.message_size if compressor else parameters.size
-    return _local_steps(case, Messages(4 * degree * values, min(degree, 1)), 2 * bool(compressor))
+    parameters, settings = case.outline.parameters, case.parallel
+    degree = len(neighbours(str(settings.topology), 0, case.ranks))
+    whole, rows = parameters.size, 0.0
+    if settings.mix_rows != "all":
+        whole = parameters.dense_size
+        rows = case.table_values(2 * case.batch / case.ranks * (settings.period or 1))
+    compressor = compressor_for(settings, parameters)
+    sent = compressor.message_size + rows / 4 if compressor else whole + rows
+    exchange = Messages(4 * degree * sent, min(degree, 1))
+    return _local_steps(case, exchange, whole + degree * rows, max(degree, 2) * bool(compressor))
 
 
 def _hogwild(case: Case) -> Load:

@@ -11,7 +11,7 @@ from hpcnn.config import OptimizerConfig, ParallelConfig
 from hpcnn.data import synthetic
 from hpcnn.kernels import Array, cpu
 from hpcnn.models.mlp import Mlp
-from hpcnn.models.network import Network
+from hpcnn.models.network import Network, Stack
 from hpcnn.ops.layout import Layout
 from hpcnn.optim import Optimizer
 from hpcnn.parallel.shards import Shards
@@ -64,7 +64,7 @@ def _training_step(network: Network, update: OptimizerConfig, precision: str) ->
     def step() -> None:
         rows = data.take(np.arange(batch))
         tape.begin(range(batch), batch, 1)
-        ops.loss(tape, network(tape, rows), rows.x, None, batch)
+        network.loss(tape, rows, batch)
         tape.backward()
         optimizer.descend(0)
 
@@ -75,7 +75,7 @@ def measure_prices(world: World, optimizer: str | None, precision: str) -> Work:
     """Train a few networks of very different shapes, and fit the least relative error."""
     counts = []
     for width, hidden, batch in PROBES:
-        network = Network(Mlp(hidden, "relu", 0), synthetic.encoding(width))
+        network = Stack(synthetic.encoding(width), Mlp(hidden, "relu", 0))
         update = OptimizerConfig(optimizer, 1e-6, batch_size=batch)
         seconds = _seconds(world, _training_step(network, update, precision), PROBE_SECONDS)
         work = Case(Outline.of(network), update, ParallelConfig(), 1).whole_model(batch)

@@ -40,6 +40,6 @@ class Outline:
     @staticmethod
     def of(network: Network) -> "Outline":
         parameters = network.declare(_ShapesOnly(), Layout())
-        layers = [Product(*p.shape, 1) for p in parameters if p.name.endswith(".weight")]
+        layers = [Product(*p.shape, p.uses) for p in parameters if p.uses]
         fields = len(network.encoding.features.vocabularies)
-        return Outline(parameters, layers, fields, not fields)
+        return Outline(parameters, layers, fields, not network.beyond_cannon)

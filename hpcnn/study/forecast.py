@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hpcnn import kernels, launcher
 from hpcnn.config import ClusterConfig, PlanConfig, settings_for
 from hpcnn.errors import UserError
+from hpcnn.models.catalogue import network_of
 from hpcnn.parallel.cores import claim_threads
 from hpcnn.parallel.memory import memory_of_a_rank
 from hpcnn.parallel.world import World
@@ -109,7 +110,7 @@ def forecast(config: PlanConfig, world: World) -> Forecast:
     alone = defaults.resolve(alone, corpus, 1)
     schedule, outline = (
         launch.schedule_of(alone, corpus),
-        Outline.of(launch.network_of(alone, corpus)),
+        Outline.of(network_of(alone.network, corpus.encoding)),
     )
     update = replace(alone.update, batch_size=schedule.full_batch)
     machine, basis = _machine(config, update.optimizer, world)

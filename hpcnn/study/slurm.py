@@ -27,7 +27,7 @@ class Job(NamedTuple):
 def _ask(*command: str, text: str = "") -> str:
     done = subprocess.run(command, input=text, capture_output=True, text=True)
     if done.returncode:
-        raise Failure(f"{command[0]} failed: {done.stderr.strip()}")
+        raise Failure(f"{command[0]} failed: {done.stderr.strip() or 'see the job log'}")
     return done.stdout
 
 
@@ -59,9 +59,10 @@ def _job(
     points: list[Point],
 ) -> Job:
     told = {"account": site.account, "partition": site.partition, "time": site.time}
-    # The log's name is relative, because SLURM would expand a % in the folder's.
-    options = [f"--job-name=hpcnn-{name}", f"--chdir={study.folder.absolute()}"]
-    options += [f"--output=job-{name}.log", *size]
+    log = str(study.folder.absolute() / f"job-{name}.log")
+    # SLURM expands a % in this name, unless the name has a backslash, which it takes as an escape.
+    log = log.replace("\\", "\\\\") if "\\" in log else log.replace("%", "%%")
+    options = [f"--job-name=hpcnn-{name}", f"--output={log}", *size]
     options += [f"--{option}={value}" for option, value in told.items() if value]
     start = ["#!/bin/bash"]
     if site.modules:  # only a login shell is sure to know `module`

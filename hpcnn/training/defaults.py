@@ -1,21 +1,34 @@
 """The options that a user leaves open, decided from the model and the data."""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 
-from hpcnn.config import SETTINGS_OF, ParallelConfig, TrainConfig
+from hpcnn.config import (
+    SETTINGS_OF,
+    DataConfig,
+    ModelConfig,
+    ParallelConfig,
+    StopConfig,
+    TrainConfig,
+)
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus
+from hpcnn.data.encoding import ImageFeatures
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.errors import UserError
-from hpcnn.models.catalogue import NPT_HIDDEN
 from hpcnn.options import flag, with_defaults
+from hpcnn.training.recipes import RECIPES
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
 
 
-def model_name(config: TrainConfig, is_synthetic: bool) -> str:
-    return config.network.model or ("npt-big" if is_synthetic else "mlp")
+ONLY_FOR = {"augment": ("resnet20",)}
+NOT_FOR = {"activation": ("resnet20",), "embedding": ("resnet20",)}
+
+
+def data_options(config: TrainConfig) -> DataConfig:
+    """With those that the model decides."""
+    return with_defaults(config.source, embed=RECIPES[config.network.model or "mlp"].embed)
 
 
 def _batch_size(rows: int) -> int:
@@ -60,44 +73,51 @@ def _gossip_gain(parallel: ParallelConfig, ranks: int) -> float:
     return math.sqrt(max(min(ranks, 8) / (parallel.period or 1), 1))
 
 
+def _network(given: ModelConfig, corpus: Corpus) -> ModelConfig:
+    features = corpus.encoding.features
+    is_images = isinstance(features, ImageFeatures)
+    model = given.model or (
+        "npt-big" if corpus.is_synthetic else "resnet20" if is_images else "mlp"
+    )
+    for name, value in vars(given).items():
+        if value and (model in NOT_FOR.get(name, ()) or model not in ONLY_FOR.get(name, [model])):
+            raise UserError(f"{flag(name)} does not apply to --model {model}")
+    network = with_defaults(given, **{**asdict(RECIPES[model].network), "model": model})
+    if model == "resnet20":
+        network = with_defaults(network, augment="crop-flip" if is_images else "none")
+    return with_defaults(network, dropout=0.05 if isinstance(features, TableFeatures) else 0.0)
+
+
+def _stop(given: StopConfig, corpus: Corpus, epochs: int | None, batch_size: int) -> StopConfig:
+    if given.patience and not len(corpus.valid):
+        raise UserError("--patience needs validation data")
+    if given.epochs or given.steps:
+        return given
+    if epochs or corpus.is_synthetic or not len(corpus.valid):
+        return replace(given, epochs=epochs or (4 if corpus.is_synthetic else 20))
+    is_table = isinstance(corpus.encoding.features, TableFeatures)
+    epochs = _table_epochs(len(corpus.train), batch_size) if is_table else MOST_EPOCHS
+    return with_defaults(given, epochs=epochs, patience=PATIENCE)
+
+
 def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
-    is_synthetic, is_table = (
-        corpus.is_synthetic,
+    is_table, network = (
         isinstance(corpus.encoding.features, TableFeatures),
+        _network(config.network, corpus),
     )
-    model = model_name(config, is_synthetic)
-    is_npt = model in NPT_HIDDEN
-    parallel = parallel_defaults(config.parallel, "cannon" if is_npt else "auto")
-    network = with_defaults(
-        config.network,
-        model=model,
-        hidden=NPT_HIDDEN.get(model, (256, 128)),
-        activation="leaky-relu" if is_npt else "relu",
-        dropout=0.05 if is_table else 0.0,
-    )
-    update = with_defaults(config.update, optimizer="sgd" if is_npt else "adam")
-    adam_rate = (0.003 if is_table else 0.001) * _gossip_gain(parallel, ranks)
+    recipe = RECIPES[str(network.model)]
+    parallel = parallel_defaults(config.parallel, recipe.strategy)
+    update = with_defaults(config.update, **{**asdict(recipe.update), "lr": None})
+    update = with_defaults(update, optimizer="adam")
+    adam_rate = (recipe.update.lr or (0.003 if is_table else 0.001)) * _gossip_gain(parallel, ranks)
     # The L2 loss is a mean over the outputs, so many outputs need a larger rate.
-    sgd_rate = 0.002 * corpus.encoding.target.width if is_synthetic else 0.01
+    sgd_rate = 0.002 * corpus.encoding.target.width if corpus.is_synthetic else 0.01
     update = with_defaults(
         update,
         lr=adam_rate if update.optimizer == "adam" else sgd_rate,
         schedule="cosine" if is_table else "constant",
-        weight_decay=1e-6 if is_npt else 1e-4 if is_table else 0.0,
-        batch_size=synthetic.BATCH if is_synthetic else _batch_size(len(corpus.train)),
+        weight_decay=1e-4 if is_table else 0.0,
+        batch_size=synthetic.BATCH if corpus.is_synthetic else _batch_size(len(corpus.train)),
     )
-    stop = config.stop
-    if stop.patience and not len(corpus.valid):
-        raise UserError("--patience needs validation data")
-    if not (stop.epochs or stop.steps):
-        if is_synthetic or not len(corpus.valid):
-            stop = replace(stop, epochs=4 if is_synthetic else 20)
-        else:
-            stop = with_defaults(
-                stop,
-                epochs=_table_epochs(len(corpus.train), update.batch_size or 1)
-                if is_table
-                else MOST_EPOCHS,
-                patience=PATIENCE,
-            )
+    stop = _stop(config.stop, corpus, recipe.epochs, update.batch_size or 1)
     return replace(config, network=network, update=update, stop=stop, parallel=parallel)

@@ -5,14 +5,14 @@ from contextlib import closing
 from dataclasses import asdict, replace
 
 from hpcnn import kernels, model_file
-from hpcnn.config import ParallelConfig, TrainConfig
+from hpcnn.config import NPT_MODELS, ParallelConfig, TrainConfig
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus, cache_files, open_corpus, synthetic_corpus
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.schedule import Schedule
 from hpcnn.errors import UserError
-from hpcnn.models.catalogue import NPT_HIDDEN, forward_of
-from hpcnn.models.network import Forward, Network
+from hpcnn.models.catalogue import network_of
+from hpcnn.models.network import Forward
 from hpcnn.options import flag, with_defaults
 from hpcnn.parallel.cores import claim_threads
 from hpcnn.parallel.strategies import STRATEGIES
@@ -22,6 +22,7 @@ from hpcnn.planning.choice import choose
 from hpcnn.training import curves, defaults, run_folder
 from hpcnn.training.checkpoints import last_options
 from hpcnn.training.progress import Progress
+from hpcnn.training.recipes import RECIPES
 from hpcnn.training.run import Run
 from hpcnn.training.stopping import SIGNALS, Stopper
 from hpcnn.training.trainer import Trainer
@@ -32,10 +33,10 @@ def inherit(config: TrainConfig, world: World) -> tuple[TrainConfig, Encoding | 
     if not (path := config.init):
         return config, None
     saved = world.on_root(lambda: model_file.read(path, with_tensors=False))
-    if saved.architecture is None:
+    if not saved.architecture.model:
         raise UserError("--init cannot use a model with its own forward function")
     network = with_defaults(config.network, **asdict(saved.architecture))
-    for name in ("model", "hidden", "activation"):
+    for name in ("model", "hidden", "activation", "embedding"):
         if getattr(network, name) != getattr(saved.architecture, name):
             raise UserError(f"{flag(name)} differs from that of the model in --init")
     return replace(config, network=network), saved.encoding
@@ -43,12 +44,14 @@ def inherit(config: TrainConfig, world: World) -> tuple[TrainConfig, Encoding | 
 
 def load_corpus(config: TrainConfig, world: World, encoding: Encoding | None = None) -> Corpus:
     if rows := synthetic.requested_rows(config.source.data):
-        width = NPT_HIDDEN.get(defaults.model_name(config, True), (256,))[0]
+        model = config.network.model
+        width = (RECIPES[model if model in NPT_MODELS else "npt-big"].network.hidden or ())[0]
         corpus = synthetic_corpus(config.source, rows, width, config.seed)
         if encoding not in (None, corpus.encoding):
             raise UserError("the model in --init was not trained on synthetic data: give --data")
         return corpus
-    return open_corpus(world.on_root(lambda: cache_files(config.source, config.seed, encoding)))
+    source = defaults.data_options(config)
+    return open_corpus(world.on_root(lambda: cache_files(source, config.seed, encoding)))
 
 
 def schedule_of(config: TrainConfig, corpus: Corpus) -> Schedule:
@@ -57,16 +60,15 @@ def schedule_of(config: TrainConfig, corpus: Corpus) -> Schedule:
     return Schedule(rows, min(batch, rows), steps, config.seed)
 
 
-def network_of(config: TrainConfig, corpus: Corpus, forward: Forward | None = None) -> Network:
-    return Network(forward or forward_of(config.network), corpus.encoding)
-
-
 def prepare(
     config: TrainConfig, corpus: Corpus, world: World, forward: Forward | None = None
 ) -> tuple[TrainConfig, Trainer]:
     """The options with their defaults filled in, and a trainer at step 0."""
     config = defaults.resolve(config, corpus, world.size)
-    schedule, network = schedule_of(config, corpus), network_of(config, corpus, forward)
+    schedule, network = (
+        schedule_of(config, corpus),
+        network_of(config.network, corpus.encoding, forward),
+    )
     if config.parallel.strategy == "auto":
         earlier = world.on_root(lambda: last_options(config.out).get("strategy"))
         update = replace(config.update, batch_size=schedule.full_batch)
@@ -92,7 +94,14 @@ def run_to_the_end(
         run_folder.RunFolder(world, config.out) as folder,
         closing(Progress(trainer.schedule.total_steps, speaks and world.is_root)) as progress,
     ):
-        run = Run(config, None if forward else config.network, trainer, folder, progress, seating)
+        run = Run(
+            config,
+            replace(config.network, model=None) if forward else config.network,
+            trainer,
+            folder,
+            progress,
+            seating,
+        )
         run.to_the_end(stopper)
     trainer.strategy.cleanup.close()
     return run

@@ -13,8 +13,17 @@ from hpcnn.metrics import Scores
 from hpcnn.options import flag
 from hpcnn.training.trainer import Effort
 
-DATA_OPTIONS = ("target", "valid_fraction", "task", "categorical", "ignore", "weight")
-FIXED = (*DATA_OPTIONS, "seed", "model", "hidden", "activation", "optimizer", "batch_size")
+DATA_OPTIONS = ("target", "valid_fraction", "task", "categorical", "ignore", "weight", "threshold")
+FIXED = (
+    *DATA_OPTIONS,
+    "seed",
+    "model",
+    "hidden",
+    "activation",
+    "embedding",
+    "optimizer",
+    "batch_size",
+)
 
 
 def _options(config: TrainConfig) -> dict[str, Any]:
@@ -44,7 +53,7 @@ class Record:
     def continue_from(self, saved: dict[str, Any]) -> Iterator[str]:
         """Take over an earlier record, and describe each option that has changed."""
         for name, now in self.options.items():
-            if (before := saved["options"].get(name)) != now:
+            if (before := saved["options"].get(name, now)) != now:
                 if name in FIXED:
                     raise UserError(
                         f"this run has {flag(name)} {before}, not {now}: give another --out"

@@ -37,7 +37,7 @@ class Run:
     def __init__(
         self,
         config: TrainConfig,
-        architecture: ModelConfig | None,
+        architecture: ModelConfig,
         trainer: Trainer,
         folder: RunFolder,
         progress: Progress,

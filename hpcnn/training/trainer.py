@@ -11,9 +11,10 @@ from hpcnn.data.corpus import Corpus
 from hpcnn.errors import Failure
 from hpcnn.kernels.streams import Stream
 from hpcnn.metrics import Scores, Tally
+from hpcnn.parallel.allreduce import SharedBatch
 from hpcnn.parallel.strategy import Assignment, Strategy
 
-VALIDATION_ROWS = 256  # a rank, at least: smaller batches would waste time and save no memory
+MEASURED_ROWS = 2048
 
 
 @dataclass
@@ -50,9 +51,8 @@ class Trainer:
         step, places, divisor = assignment
         schedule, tape = self.schedule, self.tape
         rows = self.corpus.train.take(schedule.indices(step, places))
-        assert rows.y is not None
         tape.begin(places, schedule.batch_size(step), Stream.STEP.key(schedule.seed, step))
-        loss = ops.loss(tape, self.network(tape, rows), rows.y, rows.weights, divisor)
+        loss = self.network.loss(tape, rows, divisor)
         tape.backward()
         return loss
 
@@ -77,11 +77,30 @@ class Trainer:
         count, total, *means = world.sums(samples, total, *(share / world.size for share in shares))
         return Effort(round(count), total, *means)
 
+    def _measure_statistics(self) -> None:
+        """Give batch norm the means and variances that the current weights make of training rows.
+
+        Running averages would belong to earlier weights, and under gossip to no model at all.
+        """
+        world, schedule, tape = self.world, self.schedule, self.tape.twin(SharedBatch(self.world))
+        tape.measured_batches = -(
+            -min(MEASURED_ROWS, schedule.rows - schedule.rows % schedule.full_batch)
+            // schedule.full_batch
+        )
+        for step in range(tape.measured_batches):
+            places = world.share(schedule.full_batch)
+            tape.begin(places, schedule.full_batch)
+            self.network(tape, self.corpus.train.take(schedule.indices(step, places)))
+        for parameter, values in tape.measured.items():
+            parameter.values[...] = values
+
     @np.errstate(all="ignore")
     def validate(self) -> Scores:
         """Score the current parameters, and refuse them if they are not finite."""
-        world, tape, valid, tally = self.world, self.tape, self.corpus.valid, Tally()
-        batch = max(self.schedule.full_batch, VALIDATION_ROWS * min(world.size, 2))
+        if self.network.normalises:
+            self._measure_statistics()
+        world, tape, valid, tally = self.world, self.tape.twin(), self.corpus.valid, Tally()
+        batch = max(self.schedule.full_batch, self.network.inference_rows)
         for start in range(0, len(valid), batch):
             size = min(batch, len(valid) - start)
             places = world.share(size)

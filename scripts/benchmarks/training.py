@@ -13,8 +13,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from common import output_of, train
-from workloads import WORKLOADS, Workload
+from pyarrow.parquet import write_table
+from workloads import FEATURES, FIELDS, WORKLOADS, Workload
 
 from hpcnn import kernels
 
@@ -22,11 +24,31 @@ PEERS = ["torch", "torch compile", "jax"]
 
 
 def flags_for(workload: Workload, folder: Path) -> list[object]:
-    widths, batch, npt_model = workload
-    flags = ["--batch-size", batch, "--valid-fraction", 0]
-    if npt_model:
-        return [*flags, "--model", npt_model]
+    widths, batch, model = workload
+    flags = ["--batch-size", batch, "--valid-fraction", 0, "--model", model]
+    if workload.is_npt:
+        return flags
     random, rows, data = np.random.default_rng(0), 64 * batch, folder / "data.npz"
+    if model == "deepfm":
+        each = FEATURES // FIELDS  # hashing gives the table its full size, from fewer rows
+        ids = (each ** random.random((FIELDS, rows))).astype(int)
+        ids[:, : each + 1] = np.arange(each + 1)
+        columns = {f"id_{field}": column for field, column in enumerate(ids)}
+        write_table(pa.table({**columns, "y": random.random(rows) < 0.25}), folder / "data.parquet")
+        return [
+            *flags,
+            "--data",
+            folder / "data.parquet",
+            "--target",
+            "y",
+            "--hash-buckets",
+            each,
+            "--cache-dir",
+            folder,
+        ]
+    if model == "resnet20":
+        np.savez(data, x=random.random((rows, *widths), np.float32), y=np.arange(rows) % 10)
+        return [*flags, "--data", data, "--cache-dir", folder, "--augment", "crop-flip"]
     np.savez(data, x=random.random((rows, widths[0]), np.float32), y=np.arange(rows) % widths[-1])
     hidden = ",".join(map(str, widths[1:-1]))
     return [*flags, "--data", data, "--cache-dir", folder, "--hidden", hidden]
@@ -39,6 +61,10 @@ def peer_speed(peer: str, workload: str) -> float:
     )
 
 
+def peers_of(name: str, options: argparse.Namespace) -> list[str]:
+    return [p for p in options.peers if "jax" not in p or name not in ("resnet20", "deepfm")]
+
+
 def contenders(
     name: str, folder: Path, options: argparse.Namespace
 ) -> dict[str, Callable[[], float]]:
@@ -49,7 +75,7 @@ def contenders(
     def speed(*more: object, ranks: int = 1) -> float:
         return train(*flags, "--steps", steps, *more, ranks=ranks).summary["samples_per_s"]
 
-    found = {peer: partial(peer_speed, peer, name) for peer in options.peers}
+    found = {peer: partial(peer_speed, peer, name) for peer in peers_of(name, options)}
     found["hpcnn"] = speed
     found |= {f"hpcnn {name}": partial(speed, "--precision", name) for name in options.precisions}
     if options.ranks:
@@ -75,7 +101,7 @@ def main() -> None:
             runs = contenders(name, Path(folder), options)
             rounds = [{who: run() for who, run in runs.items()} for _ in range(options.repeats)]
         speeds = {who: statistics.median(found[who] for found in rounds) for who in runs}
-        best_peer = max((speeds[peer] for peer in options.peers), default=speeds["hpcnn"])
+        best_peer = max((speeds[peer] for peer in peers_of(name, options)), default=speeds["hpcnn"])
         for who, speed in speeds.items():
             line = (
                 f"{name:8}{who:20}{speed:12,.0f} samples/s {speed / best_peer:6.2f} x the best peer"

@@ -9,7 +9,15 @@ from typing import NamedTuple
 class Workload(NamedTuple):
     widths: list[int]
     batch: int
-    npt_model: str | None = None  # a regression with momentum SGD; otherwise classes with Adam
+    model: str = "mlp"
+
+    @property
+    def is_npt(self) -> bool:
+        """A regression with momentum SGD; the others are classes with Adam."""
+        return self.model.startswith("npt")
+
+
+FIELDS, FEATURES = 39, 2_086_936  # as Criteo has
 
 
 WORKLOADS = {
@@ -17,6 +25,8 @@ WORKLOADS = {
     "npt256": Workload([256] * 4, 256, "npt-big"),
     "mlp": Workload([784, 512, 512, 10], 256),
     "wide": Workload([784, 2048, 2048, 2048, 10], 512),
+    "resnet20": Workload([32, 32, 3], 128, "resnet20"),
+    "deepfm": Workload([390, 400, 400, 400, 1], 4096, "deepfm"),
     "odd": Workload([301, 1000, 333, 37], 100),  # nothing was tuned to this one
 }
 

@@ -22,8 +22,8 @@ static void product(const hp_path *path, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, 
     const bool exact = choices & 128 && format >= HP_INT16, wide = format == HP_INT16;
     hp_product p = {
         .kernels = &path->gemm[format], .m = m, .n = n, .k = k, .c = out, .c_stride = n + 1};
-    p.a = (hp_operand){inputs[0], choices & 1 ? k : 1, choices & 1 ? 1 : m, HP_F32, 0};
-    p.b = (hp_operand){inputs[1], choices & 2 ? k : 1, choices & 2 ? 1 : n, HP_F32, 0};
+    p.a = (hp_operand){inputs[0], choices & 1 ? k : 1, choices & 1 ? 1 : m, HP_F32, 0, NULL};
+    p.b = (hp_operand){inputs[1], choices & 2 ? k : 1, choices & 2 ? 1 : n, HP_F32, 0, NULL};
     if (exact) {
         p.a.data = integers[0], p.a.type = wide ? HP_I16 : HP_U8;
         p.b.data = integers[1], p.b.type = wide ? HP_I16 : HP_I8;
@@ -35,6 +35,13 @@ static void product(const hp_path *path, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, 
                                .gate = choices & 32 ? inputs[3] : NULL,
                                .gate_stride = n,
                                .slope = 0.25f};
+    int64_t lines[32], ks[1200], c_rows[32];
+    if (choices & 1024 && !exact) { /* as a convolution's */
+        p.k = k = k / 4 * 4 + 4, p.a.k_stride = 1, p.epilogue.gate = NULL;
+        for (int i = 0; i < m; i++) lines[i] = i % 2 * 4096 + 16 * i, c_rows[i] = (m - i) * n;
+        for (int i = 0; i < k; i++) ks[i] = i + i / 8 * 4;
+        p.at = (hp_offsets){lines, ks, c_rows, 2, 4096};
+    }
     hp_lane *packed = NULL;
     if (choices & 64) {
         p.packed_b = packed = malloc(hp_packed_lanes(p.kernels, k, n) * sizeof(hp_lane));
@@ -50,7 +57,8 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
                 float *out) {
     for (int i = 0; i < 3 * SIZE; i++) out[i] = 1 + i % 7;
     float *x = inputs[0], *y = inputs[1];
-    hp_update update = {out, out + SIZE, out + 2 * SIZE, x, .5f, .1f, .1f, .9f, .99f, 1e-8f, 2, 3};
+    hp_update update = {out, out + SIZE, out + 2 * SIZE, x, .5f, .1f, .1f, .9f, .99f, 1e-8f, 2, 3, choices & 1 ? row_numbers : NULL, n};
+    const ptrdiff_t updates = choices & 1 ? m : m * n;
     hp_loss classes = {x, y, labels, n, .5f, out, out + SIZE}, values = classes;
     values.targets = inputs[2];
     hp_activation activation = {choices % 3, .1f, x, choices & 4 ? y : NULL, out};
@@ -58,10 +66,10 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
     hp_reduction reduction = {x, m, n, choices & 1, out};
     switch (kernel) {
     case 0:
-        path->sgd(&update, 0, m * n);
+        path->sgd(&update, 0, updates);
         break;
     case 1:
-        path->adam(&update, 0, m * n);
+        path->adam(&update, 0, updates);
         break;
     case 2:
         path->softmax_loss(&classes, 0, m);
@@ -93,6 +101,22 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
     }
     case 10:
         path->expand(&(hp_expansion){x, (int32_t[]){n, 3, 21}, 2, 3, 2, n + 26, out}, 0, m);
+        break;
+    case 11: {
+        hp_channels channels = {x, y, inputs[2], choices & 1 ? out + SIZE : NULL, out, 3, m, n, choices & 2};
+        path->channel_sums(&channels, 0, 2);
+        channels.out += 2 * SIZE;
+        path->channel_affine(&channels, 0, 2);
+        break;
+    }
+    case 12: {
+        hp_embedding e = {x, y, row_numbers, 3, n / 2, n, 3 * n, out, out + SIZE / 2, out + SIZE, out + 2 * SIZE};
+        path->embed(&e, 0, m);
+        path->embed_back(&e, 0, m);
+        break;
+    }
+    case 13:
+        path->sum_rows(&(hp_row_sums){x, row_numbers, row_numbers, n, out}, 0, m);
         break;
     default:
         product(path, m, n, k, choices, out);

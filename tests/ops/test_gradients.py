@@ -8,7 +8,7 @@ from hpcnn.data.rows import Rows
 from hpcnn.data.target import Values
 from hpcnn.kernels import cpu
 from hpcnn.models.mlp import Mlp
-from hpcnn.models.network import Network
+from hpcnn.models.network import Stack
 from hpcnn.ops.layout import Layout
 from tests import oracle
 from tests.support import normal
@@ -40,8 +40,7 @@ class Pass:
 
     def loss(self):
         self.tape.begin(self.places, self.size, key=11)
-        outputs = self.network(self.tape, self.rows)
-        return ops.loss(self.tape, outputs, self.rows.y, self.rows.weights, self.size) / self.size
+        return self.network.loss(self.tape, self.rows, self.size) / self.size
 
     def gradient(self):
         for _, gradient in self.parameters.views(self.parameters.gradient, dense_only=True):
@@ -67,7 +66,7 @@ def finite_differences(run):
 )
 @pytest.mark.parametrize("name", FORWARDS)
 def test_gradients_agree_with_float64_and_finite_differences(name, y):
-    network, rows = Network(FORWARDS[name], ENCODING), Rows(normal(9, 5), y, np.abs(normal(9)))
+    network, rows = Stack(ENCODING, FORWARDS[name]), Rows(normal(9, 5), y, np.abs(normal(9)))
     exact = Pass(network, oracle, rows)
     assert_allclose(exact.gradient(), finite_differences(exact), atol=1e-7)
     assert_allclose(Pass(network, cpu, rows).gradient(), exact.parameters.gradient, atol=1e-6)
@@ -80,7 +79,7 @@ def test_gradients_on_every_grid_agree_with_float64(world, name, rows):
     from hpcnn.parallel.grid import Grid
     from hpcnn.parallel.grid_layout import GridLayout
 
-    network, batch = Network(FORWARDS[name], ENCODING), Rows(normal(rows, 5), normal(rows, 3))
+    network, batch = Stack(ENCODING, FORWARDS[name]), Rows(normal(rows, 5), normal(rows, 3))
     exact = Pass(network, oracle, batch)
     exact.gradient()
     for p in (p for p in range(1, world.size + 1) if world.size % p == 0):
@@ -98,7 +97,7 @@ def test_a_step_allocates_no_large_array():
     import tracemalloc
 
     rows = Rows(normal(500, 5), normal(500, 3))
-    run = Pass(Network(Mlp((300, 300), "relu", 0.1), ENCODING), cpu, rows)
+    run = Pass(Stack(ENCODING, Mlp((300, 300), "relu", 0.1)), cpu, rows)
     run.gradient()
     tracemalloc.start()
     run.gradient()

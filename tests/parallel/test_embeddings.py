@@ -1,29 +1,20 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from hpcnn.data.rows import Rows, StoredRows
-from hpcnn.data.table.columns import Category, TableFeatures
 from hpcnn.errors import UserError
 from tests import oracle
 from tests.ops.test_gradients import Pass, finite_differences
-from tests.support import corpus_of, one_epoch, train_to_the_end, trainer_for, whole_weights
+from tests.support import (
+    corpus_with_ids,
+    normal,
+    one_epoch,
+    train_to_the_end,
+    trainer_for,
+    whole_weights,
+)
 
 pytestmark = pytest.mark.mpi
-
-
-def corpus_with_ids(rows, values, used=20):
-    """The label is a function of the first of two ids."""
-    columns = [Category(name, [""] * (values // 2 - 1), False, True) for name in "ab"]
-    ids = np.random.default_rng(0).integers(used, size=(rows, 2), dtype=np.int32)
-    data = StoredRows(
-        Rows(np.empty((rows, 0), np.float32), ids[:, 0] % 3, ids=ids + np.int32([0, values // 2]))
-    )
-    plain = corpus_of(1)
-    encoding = replace(plain.encoding, features=TableFeatures([], [], columns, []))
-    return replace(plain, encoding=encoding, train=data, valid=data)
 
 
 def test_the_sparse_gradient_agrees_with_finite_differences(alone):
@@ -72,10 +63,24 @@ def test_cannon_refuses_by_name(world):
         trainer_for(world, corpus_with_ids(9, 50), strategy="cannon")
 
 
-@pytest.mark.parametrize("strategy", ["allreduce", "server"])
+@pytest.mark.parametrize("strategy", ["allreduce", "server", "gossip", "average"])
 def test_only_the_rows_in_use_travel(world, strategy):
     corpus = corpus_with_ids(1280, 1_000_000, used=500_000)
     options = {"hidden": (), "batch_size": 128, "strategy": strategy if world.size > 1 else "auto"}
     trainer, before = trainer_for(world, corpus, **options), world.traffic.bytes
     one_epoch(trainer)
     assert (world.traffic.bytes - before) / 10 < 100_000
+
+
+@pytest.mark.parametrize("options", ["gossip", "gossip sign", "average"])
+def test_mixing_touched_rows_keeps_the_mean_and_agrees_on_them(world, options):
+    options = dict(zip(("strategy", "compress"), options.split(), strict=False))
+    strategy = trainer_for(world, corpus_with_ids(9, 50), **options).strategy
+    table, rows = strategy.parameters.table.values, np.array([3, 40])
+    table[rows] += normal(2, 16, seed=world.rank)
+    mean = np.mean(world.allgather(table), axis=0)
+    for _ in range(150 * (world.size > 1)):
+        strategy.touched.add(rows[: 1 + world.rank % 2])  # only every other rank uses the second
+        strategy.mix()
+    assert_allclose(np.mean(world.allgather(table), axis=0), mean, atol=1e-5)
+    assert_allclose(table[3], mean[3], atol=1e-3)

@@ -1,5 +1,7 @@
 """allreduce and cannon give the one-rank result."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -79,3 +81,16 @@ def test_optimizer_state_and_cannon_weights_fall_with_the_ranks(world):
         share = 1.1 * strategy.parameters.count / world.size
         assert strategy.optimizer.moments[0].size < share
     assert strategy.parameters.values.size < share
+
+
+def test_resnet_with_crops_flips_and_idle_ranks(world, alone):
+    corpus = corpus_of(13, 7, width=128)
+    features = replace(corpus.encoding.features, shape=[8, 8, 2])
+    corpus = replace(corpus, encoding=replace(corpus.encoding, features=features))
+    options = {"model": "resnet20", "hidden": (3, 4), "augment": "crop-flip", "optimizer": "sgd"}
+    ours, reference = (
+        trainer_for(w, corpus, **options, batch_size=5, steps=3) for w in (world, alone)
+    )
+    assert_allclose(train_to_the_end(ours), train_to_the_end(reference), atol=1e-5)
+    assert ours.validate() == pytest.approx(reference.validate(), abs=1e-5)
+    assert_allclose(whole_weights(ours), whole_weights(reference), atol=1e-5)

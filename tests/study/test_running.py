@@ -80,6 +80,7 @@ def test_jobs_get_the_sites_options_and_the_flags_unchanged(slurm):
     assert scaling(*site, flags=flags, env=slurm).returncode == 0
     two, eight, report = calls("sbatch")
     assert {"--account=a b", "--nodes=2", "--ntasks=2"} < set(two) and "--nodes=4" in eight
+    assert f"--output={Path.cwd()}/{AWKWARD.replace('%', '%%')}/job-p2.log" in two
     assert "--dependency=afterany:77:77" in report
     assert calls("module") == [["load", "gcc", "mpi/4"]] * 3
     given = calls("srun")[0]

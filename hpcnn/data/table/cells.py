@@ -87,6 +87,9 @@ class Cells:
         column = self.batch[name]
         return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
+    def is_text(self, name: str) -> bool:
+        return not holds_typed_numbers(self.batch[name])
+
     def texts(self, name: str) -> tuple[pa.Array, Array]:
         """The different texts of a column, with "" for any blank, and each row's place in them."""
         texts, places = _distinct(self._column(name))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import mmh3
 import numpy as np
 
 from hpcnn.data.rows import Expansion, Rows
@@ -34,13 +35,16 @@ class Number:
     is_time: bool = False
     periods: tuple[float, ...] = ()  # in seconds, of the cycles that the times cover
     day_order: str | None = None
+    edges: list[float] | None = (
+        None  # if it is embedded too: the largest value of each bin but the last
+    )
 
     @property
     def plain_width(self) -> int:
         return 1 + self.has_gaps + 2 * len(self.periods)
 
     def encode(self, cells: "Cells") -> tuple[list[Array], Array | None]:
-        """The plain inputs, and the place among the knots."""
+        """The plain inputs, and the place among the knots or else the bin, which is 0 for none."""
         x = cells.times(self.name, self.day_order) if self.is_time else cells.numbers(self.name)
         missing = np.isnan(x)
         x = np.where(missing, self.median, x)
@@ -50,6 +54,8 @@ class Number:
         plain += [
             np.sin(x * (2 * np.pi / t) + turn) for t in self.periods for turn in (0, np.pi / 2)
         ]
+        if self.edges is not None:
+            return plain, np.where(missing, 0, np.searchsorted(self.edges, x) + 1).astype(np.int32)
         return plain, np.interp(x, self.knots, range(len(self.knots))) if self.knots else None
 
 
@@ -61,6 +67,11 @@ class Category:
     values: list[str]
     exact_case: bool
     embedded: bool
+    buckets: int = 0  # if it has too many values to list: their hashes are taken modulo this
+
+    @property
+    def rows(self) -> int:
+        return self.buckets or len(self.values) + 1
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -68,6 +79,9 @@ class Category:
 
     def encode(self, cells: "Cells") -> Array:
         keys, places = cells.keys(self.name, self.exact_case)
+        if self.buckets:
+            hashes = np.fromiter(map(mmh3.hash, keys.to_pylist()), np.int32, len(keys))
+            return np.asarray((hashes.view(np.uint32) % self.buckets).astype(np.int32)[places])
         known = self._numbers
         return np.array([known.get(key, 0) for key in keys.to_pylist()], np.int32)[places]
 
@@ -94,17 +108,24 @@ class TableFeatures:
 
     @cached_property
     def vocabularies(self) -> list[int]:
-        return [len(category.values) + 1 for category in self.categories_where(embedded=True)]
+        bins = [len(number.edges) + 2 for number in self.numbers if number.edges is not None]
+        return [category.rows for category in self.categories_where(embedded=True)] + bins
 
     def encode_cells(self, cells: "Cells") -> Rows:
         encoded = [number.encode(cells) for number in self.numbers]
         inputs = [column for plain, _ in encoded for column in plain]
-        inputs += [place for _, place in encoded if place is not None]
+        places = [
+            (n, place)
+            for n, (_, place) in zip(self.numbers, encoded, strict=True)
+            if place is not None
+        ]
+        inputs += [place for number, place in places if number.knots]
         inputs += [category.encode(cells) for category in self.categories_where(embedded=False)]
         x = np.array(inputs, np.float32).reshape(len(inputs), len(cells)).T.copy()
         if not self.vocabularies:
             return Rows(x)
-        ids = np.stack([c.encode(cells) for c in self.categories_where(embedded=True)], axis=1)
+        fields = [category.encode(cells) for category in self.categories_where(embedded=True)]
+        ids = np.stack(fields + [place for number, place in places if not number.knots], axis=1)
         ids += np.cumsum([0, *self.vocabularies[:-1]], dtype=np.int32)
         return Rows(x, ids=ids)
 
@@ -117,7 +138,11 @@ class TableFeatures:
             "categories": [
                 f"{c.name} ({len(c.values)})" for c in self.categories if not c.embedded
             ],
-            "embedded": [f"{c.name} ({len(c.values):,})" for c in self.categories if c.embedded],
+            "embedded": [
+                f"{c.name} ({'hashed' if c.buckets else f'{len(c.values):,}'})"
+                for c in self.categories
+                if c.embedded
+            ],
             "not used": [f"{name} ({reason})" for name, reason in self.unused],
         }
         return [

@@ -3,16 +3,18 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hpcnn.config import DataConfig
+from hpcnn.data.source import CHUNK_VALUES
 from hpcnn.data.table.cells import Cells
 from hpcnn.data.table.columns import MOST_ONE_HOT, Category, Number
 from hpcnn.kernels import Array
 
-MOST_VALUES = 1_000_000  # in a column's vocabulary
 MOST_RAMPS, ALL_RAMPS, ROWS_A_RAMP = 48, 512, 256
 DAY = 86400.0
 IDENTIFIER = re.compile(
@@ -45,24 +47,40 @@ def _has_codes(name: str, sample: Sequence[Cells]) -> bool:
     return bool(pc.any(pc.match_substring_regex(texts, r"^0\d{3,}$")).as_py())
 
 
+def _has_hashes(name: str, sample: Sequence[Cells]) -> bool:
+    """Some hexadecimal codes, such as 68123e64, look like numbers, and one may fill a column."""
+    texts = sample[0].texts(name)[0]
+    if not pc.all(pc.match_substring_regex(texts, r"^([0-9a-f]{8})*$")).as_py():
+        return False
+    return bool(pc.any(pc.match_substring_regex(texts, "[a-f]")).as_py())
+
+
 def kind_of(name: str, sample: Sequence[Cells]) -> str:
+    if sample[0].is_text(name) and _has_hashes(name, sample):
+        return "category"
     if holds_numbers(name, sample):
         return "category" if _has_codes(name, sample) else "number"
     is_time = _mostly([cells.read_times(name, "day-first") for cells in sample])
     return "time" if is_time else "category"
 
 
+class Steps(NamedTuple):
+    """How many parts a number's range is cut into, and whether they are ids in place of ramps."""
+
+    parts: int
+    embedded: bool
+
+
 def ramp_count(rows: int, number_columns: int) -> int:
     return min(MOST_RAMPS, rows // ROWS_A_RAMP, ALL_RAMPS // max(number_columns, 1))
 
 
-def _knots(values: Array, ramps: int) -> list[float]:
-    """Quantiles in which a value that is very common, such as 0, does not crowd out the rest."""
+def _quantiles(values: Array, parts: int) -> list[float]:
+    """Those in which a value that is very common, such as 0, does not crowd out the rest."""
     distinct, counts = np.unique(values, return_counts=True)
     weights = np.cumsum(np.sqrt(counts))
-    places = np.searchsorted(weights, np.linspace(0, weights[-1], ramps + 1))
-    knots: list[float] = np.unique(distinct[places]).tolist()
-    return knots if len(knots) > 3 else []
+    places = np.searchsorted(weights, np.linspace(0, weights[-1], parts + 1))
+    return list(np.unique(distinct[places]).tolist())
 
 
 def _origin_and_spread(values: Array, median: float) -> tuple[float, float]:
@@ -74,7 +92,7 @@ def _origin_and_spread(values: Array, median: float) -> tuple[float, float]:
     return median, 3 * float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
-def fit_number(name: str, values: Array, ramps: int) -> Number | str:
+def fit_number(name: str, values: Array, steps: Steps) -> Number | str:
     """The encoding, or why there is none."""
     missing = np.isnan(values)
     values = values[~missing]
@@ -84,6 +102,7 @@ def fit_number(name: str, values: Array, ramps: int) -> Number | str:
     origin, spread = _origin_and_spread(values, median)
     tamed = np.arcsinh((values - origin) / spread)
     scale = float(tamed.std()) or 1.0
+    knots = _quantiles(values, max(steps.parts, 4 * steps.embedded))
     return Number(
         name,
         median,
@@ -91,13 +110,14 @@ def fit_number(name: str, values: Array, ramps: int) -> Number | str:
         spread,
         float(tamed.mean()),
         scale,
-        _knots(values, ramps),
+        knots if len(knots) > 3 and not steps.embedded else [],
         bool(missing.any()),
+        edges=knots[:-1] if steps.embedded else None,
     )
 
 
-def fit_time(name: str, values: Array, ramps: int, day_order: str | None) -> Number | str:
-    number = fit_number(name, values, ramps)
+def fit_time(name: str, values: Array, steps: Steps, day_order: str | None) -> Number | str:
+    number = fit_number(name, values, steps)
     if isinstance(number, str):
         return number
     values = values[~np.isnan(values)]
@@ -109,8 +129,8 @@ def fit_time(name: str, values: Array, ramps: int, day_order: str | None) -> Num
 class Census:
     """Counts the values of a column in bounded memory: beyond a limit, it forgets the rarest."""
 
-    def __init__(self, read: Callable[[Cells], tuple[pa.Array, Array]]) -> None:
-        self._read = read
+    def __init__(self, read: Callable[[Cells], tuple[pa.Array, Array]], most: int) -> None:
+        self._read, self._most = read, most
         self._tables = [
             pa.table({"value": pa.array([], pa.string()), "rows": pa.array([], pa.int64())})
         ]
@@ -119,7 +139,7 @@ class Census:
         values, places = self._read(cells)
         rows = np.bincount(places, minlength=len(values))
         self._tables.append(pa.table({"value": values, "rows": rows}))
-        if sum(map(len, self._tables[1:])) > MOST_VALUES:
+        if sum(map(len, self._tables[1:])) > max(self._most, CHUNK_VALUES):
             self._tables = [self.commonest()]
 
     def commonest(self) -> pa.Table:
@@ -129,22 +149,27 @@ class Census:
             .aggregate([("rows", "sum")])
         )
         counted = counted.select(["value", "rows_sum"]).rename_columns(["value", "rows"])
-        return counted.take(pc.sort_indices(counted, [("rows", "descending")])[:MOST_VALUES])
+        return counted.take(pc.sort_indices(counted, [("rows", "descending")])[: self._most])
 
 
 def is_case_exact(name: str) -> bool:
     return bool(IDENTIFIER.search(name))
 
 
-def fit_category(name: str, census: Census, asked_for: bool) -> Category | str:
+def fit_category(name: str, census: Census, asked_for: bool, config: DataConfig) -> Category | str:
     """The encoding, or why there is none."""
     counted = census.commonest()
     if len(counted) == 1:
         return "constant" if counted["value"][0].as_py() else "empty"
+    overflows = len(counted) > config.hash_buckets
     if len(counted) > MOST_ONE_HOT:
         # Values that occur once train the embedding that unseen values will get.
         counted = counted.filter(pc.greater(counted["rows"], 1))
         if len(counted) <= 1 and not asked_for:
             return "all different"
+    if overflows:
+        return Category(name, [], is_case_exact(name), True, config.hash_buckets)
     values = sorted(counted["value"].to_pylist())
-    return Category(name, values, is_case_exact(name), len(values) > MOST_ONE_HOT)
+    return Category(
+        name, values, is_case_exact(name), len(values) > MOST_ONE_HOT or config.embed == "all"
+    )

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hpcnn.config import DataConfig
 from hpcnn.data.moments import standardisation
 from hpcnn.data.table.cells import Cells, holds_typed_numbers
 from hpcnn.data.table.fitting import Census, holds_numbers
@@ -23,6 +24,7 @@ from hpcnn.data.target import (
     Values,
     are_class_numbers,
     label_key,
+    yes_or_no,
 )
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
@@ -75,14 +77,17 @@ def _some_numbers(cells: Cells, name: str) -> tuple[pa.Array, Array]:
 
 
 def census(name: str, numeric: bool) -> Census:
-    return Census(partial(_some_numbers if numeric else Cells.texts, name=name))
+    return Census(partial(_some_numbers if numeric else Cells.texts, name=name), 10 * MOST_CLASSES)
 
 
 def fit(
-    names: list[str], numeric: bool, task: str | None, seen: Census, training: Iterator[Cells]
+    names: list[str], numeric: bool, config: DataConfig, seen: Census, training: Iterator[Cells]
 ) -> Target:
     """Classes come from all rows, so that no rare one falls out. Reads `training` to its end."""
-    counted = seen.commonest()
+    if asked := yes_or_no(names, config):
+        deque(training, maxlen=0)
+        return asked
+    counted, task = seen.commonest(), config.task
     labels: Sequence[Label]
     if numeric:
         distinct = np.sort(counted["value"].cast(pa.float64()).to_numpy())

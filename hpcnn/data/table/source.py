@@ -84,7 +84,9 @@ class TableSource:
         self._unused |= {self._weight: "weights"} if self._weight else {}
         self._categorical = choose("--categorical", config.categorical, names)
         self._inputs = [n for n in names if n not in self._targets and n not in self._unused]
-        self._numeric = labels.are_numeric(self.table, self._targets, config.task)
+        self._numeric = config.threshold is not None or labels.are_numeric(
+            self.table, self._targets, config.task
+        )
         self._sample = Sample(max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(names)), 2000))
         self._labels = labels.census(self._targets[0], self._numeric)
         for cells in self._labelled(self._targets, self._numeric, self._inputs):
@@ -109,7 +111,8 @@ class TableSource:
         }
         censuses = {
             name: fitting.Census(
-                partial(Cells.keys, name=name, exact_case=fitting.is_case_exact(name))
+                partial(Cells.keys, name=name, exact_case=fitting.is_case_exact(name)),
+                config.hash_buckets + 1,
             )
             for name, kind in kinds.items()
             if kind == "category"
@@ -121,19 +124,24 @@ class TableSource:
                     census.add(cells)
                 yield cells
 
-        target = labels.fit(self._targets, self._numeric, config.task, self._labels, counting())
-        ramps = fitting.ramp_count(int(training.sum()), len(kinds) - len(censuses))
+        target = labels.fit(self._targets, self._numeric, config, self._labels, counting())
+        embeds_all, rows = config.embed == "all", int(training.sum())
+        steps = fitting.Steps(
+            fitting.ramp_count(rows, 1 if embeds_all else len(kinds) - len(censuses)), embeds_all
+        )
 
         def fit_column(name: str) -> Number | Category | str:
             if name in censuses:
-                return fitting.fit_category(name, censuses.pop(name), name in self._categorical)
+                return fitting.fit_category(
+                    name, censuses.pop(name), name in self._categorical, config
+                )
             if kinds[name] == "number":
                 return fitting.fit_number(
-                    name, np.concatenate([c.numbers(name) for c in sample])[kept], ramps
+                    name, np.concatenate([c.numbers(name) for c in sample])[kept], steps
                 )
             order = next((c.habits.orders[name] for c in sample if name in c.habits.orders), None)
             times = np.concatenate([cells.times(name, order) for cells in sample])
-            return fitting.fit_time(name, times[kept], ramps, order)
+            return fitting.fit_time(name, times[kept], steps, order)
 
         columns = {name: fit_column(name) for name in kinds}
         features = TableFeatures(
@@ -142,6 +150,8 @@ class TableSource:
             [column for column in columns.values() if isinstance(column, Category)],
             [(name, why) for name, why in (self._unused | columns).items() if isinstance(why, str)],
         )
+        if sum(features.vocabularies) >= 2**31:
+            raise UserError("the embedding table would pass 2^31 rows: lower --hash-buckets")
         if not features.names:
             raise UserError(f"no column is left to learn from. {' '.join(features.describe())}")
         return Encoding(features, target)

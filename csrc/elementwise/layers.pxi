@@ -1,0 +1,53 @@
+cdef hp_channels channels_of(z, other) except *:
+    cdef hp_channels args
+    memset(&args, 0, sizeof(args))
+    _, height, width, args.channels = z.shape
+    args.height, args.width = height - 2, width - 2
+    args.z, args.other = floats(z, z.size), floats(other, z.size)
+    return args
+
+
+def channel_sums(z, out, gradient=None, gate=None):
+    cdef hp_channels args = channels_of(z, gradient)
+    args.gate, args.out = floats(z if gate is None else gate, z.size), floats(out, 2 * len(z) * args.channels)
+    run(current.path.channel_sums, &args, len(z), args.height * args.width * args.channels)
+
+
+def channel_affine(z, other, factors, bint rectify, out):
+    cdef hp_channels args = channels_of(z, other)
+    args.factors, args.rectify, args.out = floats(factors, 3 * args.channels), rectify, floats(out, z.size)
+    run(current.path.channel_affine, &args, len(z), args.height * args.width * args.channels)
+
+
+cdef hp_embedding embedding_of(Py_ssize_t fields, Py_ssize_t factors, joined, sums, pooled) except *:
+    cdef hp_embedding args
+    cdef Py_ssize_t rows = extent(joined, 0)
+    args.fields, args.factors, args.width, args.stride = fields, factors, extent(sums, 1), extent(joined, 1)
+    if factors > args.width or fields * factors > args.stride:
+        raise ValueError("the vectors do not fit")
+    args.vectors = floats(joined, rows * args.stride) + args.stride - fields * factors
+    args.sums, args.pooled = floats(sums, rows * args.width), floats(pooled, rows * args.width)
+    return args
+
+
+def embed(table, ids, factors, joined, sums, pooled):
+    cdef hp_embedding args = embedding_of(extent(ids, 1), factors, joined, sums, pooled)
+    args.table = floats(table, len(table) * args.width)
+    args.ids = indices(ids, len(joined) * args.fields, len(table))
+    run(current.path.embed, &args, len(joined), args.fields * (args.width + 64))
+
+
+def embed_back(fields, factors, joined, sums, joined_gradient, pooled_gradient, out):
+    cdef hp_embedding args = embedding_of(fields, factors, joined, sums, pooled_gradient)
+    args.gradient = floats(joined_gradient, joined.size) + args.stride - args.fields * args.factors
+    args.out = floats(out, len(joined) * args.fields * args.width)
+    run(current.path.embed_back, &args, len(joined), args.fields * args.width)
+
+
+def sum_rows(values, order, starts, out):
+    cdef hp_row_sums args
+    cdef Py_ssize_t rows = len(values)
+    args.width = extent(values, 1)
+    args.values, args.out = floats(values, rows * args.width), floats(out, len(out) * args.width)
+    args.order, args.starts = indices(order, rows, rows), indices(starts, len(out) + 1, rows + 1)
+    run(current.path.sum_rows, &args, len(out), args.width + 64)

@@ -1,0 +1,48 @@
+"""Each model's own defaults."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hpcnn.config import ModelConfig, OptimizerConfig
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a recipe leaves open is decided from the data."""
+
+    network: ModelConfig
+    update: OptimizerConfig = OptimizerConfig()
+    epochs: int | None = None
+    strategy: str = "auto"
+    embed: str = "large"
+
+
+def _network(hidden: tuple[int, ...], **more: Any) -> ModelConfig:
+    return ModelConfig(**{"hidden": hidden, "activation": "relu", **more})
+
+
+def _npt(*hidden: int) -> Recipe:
+    """From "On the Performance of Network Parallel Training in Artificial Neural Networks"."""
+    update = OptimizerConfig("sgd", weight_decay=1e-6)
+    return Recipe(_network(hidden, activation="leaky-relu"), update, strategy="cannon")
+
+
+_CLICKS = Recipe(
+    _network((400, 400, 400), dropout=0.5, embedding=10),
+    OptimizerConfig(lr=0.001, weight_decay=0),
+    embed="all",
+)
+
+RECIPES = {
+    "mlp": Recipe(_network((256, 128))),
+    "npt-1": _npt(128),
+    "npt-2": _npt(128, 128),
+    "npt-big": _npt(256, 256),
+    "resnet20": Recipe(
+        ModelConfig(hidden=(16, 32, 64)),
+        OptimizerConfig(weight_decay=1e-4, schedule="step", batch_size=128),
+        epochs=30,
+    ),
+    "deepfm": _CLICKS,
+    "wide-deep": _CLICKS,
+}

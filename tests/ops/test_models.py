@@ -1,0 +1,176 @@
+"""resnet20, deepfm and wide-deep, against float64 and finite differences."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import correlate
+
+from hpcnn import ops
+from hpcnn.data.encoding import ArrayFeatures, Encoding
+from hpcnn.data.rows import Rows
+from hpcnn.data.target import Classes
+from hpcnn.kernels import cpu
+from hpcnn.models.factorised import Factorised
+from hpcnn.models.mlp import Mlp
+from hpcnn.models.resnet import ResNet
+from hpcnn.ops.convolution import convolution
+from hpcnn.ops.images import Plane, as_images
+from hpcnn.ops.layout import Layout
+from hpcnn.ops.parameters import Parameters
+from hpcnn.ops.patches import backward_patches, forward_patches
+from tests import oracle
+from tests.ops.test_gradients import Pass, finite_differences
+from tests.support import corpus_with_ids, normal
+
+INSIDE = oracle.INSIDE
+
+
+def bordered(x):
+    return np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+
+
+@given(
+    st.integers(1, 3),
+    st.integers(1, 9),
+    st.integers(1, 9),
+    st.sampled_from([1, 3, 16, 80]),
+    st.sampled_from([1, 16, 37]),
+    st.sampled_from([1, 2]),
+)
+def test_a_convolution_and_its_two_gradients(path, count, height, width, inputs, outputs, stride):
+    source = Plane(height, width, inputs)
+    result, x, w = (
+        source.strided(stride, outputs),
+        bordered(normal(count, *source)),
+        normal(3, 3, inputs, outputs),
+    )
+    wanted = np.concatenate(
+        [correlate(np.float64(x), w[None, ..., j], "valid") for j in range(outputs)], -1
+    )
+    wanted, (pixels, taps, places) = (
+        wanted[:, ::stride, ::stride],
+        forward_patches(count, source, result, stride),
+    )
+    for precision, error in {"fp32": 1e-5, "bf16": 0.02, "int16": 0.002, "int8": 0.04}.items():
+        if precision == "fp32" or inputs % 16 == 0:
+            z = np.zeros((count, *result.bordered), np.float32)
+            cpu.convolve(x, pixels, taps, w.reshape(-1, outputs), z, places, precision=precision)
+            assert_allclose(z, bordered(wanted), atol=2 * error * len(taps) ** 0.5)
+    # The convolution is linear in x and in w, so each gradient gives the same sum back.
+    dz, dx, dw = (
+        bordered(normal(count, *result, seed=1)),
+        np.zeros_like(x),
+        np.empty((len(taps), outputs), np.float32),
+    )
+    cpu.convolve_weights(x, pixels, taps, dz, places, dw)
+    for part, (pixels, taps, places) in backward_patches(count, source, result, stride):
+        cpu.convolve(dz, pixels, taps, w[part].swapaxes(2, 3).reshape(len(taps), -1), dx, places)
+    sums = [np.vdot(np.float64(a), b) for a, b in ((dx, x), (dw, w))]
+    assert sums == pytest.approx([np.vdot(dz[INSIDE], wanted)] * 2, abs=1e-2)
+
+
+def test_an_int8_image_does_not_depend_on_its_batch_mates():
+    plane, w, results = Plane(4, 5, 16), normal(144, 16), []
+    for x in (normal(1, *plane), np.concatenate([normal(1, *plane), 1000 * normal(1, *plane)])):
+        z, (pixels, taps, places) = bordered(0 * x), forward_patches(len(x), plane, plane, 1)
+        cpu.convolve(bordered(x), pixels, taps, w, z, places, precision="int8")
+        results.append(z[0])
+    assert_array_equal(*results)
+
+
+def small_resnet(shape, widths):
+    encoding = Encoding(ArrayFeatures(shape, [0], [1]), Classes(["y"], [0, 1, 2]))
+    return ResNet(encoding, widths, 0.1, "crop-flip"), Rows(
+        normal(4, int(np.prod(shape))), np.int32([0, 1, 2, 1])
+    )
+
+
+@pytest.mark.parametrize("shape, widths", [([9, 8, 3], (3, 6, 9)), ([7, 5], (16, 32))])
+def test_resnet_gradients(path, shape, widths):
+    network, rows = small_resnet(shape, widths)
+    exact = Pass(network, oracle, rows)
+    gradient, start = exact.gradient().copy(), exact.parameters.values.copy()
+    assert_allclose(Pass(network, cpu, rows).gradient(), gradient, atol=2e-4)
+    for seed in range(3):  # along random directions, since the weights are many
+        way, losses = normal(len(start), seed=seed), []
+        for change in (1e-8, -1e-8):
+            exact.parameters.values[...] = start + change * np.float64(way)
+            losses.append(exact.loss())
+        assert (losses[0] - losses[1]) / 2e-8 == pytest.approx(gradient @ way, rel=1e-4)
+
+
+def test_augmentation_shifts_and_mirrors():
+    tape, pixels = (
+        ops.Tape(Parameters(cpu), Layout()),
+        np.arange(1, 129, dtype=np.float32).reshape(8, 16),
+    )
+    tape.begin(range(600), 600, key=1)
+    x = ops.Tensor(np.tile(pixels.ravel(), (600, 1)))
+    found = {
+        image.tobytes() for image in as_images(tape, x, Plane(8, 16, 1), "crop-flip").data[INSIDE]
+    }
+    padded = [np.pad(side, [(1, 1), (2, 2)]) for side in (pixels, pixels[:, ::-1])]
+    assert found == {
+        p[i : i + 8, j : j + 16].tobytes() for p in padded for i in range(3) for j in range(5)
+    }
+
+
+@pytest.mark.mpi
+def test_batch_norm_sees_the_rows_of_all_ranks(world):
+    from hpcnn.parallel.allreduce import SharedBatch
+
+    parameters, places = Parameters(cpu), world.share(4)
+    tape = ops.Tape(parameters, SharedBatch(world))
+
+    def forward(values):
+        return convolution(
+            tape, as_images(tape, ops.Tensor(values[:, None]), Plane(1, 1, 1), "none"), "c", 1
+        )
+
+    forward(np.empty(0, np.float32))
+    parameters.place(parameters.zeros(parameters.size))
+    for name, value in {"kernel": 1, "gain": 1, "shift": 10}.items():
+        parameters.by_name[f"c.{name}"].values[...] = value
+    values = np.float32([0, 2, 4, 6])[places]
+    tape.begin(places, 4, key=1)
+    assert_allclose(forward(values).data[INSIDE].ravel(), 10 + (values - 3) / 5**0.5, atol=1e-5)
+
+
+@pytest.mark.parametrize("has_pairs", [False, True])
+@pytest.mark.parametrize("classes, width", [(2, 3), (3, 8), (2, 19)])
+def test_factorised_gradients(path, has_pairs, classes, width):
+    corpus = corpus_with_ids(9, 8, used=3)
+    encoding = replace(corpus.encoding, target=Classes(["y"], list(range(classes))))
+    network, rows = (
+        Factorised(encoding, Mlp((3,), "relu", 0.2), width, has_pairs),
+        corpus.train.take(np.arange(9)),
+    )
+    found = []
+    for kernels in (cpu, oracle):
+        run = Pass(network, kernels, rows._replace(y=rows.y % classes))
+        run.parameters.table.values *= 30
+        dense, table = run.gradient(), np.zeros(run.parameters.table_size)
+        places, values = run.parameters.table_gradient
+        table[: 8 * (width + 1)].reshape(8, -1)[places] = values
+        found.append(np.append(table, dense))
+    assert_allclose(found[1], finite_differences(run), atol=1e-7)
+    assert_allclose(*found, atol=1e-6)
+
+
+@pytest.mark.parametrize("width", [1, 11, 40])
+def test_lazy_adam_changes_only_its_rows(path, width):
+    arrays, rows = [np.abs(normal(50, width, seed=seed)) for seed in range(3)], np.array([0, 7, 49])
+    wanted, gradient, settings = (
+        np.float64(arrays),
+        normal(3, width),
+        (0.1, 1, 0.01, 0.9, 0.999, 1e-8, 2),
+    )
+    parts = wanted[:, rows]
+    oracle.adam(parts[0], gradient, *parts[1:], *settings)
+    wanted[:, rows] = parts
+    cpu.adam(arrays[0], gradient, *arrays[1:], *settings, rows)
+    assert_allclose(arrays, wanted, atol=1e-5)
