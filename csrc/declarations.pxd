@@ -129,11 +129,46 @@ cdef extern from "paths.h" nogil:
     void hp_shuffle(uint64_t key, int64_t size, int64_t first, int64_t count, int64_t *out)
     uint64_t hp_mix(uint64_t)
 
+    ctypedef struct hp_cell:
+        int is_gru
+        ptrdiff_t width
+        float *gates
+        float *recurrent
+        float *h
+        float *c
+        const float *h_before
+        const float *c_before
+        float *dh_before
+        float *dc
+    ctypedef struct hp_groups:
+        const int64_t *rows
+        const int64_t *starts
+    ctypedef struct hp_attention:
+        hp_groups asking, asked
+        ptrdiff_t key_width, value_width, most_keys
+        const float *queries
+        const float *keys
+        const float *values
+        float *weights
+        float *out
+        float *d_queries
+        float *d_keys
+        float *d_values
+    ctypedef struct hp_beam:
+        ptrdiff_t rows, beam, words
+        const float *logits
+        const float *scores
+        const int64_t *ended
+        int64_t *parents
+        int64_t *choices
+        float *new_scores
+
     ctypedef struct hp_path:
         hp_gemm_kernels gemm[4]
         hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, expand
         hp_task column_sums, row_squares, encode_signs, add_signs
         hp_task channel_sums, channel_affine, embed, embed_back, sum_rows
+        hp_task cell, cell_back, attend, attend_back, advance_beam
     ctypedef struct hp_named_path:
         const char *name
         const hp_path *path

@@ -2,6 +2,7 @@
 #pragma once
 #include "elementwise/elementwise.h"
 #include "gemm/gemm.h"
+#include "sequences/sequences.h"
 
 typedef struct {
     hp_gemm_kernels gemm[HP_FORMATS];
@@ -12,6 +13,7 @@ typedef struct {
     hp_task encode_signs, add_signs;
     hp_task channel_sums, channel_affine;
     hp_task embed, embed_back, sum_rows;
+    hp_task cell, cell_back, attend, attend_back, advance_beam;
 } hp_path;
 
 typedef struct {

@@ -5,17 +5,29 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from hpcnn.estimators import Classifier, Regressor
-    from hpcnn.inference.model import Model, load
+    from hpcnn.inference.loading import load
+    from hpcnn.inference.model import Model
+    from hpcnn.inference.translation.translator import Translator
     from hpcnn.parallel.product import cannon_matmul
     from hpcnn.products import matmul, pack
 
-__all__ = ["Classifier", "Model", "Regressor", "cannon_matmul", "load", "matmul", "pack"]
+__all__ = [
+    "Classifier",
+    "Model",
+    "Regressor",
+    "Translator",
+    "cannon_matmul",
+    "load",
+    "matmul",
+    "pack",
+]
 
 _HOMES = {
     "Classifier": "estimators",
     "Regressor": "estimators",
     "Model": "inference.model",
-    "load": "inference.model",
+    "Translator": "inference.translation.translator",
+    "load": "inference.loading",
     "cannon_matmul": "parallel.product",
     "matmul": "products",
     "pack": "products",

@@ -44,6 +44,7 @@ def _add_options(parser: _Parser, group: type[Options], title: str | None = None
         kind, text = field.metadata["kind"], field.metadata["help"].replace("%", "%%")
         settings: dict[str, Any] = {"nargs": "+"} if kind.repeats else {}
         if field.metadata["positional"]:
+            settings = {"nargs": "*"} if kind.repeats else {}
             section.add_argument(field.name, metavar=field.name.upper(), help=text, **settings)
             continue
         if kind is SWITCH:
@@ -79,6 +80,10 @@ def parse(name: str, about: str, group: type[Group], arguments: Sequence[str] | 
     _add_options(parser, group)
     parser._negative_number_matcher = re.compile(r"-\.?\d")  # --target -2,-1 is a value
     given, unknown = parser.parse_known_args(arguments)
+    if "file" in known:  # argparse loses positionals that follow an option
+        loose = [word for word in unknown if word == "-" or not word.startswith("-")]
+        given.file = [*getattr(given, "file", []), *loose]
+        unknown = [word for word in unknown if word not in loose]
     if unknown:
         word = unknown[0].partition("=")[0]
         raise UserError(f"{name} has no option {word!r}{suggestion(word, map(flag, known))}")

@@ -34,7 +34,7 @@ class DataConfig(Options):
         ("synthetic",),
         kinds.SOURCES,
         "CSV, JSON Lines or Parquet files; a .npz with x and y; an IDX folder; "
-        "a folder of class folders of images; or synthetic[:ROWS]",
+        "a folder of class folders of images; two parallel text files; or synthetic[:ROWS]",
     )
     target: tuple[str, ...] = option(
         (), kinds.NAMES, "a table's column to predict, by name or by position such as -1"
@@ -66,6 +66,10 @@ class DataConfig(Options):
     image_size: int | None = option(
         None, kinds.COUNT, "the longer side; by default the images' own, up to 64"
     )
+    tokens: str | None = option(None, one_of("subwords", "words"), "seq2seq: by default subwords")
+    vocabulary: int | None = option(
+        None, kinds.COUNT, "seq2seq: the tokens of each language; by default it grows with the text"
+    )
     cache_dir: Path | None = option(
         None, kinds.PATH, "where encoded data goes, for all nodes to see; by default ~/.cache/hpcnn"
     )
@@ -82,7 +86,7 @@ class ModelConfig(Options):
 
     model: str | None = option(
         None,
-        one_of("mlp", *NPT_MODELS, "resnet20", "deepfm", "wide-deep"),
+        one_of("mlp", *NPT_MODELS, "resnet20", "deepfm", "wide-deep", "seq2seq"),
         "by default npt-big on synthetic data, resnet20 on image files, and else mlp",
     )
     hidden: tuple[int, ...] | None = option(
@@ -93,6 +97,12 @@ class ModelConfig(Options):
     )
     dropout: float | None = option(None, kinds.FRACTION, "the share of hidden units to drop")
     embedding: int | None = option(None, kinds.COUNT, "the width of an embedding")
+    cell: str | None = option(None, one_of("lstm", "gru"), "seq2seq: by default lstm")
+    softmax_sample: int | None = option(
+        None,
+        kinds.WHOLE,
+        "seq2seq: the words in a training softmax, or 0 for all; by default 16,000 of over 20,000",
+    )
     augment: str | None = option(
         None,
         one_of("none", "crop", "crop-flip"),
@@ -117,8 +127,10 @@ class OptimizerConfig(Options):
         "how the rate falls: by default cosine on tables, and else constant; "
         "step divides it by 10 at 50% and 75% of the run",
     )
-    warmup: int = option(0, kinds.WHOLE, "the steps over which the rate rises from 0")
-    batch_size: int | None = option(None, kinds.COUNT, "the rows in a step, over all ranks")
+    warmup: int | None = option(None, kinds.WHOLE, "the steps over which the rate rises from 0")
+    batch_size: int | None = option(
+        None, kinds.COUNT, "the rows in a step over all ranks, or seq2seq's target tokens"
+    )
 
 
 @dataclass(frozen=True)
@@ -224,17 +236,38 @@ class TrainConfig(Options):
 
 
 @dataclass(frozen=True)
-class ModelAndData(Options):
-    run: Path = option(Path(), kinds.PATH, "a run folder or a model file", positional=True)
-    file: tuple[str, ...] = option((), kinds.SOURCES, "the data", positional=True)
+class SearchConfig(Options):
+    """Translation"""
+
+    beam: int = option(5, kinds.BEAM, "the hypotheses to keep")
+    max_length: int | None = option(
+        None, kinds.COUNT, "in tokens; by default twice the source's, and 10"
+    )
+    full_vocabulary: bool = option(
+        False, kinds.SWITCH, "consider all words, not each sentence's shortlist"
+    )
+
+
+@dataclass(frozen=True)
+class EvaluateConfig(Options):
+    run: Path = option(
+        Path(),
+        kinds.PATH,
+        "a run folder or a model file; RUN,RUN,... is an ensemble",
+        positional=True,
+    )
+    file: tuple[str, ...] = option(
+        (), kinds.SOURCES, "the data; a translator also reads standard input", positional=True
+    )
     spelling: SpellingConfig = SpellingConfig()
+    search: SearchConfig = SearchConfig()
     compute: ComputeConfig = ComputeConfig()
 
 
 @dataclass(frozen=True)
-class PredictConfig(ModelAndData):
+class PredictConfig(EvaluateConfig):
     out: Path | None = option(
-        None, kinds.PATH, "a .csv or .parquet file; by default CSV on standard output"
+        None, kinds.PATH, "a .csv or .parquet file, or any for text; by default standard output"
     )
     keep: tuple[str, ...] = option((), kinds.NAMES, "a table's columns to copy beside the answers")
 

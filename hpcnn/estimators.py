@@ -8,7 +8,7 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -16,14 +16,16 @@ from hpcnn import model_file
 from hpcnn.config import DataConfig, TrainConfig
 from hpcnn.data import corpus
 from hpcnn.data.arrays import ArraySource
+from hpcnn.data.encoding import Encoding
 from hpcnn.data.formats import is_frame, source_in_memory
 from hpcnn.data.source import Source
 from hpcnn.data.target import Classes, label_key
 from hpcnn.errors import UserError, suggestion
 from hpcnn.files import replacing
+from hpcnn.inference.loading import network_in
 from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
-from hpcnn.models.network import Forward
+from hpcnn.models.network import Forward, RowNetwork
 from hpcnn.options import all_options, build
 from hpcnn.training.defaults import data_options
 
@@ -52,14 +54,15 @@ def _labelled(
 
 def _with_labels_of(y: Any, saved: model_file.SavedModel) -> model_file.SavedModel:
     """A table's labels were read as text. Give them back their own type."""
-    target, given = saved.encoding.target, np.asarray(y)
+    encoding = cast(Encoding, saved.encoding)
+    target, given = encoding.target, np.asarray(y)
     if not isinstance(target, Classes) or target.threshold is not None or given.size > len(given):
         return saved
     own = {label_key(label): label for label in set(given.ravel().tolist())}
     if len(own) < target.width:  # an array's labels were not merged, and are as given
         return saved
     labels = [own[label_key(label)] for label in target.labels]
-    return replace(saved, encoding=replace(saved.encoding, target=replace(target, labels=labels)))
+    return replace(saved, encoding=replace(encoding, target=replace(target, labels=labels)))
 
 
 class _Estimator:
@@ -122,8 +125,12 @@ class _Estimator:
                 lambda: _with_labels_of(y, model_file.read(run.folder.path))
             )
         self.summary_, self.history_ = run.result, run.record.history
-        self.model_ = Model(self._saved, forward)
+        self._open()
         return self
+
+    def _open(self) -> None:
+        network = network_in(self._saved, self._parameters.get("forward"))
+        self.model_ = Model(cast(RowNetwork, network), self._saved.tensors)
 
     def _fitted(self) -> Model:
         if not hasattr(self, "model_"):
@@ -136,7 +143,7 @@ class _Estimator:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if "_saved" in state:
-            self.model_ = Model(self._saved, self._parameters.get("forward"))
+            self._open()
 
     def predict(self, x: Any) -> Array:
         return self._fitted().predict(x)

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hpcnn import cli
-from hpcnn.config import ModelAndData
+from hpcnn.config import EvaluateConfig
 
 if TYPE_CHECKING:
     from hpcnn.parallel.world import World
 
 
-def _evaluate(config: ModelAndData, world: "World") -> None:
+def _evaluate(config: EvaluateConfig, world: "World") -> None:
     from hpcnn.inference.files import evaluate_files
 
     scores = evaluate_files(config, world)
@@ -23,7 +23,7 @@ def _evaluate(config: ModelAndData, world: "World") -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    cli.run("evaluate", __doc__, ModelAndData, _evaluate, arguments)
+    cli.run("evaluate", __doc__, EvaluateConfig, _evaluate, arguments)
 
 
 if __name__ == "__main__":

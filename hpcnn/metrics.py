@@ -76,5 +76,7 @@ class Tally:
 
 
 def merit(scores: Scores) -> tuple[float, float]:
-    """Orders models: by AUC, or else by accuracy, and then by loss."""
-    return scores.get("auc", scores.get("accuracy", 0.0)), -scores["loss"]
+    """Orders models: by AUC, accuracy or BLEU, and then by loss."""
+    return next(
+        (scores[name] for name in ("auc", "accuracy", "bleu") if name in scores), 0
+    ), -scores["loss"]

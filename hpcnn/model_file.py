@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from hpcnn.config import ModelConfig
-from hpcnn.data.encoding import Encoding
+from hpcnn.data.encoding import AnyEncoding, from_json, to_json
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 from hpcnn.tensor_file import Format, Pieces, Tensors, text_of
@@ -17,7 +17,7 @@ FORMAT = Format("hpcnn-model", 1)
 @dataclass(frozen=True)
 class SavedModel:
     architecture: ModelConfig  # names no model for a user's own forward function
-    encoding: Encoding
+    encoding: AnyEncoding
     tensors: dict[str, Array]
 
     def serialised(self) -> Pieces:
@@ -25,9 +25,9 @@ class SavedModel:
         return serialise(self.architecture, self.encoding, tensors)
 
 
-def serialise(architecture: ModelConfig, encoding: Encoding, tensors: Tensors) -> Pieces:
+def serialise(architecture: ModelConfig, encoding: AnyEncoding, tensors: Tensors) -> Pieces:
     about = {"model": json.dumps(asdict(architecture))}
-    return FORMAT.serialise(about, tensors, encoding.to_json())
+    return FORMAT.serialise(about, tensors, to_json(encoding))
 
 
 def locate(path: Path) -> Path:
@@ -43,4 +43,4 @@ def read(path: Path, with_tensors: bool = True) -> SavedModel:
         names = [name for name in file.offset_keys() if name not in ("json", "checksum")]
         tensors = {name: file.get_tensor(name) for name in names if with_tensors}
         model = json.loads(file.metadata()["model"])
-        return SavedModel(ModelConfig(**model), Encoding.from_json(text_of(file)), tensors)
+        return SavedModel(ModelConfig(**model), from_json(text_of(file)), tensors)

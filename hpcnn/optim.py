@@ -21,9 +21,9 @@ DECAYS: dict[str, Callable[[float], float]] = {
 def learning_rate(config: OptimizerConfig, step: int, total_steps: int) -> float:
     """The rate of a step, counted from 0."""
     assert config.lr is not None
-    if step < config.warmup:
-        return config.lr * (step + 1) / config.warmup
-    done = (step - config.warmup) / max(total_steps - config.warmup, 1)
+    if step < (warmup := config.warmup or 0):
+        return config.lr * (step + 1) / warmup
+    done = (step - warmup) / max(total_steps - warmup, 1)
     return config.lr * DECAYS[config.schedule or "constant"](done)
 
 

@@ -1,6 +1,7 @@
 """The kernels in plain float64 NumPy. Only the random numbers come from the compiled ones."""
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from hpcnn.kernels import cpu
 
@@ -151,3 +152,22 @@ def embed_back(fields, factors, joined, sums, joined_gradient, pooled_gradient, 
 def sum_rows(values, order, starts, out):
     for row, places in zip(out, np.split(order, starts[1:-1]), strict=False):
         row[...] = np.float64(values)[places].sum(axis=0)
+
+
+def cell(gates, recurrent, h_before, c_before, h, c):
+    x, r = (
+        np.split(np.float64(a), gates.shape[1] // h.shape[1], axis=1) for a in (gates, recurrent)
+    )
+    first, keep = expit(x[0] + r[0]), expit(x[1] + r[1] + 1)
+    if len(x) == 3:
+        h[...] = keep * h_before + (1 - keep) * np.tanh(x[2] + first * r[2])
+    else:
+        c[...] = keep * c_before + first * np.tanh(x[2] + r[2])
+        h[...] = expit(x[3] + r[3]) * np.tanh(c)
+
+
+def attend(queries, asking, keys, values, asked, weights, out):
+    groups = (np.split(rows, starts[1:-1]) for rows, starts in (asking, asked))
+    for mine, theirs in zip(*groups, strict=True):
+        if len(mine):
+            out[mine] += softmax(queries[mine] @ keys[theirs].T, axis=1) @ values[theirs]

@@ -17,6 +17,8 @@ from hpcnn.data.encoding import ArrayFeatures, Encoding
 from hpcnn.data.rows import Rows, StoredRows
 from hpcnn.data.table.columns import Category, TableFeatures
 from hpcnn.data.target import Classes
+from hpcnn.data.text.encoding import TextEncoding, Vocabulary
+from hpcnn.data.text.pairs import Pairs, Side
 from hpcnn.options import build
 
 
@@ -148,3 +150,36 @@ def corpus_with_ids(rows, values, used=20):
     plain = corpus_of(1)
     encoding = replace(plain.encoding, features=TableFeatures([], [], columns, []))
     return replace(plain, encoding=encoding, train=data, valid=data)
+
+
+NUMBERS = dict(
+    zip(
+        ["one", "two", "three", "four", "five", "six"],
+        ["eins", "zwei", "drei", "vier", "fünf", "sechs"],
+        strict=True,
+    )
+)
+
+
+def save_text(name="text", pairs=400, seed=0):
+    """Number words, and their translation word for word."""
+    random = np.random.default_rng(seed)
+    sentences = [random.choice(list(NUMBERS), random.integers(1, 6), False) for _ in range(pairs)]
+    for side, word in (("en", str), ("de", NUMBERS.get)):
+        Path(f"{name}.{side}").write_text(
+            "".join(f"{' '.join(map(word, s))}.\n" for s in sentences)
+        )
+    return [f"{name}.en", f"{name}.de"]
+
+
+def text_corpus(pairs=13, words=12):
+    random, vocabulary = np.random.default_rng(0), Vocabulary(list(map(str, range(words - 2))))
+    sides = (
+        Side.of(
+            [[*random.integers(1, words, size=n), 0] for n in random.integers(1, 7, size=pairs)]
+        )
+        for _ in range(2)
+    )
+    return Corpus(
+        TextEncoding(vocabulary, vocabulary), Pairs(*sides), Pairs(Side.of([]), Side.of([]))
+    )

@@ -5,9 +5,11 @@ INLINE floats sigmoid(floats x) {
     return choose(x > 0, splat(1), power) / (1 + power);
 }
 
+INLINE floats hyperbolic_tangent(floats x) { return 2 * sigmoid(2 * x) - 1; }
+
 INLINE floats function_value(const hp_activation *a, floats x) {
     if (a->function == HP_SIGMOID) return sigmoid(x);
-    if (a->function == HP_TANH) return 2 * sigmoid(2 * x) - 1;
+    if (a->function == HP_TANH) return hyperbolic_tangent(x);
     return maximum(x * a->slope, x);
 }
 

@@ -3,7 +3,9 @@ cdef update(hp_task task, hp_update *u, values, gradient, first, rows):
     u.width = 1 if rows is None else extent(values, 1)
     u.values, u.first = floats(values, size), floats(first, size)
     u.gradient = floats(gradient, items * u.width)
-    u.rows = NULL if rows is None else indices(rows, items, len(values))
+    u.rows = NULL
+    if rows is not None:
+        u.rows = indices(rows, items, len(values))
     run(task, u, items, 1 if rows is None else u.width + 64)
 
 

@@ -1,5 +1,23 @@
 /* Each row's loss, and its gradient in the same pass. */
 
+INLINE float largest_of(const float *x, ptrdiff_t count) {
+    floats tops = splat(-INFINITY);
+    for (ptrdiff_t j = 0, left = count; left > 0; j += WIDTH, left -= WIDTH)
+        tops = maximum(choose(first_lanes(left), load_upto(x + j, left), tops), tops);
+    return largest_lane(tops);
+}
+
+/* Of e^(x - top). The terms go to `powers`, which may be x or NULL. */
+INLINE float sum_of_powers(const float *x, ptrdiff_t count, float top, float *powers) {
+    floats totals = splat(0);
+    for (ptrdiff_t j = 0, left = count; left > 0; j += WIDTH, left -= WIDTH) {
+        floats terms = exp_of_negative(load_upto(x + j, left) - top);
+        totals += choose(first_lanes(left), terms, splat(0));
+        if (powers) store_upto(powers + j, terms, left);
+    }
+    return sum_of_lanes(totals);
+}
+
 static void softmax_loss(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_loss l = *(const hp_loss *)args;
     for (ptrdiff_t row = begin; row < end; row++) {
@@ -8,17 +26,10 @@ static void softmax_loss(const void *args, ptrdiff_t begin, ptrdiff_t end) {
         const float weight = l.weights ? l.weights[row] : 1;
         float *gradient = l.gradient ? l.gradient + row * l.columns : NULL;
 
-        floats tops = splat(-INFINITY), totals = splat(0);
-        for (ptrdiff_t j = 0, left = l.columns; left > 0; j += WIDTH, left -= WIDTH)
-            tops = maximum(choose(first_lanes(left), load_upto(logits + j, left), tops), tops);
-        const float top = largest_lane(tops);
-        for (ptrdiff_t j = 0, left = l.columns; left > 0; j += WIDTH, left -= WIDTH) {
-            floats powers = exp_of_negative(load_upto(logits + j, left) - top);
-            totals += choose(first_lanes(left), powers, splat(0));
-            if (gradient) store_upto(gradient + j, powers, left);
-        }
-        const float total = sum_of_lanes(totals), scale = weight * l.gradient_scale;
-        l.losses[row] = weight * (logf(total) + (top - logits[label]));
+        const float top = largest_of(logits, l.columns), gap = top - logits[label];
+        const float total = sum_of_powers(logits, l.columns, top, gradient);
+        const float scale = weight * l.gradient_scale;
+        l.losses[row] = weight * (logf(total) + gap);
         if (!gradient) continue;
         for (ptrdiff_t j = 0, left = l.columns; left > 0; j += WIDTH, left -= WIDTH)
             store_upto(gradient + j, load_upto(gradient + j, left) * (scale / total), left);

@@ -6,6 +6,7 @@
 #include "gemm.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "../threads.h"
 
@@ -15,7 +16,8 @@ enum {
     THREAD_GRAIN = 1 << 18,  /* fewer multiplications than this do not repay a thread */
     FEW_ROWS = 8,            /* up to here the time goes into reading B, whatever the rows */
     BAND = 8,                /* rows of an unpacked B that are read together */
-    PIXELS = 128,            /* of a sum over pixels, whose scattered rows must stay in L1 */
+    MOST_SLICES = 32,
+    PIXELS = 128, /* of a sum over pixels, whose scattered rows must stay in L1 */
 };
 
 typedef struct {
@@ -24,7 +26,7 @@ typedef struct {
 
 typedef struct {
     const hp_product *product;
-    ptrdiff_t row_parts, column_parts;
+    ptrdiff_t row_parts, column_parts, depth_parts;
     atomic_bool *failed;
     hp_block images; /* all of an A that lies at offsets */
 } job;
@@ -232,11 +234,41 @@ static bool prepare_images(job *work) {
     return true;
 }
 
+/* Items are the slices of a sum over pixels, whose results lie one after another in C. */
+static void multiply_slices(const void *args, ptrdiff_t begin, ptrdiff_t end) {
+    const job *work = args;
+    for (ptrdiff_t slice = begin; slice < end; slice++) {
+        hp_product p = *work->product;
+        const span depth = share(p.k, PIXELS, work->depth_parts, slice);
+        p.k = depth.end - depth.begin, p.at.ks += depth.begin, p.b.k_offsets += depth.begin;
+        p.c = (float *)p.c + slice * p.m * p.n;
+        if (!multiply_part(&p, (span){0, p.m}, (span){0, p.n}, work->images)) *work->failed = true;
+    }
+}
+
+/* Such a sum is very deep and its C is small, so each thread takes the images that it has in cache.
+ * The slices depend on k alone, and so the result does not depend on the threads. */
+static bool sum_over_pixels(job work) {
+    hp_product sliced = *work.product;
+    float *c = sliced.c;
+    const ptrdiff_t size = sliced.m * sliced.n;
+    work.depth_parts = hp_min(hp_ceil_div(sliced.k, 8 * PIXELS), MOST_SLICES);
+    const float *parts = sliced.c = hp_scratch(HP_SHARED, work.depth_parts * size * sizeof(float));
+    if (!parts) return false;
+    work.product = &sliced;
+    hp_parallel(multiply_slices, &work, work.depth_parts, 1);
+    memcpy(c, parts, size * sizeof(float));
+    for (ptrdiff_t slice = 1; slice < work.depth_parts; slice++)
+        for (ptrdiff_t i = 0; i < size; i++) c[i] += parts[slice * size + i];
+    return !*work.failed;
+}
+
 bool hp_multiply(const hp_product *p) {
     if (p->m == 0 || p->n == 0) return true;
     atomic_bool failed = false;
-    job best = {p, 1, 1, &failed, {0}};
+    job best = {p, 1, 1, 1, &failed, {0}};
     if (p->at.lines && !prepare_images(&best)) return false;
+    if (p->b.k_offsets) return sum_over_pixels(best);
     ptrdiff_t parts = hp_min(hp_threads(), hp_max(p->m, FEW_ROWS) * p->n * p->k / THREAD_GRAIN);
     for (ptrdiff_t row_parts = hp_min(parts, p->m); row_parts > 0; row_parts--) {
         ptrdiff_t column_parts = hp_min(parts / row_parts, hp_ceil_div(p->n, p->kernels->nr));
@@ -252,9 +284,21 @@ ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *kernels, ptrdiff_t k, ptrdiff_t
     return block_start(kernels, round_up(hp_max(k, 1), kc), kc, n);
 }
 
+/* Items are panels. */
+static void pack_panels(const void *args, ptrdiff_t begin, ptrdiff_t end) {
+    const hp_product *p = args;
+    const hp_gemm_kernels *kernels = p->kernels;
+    const ptrdiff_t kc = depth_block(kernels, p->k), first = begin * kernels->nr;
+    for (ptrdiff_t done = 0; done < hp_max(p->k, 1); done += kc) {
+        const ptrdiff_t depth = hp_min(kc, p->k - done);
+        hp_block block = block_in(p->packed_b + block_start(kernels, done, kc, p->n), p->n);
+        kernels->pack_b(hp_starting_at(p->b, first, done), hp_min(end * kernels->nr, p->n) - first,
+                        depth, from_line(block, first, lanes_in(kernels, depth)));
+    }
+}
+
 void hp_pack(const hp_gemm_kernels *kernels, hp_operand b, ptrdiff_t k, ptrdiff_t n, hp_lane *to) {
-    const ptrdiff_t kc = depth_block(kernels, k);
-    for (ptrdiff_t done = 0; done < hp_max(k, 1); done += kc)
-        kernels->pack_b(hp_starting_at(b, 0, done), n, hp_min(kc, k - done),
-                        block_in(to + block_start(kernels, done, kc, n), n));
+    const hp_product p = {.kernels = kernels, .k = k, .n = n, .b = b, .packed_b = to};
+    hp_parallel(pack_panels, &p, hp_ceil_div(n, kernels->nr),
+                THREAD_GRAIN / 4 / hp_max(k * kernels->nr, 1));
 }

@@ -25,8 +25,8 @@ typedef struct {
     ptrdiff_t line_stride, k_stride;
     hp_type type;
     uint64_t dither; /* the key for stochastic rounding to fixed point, or 0 for the nearest */
-    const int64_t
-        *k_offsets; /* replaces k_stride unless NULL; only in an fp32 B that is packed here */
+    const int64_t *k_offsets; /* replaces k_stride unless NULL; only in an fp32 B, with a dense C
+                                 and no epilogue */
 } hp_operand;
 
 static inline hp_operand hp_starting_at(hp_operand x, ptrdiff_t line, ptrdiff_t k) {
@@ -77,7 +77,7 @@ typedef struct {
 
 /* Convert `lines` by `depth` values. B becomes panels of [lanes][NR], zero beyond its last line.
  * A becomes [lines][lanes] if its lines are contiguous, and else panels of [lanes][MR].
- * May write one vector past the end of each array. */
+ * May write one vector past the end of the lanes of A, or of the scales. */
 typedef void (*hp_packer)(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_block to);
 
 /* The fixed-point blocks are the same on every path, so that the scales are too. In the int16

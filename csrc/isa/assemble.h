@@ -14,6 +14,9 @@
 #include "../gemm/formats.h"
 #include "../gemm/pack.h"
 #include "../gemm/tile.h"
+#include "../sequences/attention.h"
+#include "../sequences/beam.h"
+#include "../sequences/cells.h"
 
 #define FUNCTIONS_OF(format)                                                                       \
     static void pack_a_##format(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_block to) {  \
@@ -66,4 +69,9 @@ const hp_path PATH = {
     .embed = embed,
     .embed_back = embed_back,
     .sum_rows = sum_rows,
+    .cell = cell,
+    .cell_back = cell_back,
+    .attend = attend,
+    .attend_back = attend_back,
+    .advance_beam = advance_beam,
 };

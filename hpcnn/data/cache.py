@@ -17,7 +17,7 @@ import numpy as np
 from hpcnn.data.images import files_under
 from hpcnn.data.rows import Rows
 
-LAYOUT_VERSION = 2  # part of every key: raise it when the encoding of any file changes
+LAYOUT_VERSION = 3  # part of every key: raise it when the encoding of any file changes
 UNUSED_SECONDS = 30 * 24 * 3600
 ENTRY_NAME = re.compile(r"encoded-[0-9a-f]{32}(\.\w+)?")
 

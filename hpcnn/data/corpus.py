@@ -9,12 +9,14 @@ from pathlib import Path
 
 from hpcnn.config import DataConfig
 from hpcnn.data import cache, synthetic
-from hpcnn.data.encoding import Encoding
+from hpcnn.data.encoding import AnyEncoding, Encoding, Features, from_json, to_json
 from hpcnn.data.formats import expand, has_test_part, open_source
 from hpcnn.data.rows import Dataset, StoredRows
 from hpcnn.data.schedule import held_out_count, held_out_rows
 from hpcnn.data.source import Source
 from hpcnn.data.table.columns import TableFeatures
+from hpcnn.data.text.encoding import TextEncoding
+from hpcnn.data.text.files import encode_text, open_pairs
 from hpcnn.data.weighting import Weighted, weight_factors
 from hpcnn.errors import UserError
 
@@ -26,10 +28,14 @@ Opener = Callable[[Path], AbstractContextManager[Source]]
 
 @dataclass(frozen=True)
 class Corpus:
-    encoding: Encoding
+    encoding: AnyEncoding
     train: Dataset
     valid: Dataset
     unlabelled: int = 0  # rows that were left out
+
+    @property
+    def features(self) -> Features | None:
+        return self.encoding.features if isinstance(self.encoding, Encoding) else None
 
     @property
     def is_synthetic(self) -> bool:
@@ -85,8 +91,14 @@ def encode(
             if not held.rows:
                 raise UserError("the validation data has no labelled rows")
     factors = weight_factors(cache.map_part(entry, "train"), encoding.target, config.class_weight)
+    _write_notes(entry, encoding, unlabelled, factors)
+
+
+def _write_notes(
+    entry: Path, encoding: AnyEncoding, unlabelled: int, factors: list[float] | None = None
+) -> None:
     (entry / "notes.json").write_text(json.dumps([unlabelled, factors]))
-    (entry / "encoding.json").write_text(encoding.to_json())
+    (entry / "encoding.json").write_text(to_json(encoding))
 
 
 def cached(config: DataConfig, key: object, fill: Callable[[Path], None]) -> Path:
@@ -99,34 +111,50 @@ def cached(config: DataConfig, key: object, fill: Callable[[Path], None]) -> Pat
         raise UserError(f"cannot write to {folder} ({error.strerror}): give --cache-dir") from error
 
 
-def cache_files(config: DataConfig, seed: int, encoding: Encoding | None = None) -> Path:
+def _filler(
+    config: DataConfig,
+    seed: int,
+    paths: list[Path],
+    valid_paths: list[Path],
+    given: AnyEncoding | None,
+) -> Callable[[Path], None]:
+    if isinstance(given, TextEncoding) or (given is None and config.tokens):
+        fraction = _valid_fraction(config, bool(valid_paths))
+        write = partial(encode_text, config, seed, paths, valid_paths, fraction, given)
+        return lambda entry: _write_notes(entry, *write(entry))
+    if given and isinstance(given.features, TableFeatures):
+        config = replace(config, target=config.target or tuple(given.target.names))
+    names = [name for name in config.target if not name.removeprefix("-").isdecimal()]
+    data = partial(open_source, paths, "train", config.spelling, names)
+    valid = partial(open_source, valid_paths, "test", config.spelling, names)
+    return partial(encode, config, seed, data, valid if valid_paths else None, given)
+
+
+def cache_files(config: DataConfig, seed: int, encoding: AnyEncoding | None = None) -> Path:
     """Encode the files that the options name, unless that has been done. One rank calls this."""
-    if encoding and isinstance(encoding.features, TableFeatures):
-        config = replace(config, target=config.target or tuple(encoding.target.names))
     paths, valid_paths = expand(config.data), expand(config.valid)
     if not valid_paths and config.valid_fraction is None and has_test_part(paths):
         valid_paths = paths
-    names = [name for name in config.target if not name.removeprefix("-").isdecimal()]
-    data = partial(open_source, paths, "train", config.spelling, names)
-    valid = (
-        partial(open_source, valid_paths, "test", config.spelling, names) if valid_paths else None
-    )
-    settings = replace(config, data=(), valid=(), cache_dir=None)
+    files = cache.fingerprint(paths), valid_paths == paths or cache.fingerprint(valid_paths)
     key = (
-        cache.fingerprint(paths),
-        cache.fingerprint(valid_paths),
-        settings,
-        None if valid else seed,
+        files,
+        replace(config, data=(), valid=(), cache_dir=None),
+        not valid_paths and seed,
+        encoding,
     )
-    return cached(config, (key, encoding), partial(encode, config, seed, data, valid, encoding))
+    return cached(config, key, _filler(config, seed, paths, valid_paths, encoding))
 
 
 def open_corpus(entry: Path) -> Corpus:
     if not entry.exists():
         raise UserError(f"this node cannot see {entry}: give a --cache-dir that all nodes share")
     try:
-        encoding = Encoding.from_json((entry / "encoding.json").read_text())
+        encoding = from_json((entry / "encoding.json").read_text())
         unlabelled, factors = json.loads((entry / "notes.json").read_text())
+        if isinstance(encoding, TextEncoding):
+            return Corpus(
+                encoding, open_pairs(entry, "train"), open_pairs(entry, "valid"), unlabelled
+            )
         train, valid = (StoredRows(cache.map_part(entry, part)) for part in ("train", "valid"))
     except (ValueError, FileNotFoundError) as error:
         raise UserError(f"the cached data is damaged: delete {entry} and run again") from error

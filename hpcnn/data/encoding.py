@@ -4,13 +4,14 @@ import json
 import math
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from hpcnn.data.rows import Expansion
 from hpcnn.data.table.columns import Category, Number, TableFeatures
 from hpcnn.data.target import Classes, Target, Values
+from hpcnn.data.text.encoding import TextEncoding, Vocabulary
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 
@@ -81,16 +82,6 @@ class ImageFeatures(ArrayFeatures):
 
 Features: TypeAlias = ArrayFeatures | TableFeatures
 
-KINDS: dict[str, Any] = {
-    "array": ArrayFeatures,
-    "images": ImageFeatures,
-    "table": TableFeatures,
-    "number": Number,
-    "category": Category,
-    "classes": Classes,
-    "values": Values,
-}
-
 
 @dataclass(frozen=True)
 class Encoding:
@@ -100,23 +91,35 @@ class Encoding:
     def describe(self) -> list[str]:
         return [self.target.describe(), *self.features.describe()]
 
-    def to_json(self) -> str:
-        names = {kind: name for name, kind in KINDS.items()}
 
-        def fields_of(part: Any) -> dict[str, Any]:
-            # Without defaults, a new field changes neither old models nor the sum of their data.
-            told = {
-                f.name: getattr(part, f.name)
-                for f in fields(part)
-                if getattr(part, f.name) != f.default
-            }
-            return {"kind": names[type(part)], **told}
+AnyEncoding: TypeAlias = Encoding | TextEncoding
 
-        return json.dumps({"features": self.features, "target": self.target}, default=fields_of)
+KINDS: dict[str, Any] = {
+    "rows": Encoding,
+    "array": ArrayFeatures,
+    "images": ImageFeatures,
+    "table": TableFeatures,
+    "number": Number,
+    "category": Category,
+    "classes": Classes,
+    "values": Values,
+    "text": TextEncoding,
+    "vocabulary": Vocabulary,
+}
 
-    @staticmethod
-    def from_json(text: str | bytes) -> "Encoding":
-        def rebuilt(part: dict[str, Any]) -> Any:
-            return KINDS[part.pop("kind")](**part) if "kind" in part else part
 
-        return Encoding(**json.loads(text, object_hook=rebuilt))
+def to_json(encoding: AnyEncoding) -> str:
+    names = {kind: name for name, kind in KINDS.items()}
+
+    def fields_of(part: Any) -> dict[str, Any]:
+        # Without defaults, a new field changes neither old models nor the sum of their data.
+        told = (f.name for f in fields(part) if getattr(part, f.name) != f.default)
+        return {"kind": names[type(part)], **{name: getattr(part, name) for name in told}}
+
+    return json.dumps(encoding, default=fields_of)
+
+
+def from_json(text: str | bytes) -> AnyEncoding:
+    return cast(
+        AnyEncoding, json.loads(text, object_hook=lambda part: KINDS[part.pop("kind")](**part))
+    )

@@ -1,7 +1,6 @@
 """Which rows each step trains on: a function of the seed and the step, whoever asks."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -31,7 +30,7 @@ class Schedule:
     total_steps: int
     seed: int
 
-    @cached_property
+    @property
     def steps_per_epoch(self) -> int:
         return -(-self.rows // self.full_batch)
 

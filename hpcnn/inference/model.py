@@ -1,14 +1,12 @@
 """A trained model, with its weights packed once. It needs no MPI."""
 
-import os
 import threading
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hpcnn import model_file
-from hpcnn.config import ComputeConfig, SpellingConfig
+from hpcnn.config import SpellingConfig
 from hpcnn.data.encoding import ArrayFeatures, ImageFeatures
 from hpcnn.data.formats import source_in_memory
 from hpcnn.data.images import ImageSource
@@ -16,11 +14,10 @@ from hpcnn.data.rows import Rows
 from hpcnn.data.source import Source
 from hpcnn.data.target import Classes, Label
 from hpcnn.errors import UserError
-from hpcnn.kernels import Array, cpu
-from hpcnn.models.catalogue import network_of
-from hpcnn.models.network import Forward
+from hpcnn.inference.frozen import frozen
+from hpcnn.kernels import Array
+from hpcnn.models.network import RowNetwork
 from hpcnn.ops import Tape
-from hpcnn.ops.layer import precision_of
 from hpcnn.ops.layout import Layout
 
 
@@ -28,28 +25,10 @@ class Model:
     """Takes raw inputs, and answers in the label's own terms. Threads may share it."""
 
     def __init__(
-        self, saved: model_file.SavedModel, forward: Forward | None = None, precision: str = "fp32"
+        self, network: RowNetwork, tensors: dict[str, Array], precision: str = "fp32"
     ) -> None:
-        if not (saved.architecture.model or forward):
-            raise UserError(
-                "this model has its own forward function: use hpcnn.load(path, forward=...)"
-            )
-        self.encoding = saved.encoding
-        self._precision = precision
-        own = None if saved.architecture.model else forward
-        self._network = network_of(saved.architecture, saved.encoding, own)
-        self._parameters = self._network.declare(cpu, Layout())
-        self._parameters.freeze()
-        for parameter in self._parameters:
-            values = saved.tensors.get(parameter.name)
-            if values is None or values.shape != parameter.shape or values.dtype != np.float32:
-                raise UserError(
-                    f"the model file has no {parameter.name} of shape {parameter.shape}"
-                )
-            is_weight = parameter.name.endswith(".weight")
-            parameter.values = (
-                cpu.Packed(values, precision_of(values, precision)) if is_weight else values
-            )
+        self.encoding, self._network, self._precision = network.encoding, network, precision
+        self._parameters = frozen(network, tensors, precision)
         self._per_thread = threading.local()
 
     @property
@@ -97,10 +76,3 @@ class Model:
 
     def predict_proba(self, x: Any) -> Array:
         return self._classes().probabilities(self._outputs_for(x))
-
-
-def load(
-    path: str | os.PathLike[str], precision: str = "fp32", *, forward: Forward | None = None
-) -> Model:
-    """Open a run folder, or a model file. One trained with its own `forward` needs that again."""
-    return Model(model_file.read(Path(path)), forward, ComputeConfig(precision).precision)

@@ -18,6 +18,9 @@ def _number(g: Graph, number: Number) -> tuple[list[str], list[str], list[str]]:
     """Its plain inputs, its ramps, and its bin."""
     x = g.op("Unsqueeze", g.input(number.name, np.float64), [1])
     missing = g.op("Or", g.op("IsNaN", x), g.op("IsInf", x))
+    if number.edges is not None:
+        passed = g.cast(g.op("Greater", x, [-np.inf, *number.edges]), np.int64)
+        return [], [], [g.op("Where", missing, 0, g.op("ReduceSum", passed, [1]))]
     x = g.op("Where", missing, number.median, x)
     centred = g.op("Clip", g.op("Div", g.op("Sub", x, number.origin), number.spread), -1e30, 1e30)
     tamed = g.cast(g.op("Asinh", g.cast(centred, np.float32)), np.float64)
@@ -29,14 +32,10 @@ def _number(g: Graph, number: Number) -> tuple[list[str], list[str], list[str]]:
         g.op("Sin", g.op("Add", g.op("Mul", x, 2 * np.pi / t), [0, np.pi / 2]))
         for t in number.periods
     ]
-    ramps, bins = [], []
-    if number.knots:
-        places = g.op("Div", g.op("Sub", x, number.knots[:-1]), np.diff(number.knots))
-        ramps.append(g.op("Sub", g.op("Clip", places, 0.0, 1.0), 0.5))
-    if number.edges is not None:
-        passed = g.cast(g.op("Greater", x, [-np.inf, *number.edges]), np.int64)
-        bins.append(g.op("Where", missing, 0, g.op("ReduceSum", passed, [1])))
-    return plain, ramps, bins
+    if not number.knots:
+        return plain, [], []
+    ramps = g.op("Div", g.op("Sub", x, number.knots[:-1]), np.diff(number.knots))
+    return plain, [g.op("Sub", g.op("Clip", ramps, 0.0, 1.0), 0.5)], []
 
 
 def _category_number(g: Graph, category: Category) -> str:

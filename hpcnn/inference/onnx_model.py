@@ -4,6 +4,7 @@ import numpy as np
 
 from hpcnn import model_file
 from hpcnn.config import ExportConfig
+from hpcnn.data.encoding import Encoding
 from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
 from hpcnn.files import replacing
@@ -35,6 +36,8 @@ def export(config: ExportConfig) -> None:
         raise UserError(f"the exported file must end in .onnx, not {config.out}")
     if not saved.architecture.model:
         raise UserError("a model with its own forward function cannot be exported")
+    if not isinstance(saved.encoding, Encoding):
+        raise UserError("seq2seq cannot be exported, since its search is not a graph")
     if sum(tensor.nbytes for tensor in saved.tensors.values()) > MOST_BYTES:
         raise UserError("an ONNX file holds at most 2 GB of weights")
     network, writer = (

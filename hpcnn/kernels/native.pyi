@@ -172,6 +172,49 @@ def embed_back(
 def sum_rows(values: Array, order: Array, starts: Array, out: Array) -> None:
     """out[i] is the sum of values[order[starts[i] : starts[i + 1]]]."""
 
+def cell(
+    gates: Array, recurrent: Array, h_before: Array, c_before: Array, h: Array, c: Array
+) -> None:
+    """One step of an LSTM, or of a GRU if there are three gates. See csrc/sequences/sequences.h."""
+
+def cell_back(
+    gates: Array,
+    recurrent: Array,
+    h_before: Array,
+    c_before: Array,
+    dh: Array,
+    c: Array,
+    dh_before: Array,
+    dc: Array,
+) -> None: ...
+def attend(
+    queries: Array,
+    asking: tuple[Array, Array],
+    keys: Array,
+    values: Array,
+    asked: tuple[Array, Array],
+    weights: Array,
+    out: Array,
+) -> None:
+    """Add to `out` what each query reads from its sentence. The pairs are ops.sequences.Groups."""
+
+def attend_back(
+    queries: Array,
+    asking: tuple[Array, Array],
+    keys: Array,
+    values: Array,
+    asked: tuple[Array, Array],
+    weights: Array,
+    dy: Array,
+    d_queries: Array,
+    d_keys: Array,
+    d_values: Array,
+) -> None: ...
+def advance_beam(
+    logits: Array, scores: Array, ended: Array, sentences: int, beam: int
+) -> tuple[Array, Array, Array]:
+    """The row, the column and the score of each sentence's best continuations, best first."""
+
 def take_ticket(counter: Array, limit: int) -> int:
     """Read one int64, and raise it atomically unless it has reached the limit."""
 

@@ -10,16 +10,16 @@ from hpcnn import ops
 from hpcnn.data.rows import Rows
 from hpcnn.errors import UserError
 from hpcnn.models.mlp import Mlp
-from hpcnn.models.network import Network
+from hpcnn.models.network import RowNetwork
 from hpcnn.ops import Tape, Tensor
-from hpcnn.ops.columns import add_to_last, last_columns
 from hpcnn.ops.inputs import embed, expand
+from hpcnn.ops.selection import add_to_last, last_columns
 
 BOUND = 0.0173  # a standard deviation of 0.01
 
 
 @dataclass(frozen=True)
-class Factorised(Network):
+class Factorised(RowNetwork):
     deep: Mlp
     embedding: int
     has_pairs: bool

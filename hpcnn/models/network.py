@@ -23,40 +23,66 @@ Forward: TypeAlias = Callable[[Tape, Tensor, int], Tensor]
 EMBEDDING_WIDTH, EMBEDDING_BOUND = 16, 0.05
 
 
-@dataclass(frozen=True)
 class Network(ABC):
+    @property
+    @abstractmethod
+    def beyond_cannon(self) -> str | None:
+        """What it has that Cannon's product cannot train."""
+
+    @property
+    @abstractmethod
+    def ids_an_example(self) -> int:
+        """The rows of the embedding table that an example looks up."""
+
+    @abstractmethod
+    def loss(self, tape: Tape, rows: Rows, divisor: int) -> float:
+        """Summed over this rank's rows. Its gradient is taken over `divisor`."""
+
+    def terms(self, rows: Rows) -> int:
+        """What that loss is a sum over."""
+        return rows.size
+
+    @abstractmethod
+    def pass_over_nothing(self, tape: Tape) -> None: ...
+
+    def declare(self, kernels: Kernels, layout: Layout) -> Parameters:
+        """Find the parameters that this rank keeps."""
+        parameters = Parameters(kernels)
+        self.pass_over_nothing(Tape(parameters, layout))
+        return parameters
+
+
+@dataclass(frozen=True)
+class RowNetwork(Network):
+    """Gives a row of outputs for each example."""
+
     encoding: Encoding
 
     inference_rows: ClassVar[int] = 504  # keeps activations in cache, in whole tiles
     normalises: ClassVar[bool] = False  # has statistics to measure before it is scored
 
     @property
-    @abstractmethod
-    def beyond_cannon(self) -> str | None:
-        """What it has that Cannon's product cannot train."""
+    def ids_an_example(self) -> int:
+        return len(self.encoding.features.vocabularies)
 
     @abstractmethod
     def __call__(self, tape: Tape, rows: Rows) -> Tensor:
         """The outputs for this rank's rows, each of them whole."""
 
     def loss(self, tape: Tape, rows: Rows, divisor: int) -> float:
-        """Summed over this rank's rows. Its gradient is taken over `divisor`."""
         assert rows.y is not None
         return ops.loss(tape, self(tape, rows), rows.y, rows.weights, divisor)
 
-    def declare(self, kernels: Kernels, layout: Layout) -> Parameters:
-        """Find the parameters that this rank keeps, by a pass over no rows."""
-        parameters, features = Parameters(kernels), self.encoding.features
-        x = kernels.empty(0).reshape(0, features.expansion.plain + len(features.expansion.sizes))
-        ids = np.empty((0, len(features.vocabularies)), np.int32) if features.vocabularies else None
-        width = self(Tape(parameters, layout), Rows(x, ids=ids)).width
+    def pass_over_nothing(self, tape: Tape) -> None:
+        expansion, fields = self.encoding.features.expansion, self.ids_an_example
+        x = tape.buffer(0, expansion.plain + len(expansion.sizes))
+        width = self(tape, Rows(x, ids=np.empty((0, fields), np.int32) if fields else None)).width
         if width != (wanted := self.encoding.target.width):
             raise UserError(f"forward gives {width} outputs, but the target needs {wanted}")
-        return parameters
 
 
 @dataclass(frozen=True)
-class Stack(Network):
+class Stack(RowNetwork):
     """A forward function over the inputs, and the embeddings beside them."""
 
     forward: Forward

@@ -8,7 +8,7 @@ from hpcnn import ops
 from hpcnn.data.encoding import ArrayFeatures
 from hpcnn.data.rows import Rows
 from hpcnn.errors import UserError
-from hpcnn.models.network import Network
+from hpcnn.models.network import RowNetwork
 from hpcnn.ops import Tape, Tensor
 from hpcnn.ops.convolution import convolution
 from hpcnn.ops.images import Plane, as_images, mean_pool, shortcut
@@ -18,7 +18,7 @@ BLOCKS_A_STAGE, MOST_CHANNELS = 3, 32
 
 
 @dataclass(frozen=True)
-class ResNet(Network):
+class ResNet(RowNetwork):
     widths: tuple[int, ...]
     dropout: float
     augment: str

@@ -4,7 +4,6 @@ import numpy as np
 
 from hpcnn.data.rows import Expansion
 from hpcnn.kernels import Array
-from hpcnn.ops.sparse import RowGradient
 from hpcnn.ops.tape import Tape
 from hpcnn.ops.tensor import Tensor
 
@@ -43,6 +42,6 @@ def embed(
             pooled.grad = tape.zeros(count, width)
         each = tape.buffer(ids.size, width)
         kernels.embed_back(fields, factors, joined.data, sums, dy, pooled.grad, each)
-        tape.parameters.table_gradient = RowGradient.summed(kernels, ids.ravel(), each)
+        tape.add_rows(ids.ravel(), each)
 
     return tape.record(joined, backward), pooled

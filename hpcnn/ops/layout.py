@@ -1,5 +1,7 @@
 """Where tensors lie among the ranks. Operations that may have to communicate ask the layout."""
 
+import numpy as np
+
 from hpcnn.kernels import Array
 from hpcnn.ops.layer import Layer
 from hpcnn.ops.parameters import Parameter
@@ -24,6 +26,12 @@ class Layout:
     def batch_means(self, sums: Array, count: int) -> Array:
         """From this rank's sums of `count` terms, the means over the batch that it is part of."""
         return sums / max(count, 1)
+
+    def batch_total(self, count: int) -> int:
+        return count
+
+    def batch_union(self, values: Array) -> Array:
+        return np.unique(values)
 
     def weight_block(self, x: Tensor, width: int) -> tuple[range, range, bool]:
         """The rows and columns of the weights that this rank keeps, and whether it has the bias."""

@@ -9,6 +9,7 @@ import numpy as np
 from hpcnn.kernels import Array, cpu
 from hpcnn.kernels.workspace import Workspace
 from hpcnn.ops.parameters import Parameter, Parameters
+from hpcnn.ops.sparse import RowGradient
 from hpcnn.ops.tensor import Block, Tensor
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Tape:
         self._buffers = 0
         self._closures: list[tuple[Tensor, Callable[[Array], None]]] = []
         self._written: set[Parameter] = set()
+        self._table_rows: list[tuple[Array, Array]] = []
 
     def twin(self, layout: "Layout | None" = None) -> "Tape":
         """One in fp32 that takes turns with this one in the same memory."""
@@ -80,6 +82,10 @@ class Tape:
         else:
             x.grad += gradient
 
+    def add_rows(self, rows: Array, gradient: Array) -> None:
+        """Hand over the gradient of some rows of the embedding table, which may repeat."""
+        self._table_rows.append((rows, gradient))
+
     def claim(self, parameter: Parameter) -> bool:
         """Note a write to this gradient, and say whether it must add to an earlier one."""
         written = parameter in self._written
@@ -93,3 +99,13 @@ class Tape:
         for parameter in self.parameters:
             if not (parameter in self._written or parameter.sparse):
                 parameter.gradient.fill(0)
+        if self._table_rows:
+            rows, parts = zip(*self._table_rows, strict=True)
+            values = parts[0]
+            if len(parts) > 1:
+                values = np.concatenate(
+                    parts, out=self.buffer(sum(map(len, rows)), values.shape[1])
+                )
+            self.parameters.table_gradient = RowGradient.summed(
+                self.kernels, np.concatenate(rows), values
+            )

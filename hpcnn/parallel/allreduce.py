@@ -6,6 +6,7 @@ from hpcnn.kernels import Array
 from hpcnn.ops.layout import Layout
 from hpcnn.ops.sparse import RowGradient
 from hpcnn.parallel.shards import Shards
+from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.strategy import Assignment, Job, Strategy
 from hpcnn.parallel.world import World
 
@@ -20,6 +21,14 @@ class SharedBatch(Layout):
         with self._world.traffic.sending(8 * (sums.size + 1) * (self._world.size > 1)):
             *totals, terms = self._world.sums(*sums.ravel().tolist(), count)
         return np.asarray(np.reshape(totals, sums.shape) / terms)
+
+    def batch_total(self, count: int) -> int:
+        with self._world.traffic.sending():
+            return round(self._world.sum(count))
+
+    def batch_union(self, values: Array) -> Array:
+        with self._world.traffic.sending(values.nbytes * (self._world.size - 1)):
+            return np.unique(np.concatenate(self._world.allgather(values)))
 
 
 class Allreduce(Strategy):
@@ -50,6 +59,18 @@ class Allreduce(Strategy):
         """Only the rows that were used travel, and every rank then updates them all."""
         if mine is None or self.world.size == 1:
             return mine
-        with self.world.traffic.sending(mine.nbytes * (self.world.size - 1)):
-            parts = self.world.allgather(mine)
-        return RowGradient.summed(self.kernels, *map(np.concatenate, zip(*parts, strict=True)))
+        world, others = self.world, self.world.size - 1
+        with world.traffic.sending(mine.rows.nbytes * others):
+            listed = np.concatenate(world.allgather(mine.rows))
+        rows = np.sort(listed)
+        rows = rows[np.diff(rows, prepend=-1) > 0]
+        if len(listed) < 2 * len(rows):
+            with world.traffic.sending(mine.values.nbytes * others):
+                values = np.concatenate(world.allgather(mine.values))
+            return RowGradient.summed(self.kernels, listed, values)
+        # The ranks share many rows, as in a softmax, so a sum moves fewer bytes than a gather.
+        values = np.zeros((len(rows), mine.values.shape[1]), np.float32)
+        values[np.searchsorted(rows, mine.rows)] = mine.values
+        with world.traffic.sending(2 * values.nbytes * others // world.size):
+            world.comm.Allreduce(MPI.IN_PLACE, values)
+        return RowGradient(rows, values)

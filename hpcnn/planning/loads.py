@@ -68,7 +68,12 @@ class Case:
     def table_values(self, rows: float) -> float:
         """At most this many of the embedding table are in use for so many examples."""
         table = self.outline.parameters.table
-        return min(rows * self.outline.ids, table.shape[0]) * table.shape[1] if table else 0
+        if not table:
+            return 0
+        return (
+            min(rows * self.outline.ids + table.uses * table.shape[0], table.shape[0])
+            * table.shape[1]
+        )
 
     def work(self, rows: float, updates: float, grid: GridShape | None = None) -> Work:
         """On a grid, a rank has a block of each layer, and sees all the rows a panel at a time."""

@@ -11,7 +11,7 @@ from hpcnn.config import OptimizerConfig, ParallelConfig
 from hpcnn.data import synthetic
 from hpcnn.kernels import Array, cpu
 from hpcnn.models.mlp import Mlp
-from hpcnn.models.network import Network, Stack
+from hpcnn.models.network import Stack
 from hpcnn.ops.layout import Layout
 from hpcnn.optim import Optimizer
 from hpcnn.parallel.shards import Shards
@@ -53,7 +53,7 @@ def _seconds(world: World, work: Callable[[], object], budget: float) -> float:
     return float(np.median([timed(calls) for _ in range(3)]))
 
 
-def _training_step(network: Network, update: OptimizerConfig, precision: str) -> Callable[[], None]:
+def _training_step(network: Stack, update: OptimizerConfig, precision: str) -> Callable[[], None]:
     parameters, batch = network.declare(cpu, Layout()), update.batch_size or 1
     parameters.place(parameters.zeros(parameters.size))
     parameters.initialise(0)

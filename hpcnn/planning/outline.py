@@ -41,5 +41,4 @@ class Outline:
     def of(network: Network) -> "Outline":
         parameters = network.declare(_ShapesOnly(), Layout())
         layers = [Product(*p.shape, p.uses) for p in parameters if p.uses]
-        fields = len(network.encoding.features.vocabularies)
-        return Outline(parameters, layers, fields, not network.beyond_cannon)
+        return Outline(parameters, layers, network.ids_an_example, not network.beyond_cannon)

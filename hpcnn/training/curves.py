@@ -12,7 +12,9 @@ def draw(history: list[dict[str, Any]], best_epoch: int) -> bytes:
     from matplotlib.figure import Figure
 
     epochs, scores = [record["epoch"] for record in history], history[0]["valid"]
-    score = next((name for name in ("auc", "accuracy", "r2", "rmse") if name in scores), None)
+    score = next(
+        (name for name in ("auc", "accuracy", "bleu", "r2", "rmse") if name in scores), None
+    )
     figure = Figure(figsize=(9 if score else 5, 3.6))
     figure.subplots_adjust(
         left=0.08 if score else 0.15, right=0.98, bottom=0.14, top=0.96, wspace=0.25

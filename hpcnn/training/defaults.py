@@ -15,20 +15,38 @@ from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import ImageFeatures
 from hpcnn.data.table.columns import TableFeatures
+from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError
-from hpcnn.options import flag, with_defaults
+from hpcnn.options import Options, flag, with_defaults
 from hpcnn.training.recipes import RECIPES
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
 
 
-ONLY_FOR = {"augment": ("resnet20",)}
-NOT_FOR = {"activation": ("resnet20",), "embedding": ("resnet20",)}
+FULL_SOFTMAX_WORDS, SOFTMAX_SAMPLE = 20_000, 16_000
+ONLY_FOR = {"augment": "resnet20"} | dict.fromkeys(
+    ("cell", "softmax_sample", "tokens", "vocabulary"), "seq2seq"
+)
+NOT_FOR = {
+    "resnet20": ("activation", "embedding"),
+    "seq2seq": ("activation", "task", "threshold", "class_weight"),
+}
+
+
+def _check_they_apply(given: Options, model: str) -> None:
+    for name, value in vars(given).items():
+        if value is not None and (
+            name in NOT_FOR.get(model, ()) or ONLY_FOR.get(name, model) != model
+        ):
+            raise UserError(f"{flag(name)} does not apply to --model {model}")
 
 
 def data_options(config: TrainConfig) -> DataConfig:
     """With those that the model decides."""
-    return with_defaults(config.source, embed=RECIPES[config.network.model or "mlp"].embed)
+    model = config.network.model or "mlp"
+    _check_they_apply(config.source, model)
+    source = RECIPES[model].source
+    return with_defaults(config.source, embed=source.embed, tokens=source.tokens)
 
 
 def _batch_size(rows: int) -> int:
@@ -74,15 +92,18 @@ def _gossip_gain(parallel: ParallelConfig, ranks: int) -> float:
 
 
 def _network(given: ModelConfig, corpus: Corpus) -> ModelConfig:
-    features = corpus.encoding.features
+    features = corpus.features
     is_images = isinstance(features, ImageFeatures)
     model = given.model or (
         "npt-big" if corpus.is_synthetic else "resnet20" if is_images else "mlp"
     )
-    for name, value in vars(given).items():
-        if value and (model in NOT_FOR.get(name, ()) or model not in ONLY_FOR.get(name, [model])):
-            raise UserError(f"{flag(name)} does not apply to --model {model}")
+    _check_they_apply(given, model)
+    if (model == "seq2seq") != isinstance(corpus.encoding, TextEncoding):
+        raise UserError("seq2seq learns from --data SOURCE TARGET, two parallel text files")
     network = with_defaults(given, **{**asdict(RECIPES[model].network), "model": model})
+    if isinstance(corpus.encoding, TextEncoding):
+        is_large = len(corpus.encoding.target) > FULL_SOFTMAX_WORDS
+        network = with_defaults(network, softmax_sample=SOFTMAX_SAMPLE if is_large else 0)
     if model == "resnet20":
         network = with_defaults(network, augment="crop-flip" if is_images else "none")
     return with_defaults(network, dropout=0.05 if isinstance(features, TableFeatures) else 0.0)
@@ -95,14 +116,14 @@ def _stop(given: StopConfig, corpus: Corpus, epochs: int | None, batch_size: int
         return given
     if epochs or corpus.is_synthetic or not len(corpus.valid):
         return replace(given, epochs=epochs or (4 if corpus.is_synthetic else 20))
-    is_table = isinstance(corpus.encoding.features, TableFeatures)
+    is_table = isinstance(corpus.features, TableFeatures)
     epochs = _table_epochs(len(corpus.train), batch_size) if is_table else MOST_EPOCHS
     return with_defaults(given, epochs=epochs, patience=PATIENCE)
 
 
 def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     is_table, network = (
-        isinstance(corpus.encoding.features, TableFeatures),
+        isinstance(corpus.features, TableFeatures),
         _network(config.network, corpus),
     )
     recipe = RECIPES[str(network.model)]
@@ -111,7 +132,9 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     update = with_defaults(update, optimizer="adam")
     adam_rate = (recipe.update.lr or (0.003 if is_table else 0.001)) * _gossip_gain(parallel, ranks)
     # The L2 loss is a mean over the outputs, so many outputs need a larger rate.
-    sgd_rate = 0.002 * corpus.encoding.target.width if corpus.is_synthetic else 0.01
+    sgd_rate = (
+        0.002 * corpus.features.expansion.width if corpus.is_synthetic and corpus.features else 0.01
+    )
     update = with_defaults(
         update,
         lr=adam_rate if update.optimizer == "adam" else sgd_rate,

@@ -8,8 +8,10 @@ from hpcnn import kernels, model_file
 from hpcnn.config import NPT_MODELS, ParallelConfig, TrainConfig
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus, cache_files, open_corpus, synthetic_corpus
-from hpcnn.data.encoding import Encoding
+from hpcnn.data.encoding import AnyEncoding
 from hpcnn.data.schedule import Schedule
+from hpcnn.data.text.buckets import bucketed
+from hpcnn.data.text.pairs import Pairs
 from hpcnn.errors import UserError
 from hpcnn.models.catalogue import network_of
 from hpcnn.models.network import Forward
@@ -28,7 +30,7 @@ from hpcnn.training.stopping import SIGNALS, Stopper
 from hpcnn.training.trainer import Trainer
 
 
-def inherit(config: TrainConfig, world: World) -> tuple[TrainConfig, Encoding | None]:
+def inherit(config: TrainConfig, world: World) -> tuple[TrainConfig, AnyEncoding | None]:
     """With --init, the network and the encoding are those of the saved model."""
     if not (path := config.init):
         return config, None
@@ -36,13 +38,13 @@ def inherit(config: TrainConfig, world: World) -> tuple[TrainConfig, Encoding | 
     if not saved.architecture.model:
         raise UserError("--init cannot use a model with its own forward function")
     network = with_defaults(config.network, **asdict(saved.architecture))
-    for name in ("model", "hidden", "activation", "embedding"):
+    for name in ("model", "hidden", "activation", "embedding", "cell"):
         if getattr(network, name) != getattr(saved.architecture, name):
             raise UserError(f"{flag(name)} differs from that of the model in --init")
     return replace(config, network=network), saved.encoding
 
 
-def load_corpus(config: TrainConfig, world: World, encoding: Encoding | None = None) -> Corpus:
+def load_corpus(config: TrainConfig, world: World, encoding: AnyEncoding | None = None) -> Corpus:
     if rows := synthetic.requested_rows(config.source.data):
         model = config.network.model
         width = (RECIPES[model if model in NPT_MODELS else "npt-big"].network.hidden or ())[0]
@@ -56,8 +58,12 @@ def load_corpus(config: TrainConfig, world: World, encoding: Encoding | None = N
 
 def schedule_of(config: TrainConfig, corpus: Corpus) -> Schedule:
     rows, batch, stop = len(corpus.train), config.update.batch_size or 1, config.stop
-    steps = stop.steps or (stop.epochs or 1) * -(-rows // batch)
-    return Schedule(rows, min(batch, rows), steps, config.seed)
+    schedule = Schedule(rows, min(batch, rows), 0, config.seed)
+    if isinstance(corpus.train, Pairs):
+        schedule = bucketed(corpus.train.target.lengths, batch, config.seed)
+    return replace(
+        schedule, total_steps=stop.steps or (stop.epochs or 1) * schedule.steps_per_epoch
+    )
 
 
 def prepare(

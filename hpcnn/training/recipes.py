@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hpcnn.config import ModelConfig, OptimizerConfig
+from hpcnn.config import DataConfig, ModelConfig, OptimizerConfig
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Recipe:
     update: OptimizerConfig = OptimizerConfig()
     epochs: int | None = None
     strategy: str = "auto"
-    embed: str = "large"
+    source: DataConfig = DataConfig()
 
 
 def _network(hidden: tuple[int, ...], **more: Any) -> ModelConfig:
@@ -30,7 +30,7 @@ def _npt(*hidden: int) -> Recipe:
 _CLICKS = Recipe(
     _network((400, 400, 400), dropout=0.5, embedding=10),
     OptimizerConfig(lr=0.001, weight_decay=0),
-    embed="all",
+    source=DataConfig(embed="all"),
 )
 
 RECIPES = {
@@ -45,4 +45,10 @@ RECIPES = {
     ),
     "deepfm": _CLICKS,
     "wide-deep": _CLICKS,
+    "seq2seq": Recipe(
+        ModelConfig(hidden=(512,), embedding=256, dropout=0.25, cell="lstm"),
+        OptimizerConfig(lr=0.003, clip=1, schedule="linear", warmup=100, batch_size=1280),
+        epochs=10,
+        source=DataConfig(tokens="subwords"),
+    ),
 }

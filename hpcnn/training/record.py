@@ -8,6 +8,7 @@ from typing import Any
 
 from hpcnn.config import TrainConfig
 from hpcnn.data.corpus import Corpus
+from hpcnn.data.encoding import to_json
 from hpcnn.errors import UserError
 from hpcnn.metrics import Scores
 from hpcnn.options import flag
@@ -21,6 +22,7 @@ FIXED = (
     "hidden",
     "activation",
     "embedding",
+    "cell",
     "optimizer",
     "batch_size",
 )
@@ -47,7 +49,7 @@ class Record:
 
     @staticmethod
     def start(config: TrainConfig, corpus: Corpus) -> "Record":
-        encoding = zlib.crc32(corpus.encoding.to_json().encode())
+        encoding = zlib.crc32(to_json(corpus.encoding).encode())
         return Record(_options(config), [len(corpus.train), len(corpus.valid), encoding])
 
     def continue_from(self, saved: dict[str, Any]) -> Iterator[str]:

@@ -186,7 +186,10 @@ class Run:
         config, corpus = self.config, self.trainer.corpus
         self.progress.say("\n".join(corpus.encoding.describe()))
         if corpus.unlabelled:
-            self.progress.say(f"{corpus.unlabelled:,} rows have no label, and are left out")
+            why = (
+                "rows have no label" if corpus.features else "pairs have an empty or very long side"
+            )
+            self.progress.say(f"{corpus.unlabelled:,} {why}, and are left out")
         self.progress.say(
             f"{config.network.model}: {self.strategy.parameters.count:,} parameters; "
             f"{len(corpus.train):,} training and {len(corpus.valid):,} validation rows; "
@@ -219,6 +222,7 @@ class Run:
             "epochs": len(self.record.history),
             "steps": self.strategy.step,
             "samples": total.samples,
+            **({} if corpus.features else {"tokens_per_s": total.terms / total.seconds}),
             "train_seconds": total.seconds,
             "samples_per_s": total.samples / total.seconds,
             "comm_seconds": total.comm_seconds,

@@ -103,9 +103,7 @@ def main() -> None:
         speeds = {who: statistics.median(found[who] for found in rounds) for who in runs}
         best_peer = max((speeds[peer] for peer in peers_of(name, options)), default=speeds["hpcnn"])
         for who, speed in speeds.items():
-            line = (
-                f"{name:8}{who:20}{speed:12,.0f} samples/s {speed / best_peer:6.2f} x the best peer"
-            )
+            line = f"{name:10}{who:20}{speed:12,.0f} a second {speed / best_peer:6.2f} x the peers"
             if who.startswith("2 x 1"):
                 line += f", efficiency {speed / speeds['1 rank x 1 thread'] / 2:.2f}"
             print(line, flush=True)

@@ -57,7 +57,20 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
                 float *out) {
     for (int i = 0; i < 3 * SIZE; i++) out[i] = 1 + i % 7;
     float *x = inputs[0], *y = inputs[1];
-    hp_update update = {out, out + SIZE, out + 2 * SIZE, x, .5f, .1f, .1f, .9f, .99f, 1e-8f, 2, 3, choices & 1 ? row_numbers : NULL, n};
+    hp_update update = {out,
+                        out + SIZE,
+                        out + 2 * SIZE,
+                        x,
+                        .5f,
+                        .1f,
+                        .1f,
+                        .9f,
+                        .99f,
+                        1e-8f,
+                        2,
+                        3,
+                        choices & 1 ? row_numbers : NULL,
+                        n};
     const ptrdiff_t updates = choices & 1 ? m : m * n;
     hp_loss classes = {x, y, labels, n, .5f, out, out + SIZE}, values = classes;
     values.targets = inputs[2];
@@ -103,14 +116,16 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
         path->expand(&(hp_expansion){x, (int32_t[]){n, 3, 21}, 2, 3, 2, n + 26, out}, 0, m);
         break;
     case 11: {
-        hp_channels channels = {x, y, inputs[2], choices & 1 ? out + SIZE : NULL, out, 3, m, n, choices & 2};
+        hp_channels channels = {x, y, inputs[2],  choices & 1 ? out + SIZE : NULL, out, 3,
+                                m, n, choices & 2};
         path->channel_sums(&channels, 0, 2);
         channels.out += 2 * SIZE;
         path->channel_affine(&channels, 0, 2);
         break;
     }
     case 12: {
-        hp_embedding e = {x, y, row_numbers, 3, n / 2, n, 3 * n, out, out + SIZE / 2, out + SIZE, out + 2 * SIZE};
+        hp_embedding e = {x,     y,   row_numbers,    3,          n / 2,         n,
+                          3 * n, out, out + SIZE / 2, out + SIZE, out + 2 * SIZE};
         path->embed(&e, 0, m);
         path->embed_back(&e, 0, m);
         break;
@@ -118,6 +133,38 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
     case 13:
         path->sum_rows(&(hp_row_sums){x, row_numbers, row_numbers, n, out}, 0, m);
         break;
+    case 14: {
+        hp_cell cell = {choices & 1,        n, out, out + SIZE / 2, out + SIZE,
+                        out + 3 * SIZE / 2, x, y,   out + 2 * SIZE, out + 5 * SIZE / 2};
+        path->cell(&cell, 0, m);
+        path->cell_back(&cell, 0, m);
+        break;
+    }
+    case 15: {
+        const hp_groups threes = {row_numbers, row_numbers};
+        hp_attention a = {threes,
+                          threes,
+                          n,
+                          k % 50 + 1,
+                          3,
+                          x,
+                          y,
+                          inputs[2],
+                          out,
+                          out + SIZE / 2,
+                          out + SIZE,
+                          out + 3 * SIZE / 2,
+                          out + 2 * SIZE};
+        path->attend(&a, 0, m);
+        path->attend_back(&a, 0, m);
+        break;
+    }
+    case 16: {
+        int64_t parents[128], words[128];
+        path->advance_beam(
+            &(hp_beam){2, 1 + n / 50, n, x, y, (int64_t[64]){0, 1}, parents, words, out}, 0, m);
+        break;
+    }
     default:
         product(path, m, n, k, choices, out);
     }

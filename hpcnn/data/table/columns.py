@@ -35,18 +35,18 @@ class Number:
     is_time: bool = False
     periods: tuple[float, ...] = ()  # in seconds, of the cycles that the times cover
     day_order: str | None = None
-    edges: list[float] | None = (
-        None  # if it is embedded too: the largest value of each bin but the last
-    )
+    edges: list[float] | None = None  # if it is embedded instead: the top of each bin but the last
 
     @property
     def plain_width(self) -> int:
-        return 1 + self.has_gaps + 2 * len(self.periods)
+        return 1 + self.has_gaps + 2 * len(self.periods) if self.edges is None else 0
 
     def encode(self, cells: "Cells") -> tuple[list[Array], Array | None]:
         """The plain inputs, and the place among the knots or else the bin, which is 0 for none."""
         x = cells.times(self.name, self.day_order) if self.is_time else cells.numbers(self.name)
         missing = np.isnan(x)
+        if self.edges is not None:
+            return [], np.where(missing, 0, np.searchsorted(self.edges, x) + 1).astype(np.int32)
         x = np.where(missing, self.median, x)
         tamed = np.arcsinh(((x - self.origin) / self.spread).clip(-1e30, 1e30).astype(np.float32))
         plain = [((tamed - self.mean) / self.scale).clip(-Z_LIMIT, Z_LIMIT)]
@@ -54,8 +54,6 @@ class Number:
         plain += [
             np.sin(x * (2 * np.pi / t) + turn) for t in self.periods for turn in (0, np.pi / 2)
         ]
-        if self.edges is not None:
-            return plain, np.where(missing, 0, np.searchsorted(self.edges, x) + 1).astype(np.int32)
         return plain, np.interp(x, self.knots, range(len(self.knots))) if self.knots else None
 
 

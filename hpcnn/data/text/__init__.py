@@ -1,0 +1,1 @@
+"""Parallel text: its lines, vocabularies, alignments and batches."""

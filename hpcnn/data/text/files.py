@@ -1,0 +1,100 @@
+"""From parallel text files to a cache entry, and from there to data sets."""
+
+import base64
+import json
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import compress, islice
+from pathlib import Path
+
+import numpy as np
+
+from hpcnn.config import DataConfig
+from hpcnn.data.schedule import held_out_rows
+from hpcnn.data.text.alignment import likeliest_translations
+from hpcnn.data.text.encoding import TextEncoding, fit_vocabulary, require
+from hpcnn.data.text.lines import count_pairs, lines_of
+from hpcnn.data.text.pairs import Pairs, Side
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array
+
+MOST_WORDS = 512  # in a sentence
+FITTED_LINES, USUAL_MOST_VALID = 500_000, 2000
+SIDES = ("source", "target")
+
+
+def _pairs(paths: list[Path], chosen: Array) -> Iterator[tuple[str, ...]]:
+    return compress(zip(*map(lines_of, paths), strict=False), chosen)
+
+
+def _write(
+    stem: Path, pairs: Iterable[tuple[str, ...]], encoding: TextEncoding, with_text: bool
+) -> int:
+    """Returns the pairs left out, for having an empty or a very long side."""
+    starts, texts, skipped = [array("q", [0]) for _ in SIDES], [], 0
+    with ExitStack() as stack:
+        files = [stack.enter_context(Path(f"{stem}.{side}.words").open("wb")) for side in SIDES]
+        for pair in pairs:
+            sentences = [
+                v.numbers(v.split(line))
+                for v, line in zip((encoding.source, encoding.target), pair, strict=True)
+            ]
+            if not all(1 < len(words) <= MOST_WORDS for words in sentences):
+                skipped += any(pair)
+                continue
+            texts += [pair] * with_text
+            for file, ends, words in zip(files, starts, sentences, strict=True):
+                file.write(array("i", words))
+                ends.append(ends[-1] + len(words))
+    for side, ends in zip(SIDES, starts, strict=True):
+        np.save(f"{stem}.{side}.starts.npy", np.asarray(ends))
+    Path(f"{stem}.json").write_text(json.dumps(texts))
+    return skipped
+
+
+def open_pairs(entry: Path, part: str) -> Pairs:
+    source, target = (Side.mapped(entry / f"{part}.{side}") for side in SIDES)
+    return Pairs(source, target, json.loads((entry / f"{part}.json").read_text()))
+
+
+def _fit(config: DataConfig, paths: list[Path], training: Array) -> TextEncoding:
+    stride = -(-int(training.sum()) // FITTED_LINES)
+    if not (sample := list(filter(all, islice(_pairs(paths, training), 0, None, stride)))):
+        raise UserError(f"{paths[0]} and {paths[1]} have no pair of sentences to train on")
+    source, target = (
+        fit_vocabulary(list(side), str(config.tokens), config.vocabulary)
+        for side in zip(*sample, strict=True)
+    )
+    return TextEncoding(source, target)
+
+
+def encode_text(
+    config: DataConfig,
+    seed: int,
+    paths: list[Path],
+    valid_paths: list[Path],
+    fraction: float,
+    given: TextEncoding | None,
+    entry: Path,
+) -> tuple[TextEncoding, int]:
+    """Write both parts into a folder. Returns the encoding, and the pairs left out."""
+    require("sacrebleu")
+    config.refuse_columns("parallel text")
+    count, valid_count = count_pairs(paths), count_pairs(valid_paths) if valid_paths else 0
+    if config.valid_fraction is None:  # each epoch translates them all
+        fraction = min(fraction, USUAL_MOST_VALID / max(count, 1))
+    held_out = held_out_rows(count, fraction, seed)
+    encoding = given or _fit(config, paths, ~held_out)
+    valid = (
+        _pairs(valid_paths, np.ones(valid_count, bool)) if valid_paths else _pairs(paths, held_out)
+    )
+    skipped = _write(entry / "train", _pairs(paths, ~held_out), encoding, False)
+    skipped += _write(entry / "valid", valid, encoding, True)
+    if not len(train := open_pairs(entry, "train")):
+        raise UserError(f"no pair has from 1 to {MOST_WORDS - 1} words on both sides")
+    if not given:
+        table = likeliest_translations(train, len(encoding.source))
+        encoding = replace(encoding, translations=base64.b64encode(table.tobytes()).decode())
+    return encoding, skipped

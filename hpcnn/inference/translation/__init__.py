@@ -1,0 +1,1 @@
+"""Translating with a trained seq2seq model."""

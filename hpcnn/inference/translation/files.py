@@ -1,0 +1,72 @@
+"""Translating and scoring files: the root reads and writes, and all ranks compute."""
+
+import sys
+from contextlib import nullcontext
+from itertools import chain
+from pathlib import Path
+
+from hpcnn.config import EvaluateConfig, PredictConfig
+from hpcnn.data.formats import expand
+from hpcnn.data.text.files import MOST_WORDS
+from hpcnn.data.text.lines import STANDARD_INPUT, chunks_of, count_pairs, lines_of
+from hpcnn.data.text.pairs import Pairs, Side
+from hpcnn.errors import UserError
+from hpcnn.files import replacing
+from hpcnn.inference.translation.translator import Translator, bleu, cut_warning
+from hpcnn.parallel.helpers import Spread, with_helpers
+from hpcnn.parallel.world import World
+
+
+def translate_files(translator: Translator, config: PredictConfig, world: World) -> None:
+    def write(spread: Spread[list[str], list[tuple[str, bool]]]) -> None:
+        if config.keep:
+            raise UserError("text has no columns to --keep")
+        paths = (
+            [Path(STANDARD_INPUT)]
+            if config.file in ((), (STANDARD_INPUT,))
+            else expand(config.file)
+        )
+        with replacing(config.out) if config.out else nullcontext(sys.stdout.buffer) as out:
+            for path in paths:
+                number = 0
+                for lines in chunks_of(path):
+                    parts = spread([lines[rank :: world.size] for rank in range(world.size)])
+                    for place in range(len(lines)):
+                        (text, was_cut), number = (
+                            parts[place % world.size][place // world.size],
+                            number + 1,
+                        )
+                        out.write(f"{text}\n".encode())
+                        if was_cut:
+                            print(f"hpcnn: {path}: {cut_warning(number)}", file=sys.stderr)
+                    out.flush()
+
+    with_helpers(world, lambda lines: translator.translate_each(lines, config.search), write)
+
+
+def score_files(
+    translators: list[Translator], config: EvaluateConfig, world: World
+) -> tuple[list[dict[str, float]], dict[str, int]]:
+    """Each translator's scores, and the counts of rows."""
+
+    def read() -> list[list[tuple[str, ...]]]:
+        count_pairs(paths := expand(config.file))
+        if not (pairs := list(filter(all, zip(*map(lines_of, paths), strict=False)))):
+            raise UserError("the data has no pair of sentences")
+        return [pairs[rank :: world.size] for rank in range(world.size)]
+
+    shares = world.on_root(read)
+    mine, encoding = shares[world.rank], translators[0].encoding
+    source, target = (
+        Side.of([v.numbers(v.split(pair[side])[: MOST_WORDS - 1]) for pair in mine])
+        for side, v in enumerate((encoding.source, encoding.target))
+    )
+    references = [reference for _, reference in chain(*shares)]
+
+    def scores(translator: Translator) -> dict[str, float]:
+        total, terms = world.sums(*translator.loss(Pairs(source, target), range(len(mine))))
+        found = world.gather(translator.translate_each([line for line, _ in mine], config.search))
+        texts = [text for text, _ in chain(*found)]
+        return {"loss": total / terms, "bleu": world.on_root(lambda: bleu(texts, references))}
+
+    return list(map(scores, translators)), {"rows": len(references)}

@@ -1,0 +1,141 @@
+"""From raw sentences to their translations. It needs no MPI."""
+
+import threading
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpcnn.config import SearchConfig
+from hpcnn.data.text.encoding import RESERVED, UNKNOWN, require
+from hpcnn.data.text.files import MOST_WORDS
+from hpcnn.data.text.lines import tidy
+from hpcnn.data.text.pairs import Pairs, Side
+from hpcnn.errors import UserError
+from hpcnn.inference.frozen import frozen
+from hpcnn.inference.translation.beam import Hypothesis, search
+from hpcnn.inference.translation.decoder import Committee, Decoder
+from hpcnn.kernels import Array
+from hpcnn.models.seq2seq import Seq2Seq
+from hpcnn.ops import Tape
+from hpcnn.ops.layout import Layout
+from hpcnn.ops.sequences import Sequences
+
+BATCH_HYPOTHESES, LOSS_SENTENCES = 240, 128
+COMMON_WORDS = 200  # in every shortlist
+
+
+def bleu(translations: Sequence[str], references: Sequence[str]) -> float:
+    """sacrebleu's, lower-cased."""
+    require("sacrebleu")
+    from sacrebleu.metrics.bleu import BLEU
+
+    return float(BLEU(lowercase=True, force=True).corpus_score(translations, [references]).score)
+
+
+class Translator:
+    """One model, or an ensemble with the same vocabularies. Threads may share it."""
+
+    def __init__(self, members: Sequence[tuple[Seq2Seq, dict[str, Array]]], precision: str) -> None:
+        self.encoding, self._precision = members[0][0].encoding, precision
+        self._members = [
+            (network, frozen(network, tensors, precision)) for network, tensors in members
+        ]
+        self._per_thread = threading.local()
+
+    def _tapes(self) -> list[tuple[Tape, Tape]]:
+        if not hasattr(self._per_thread, "tapes"):
+            self._per_thread.tapes = [
+                [Tape(p, Layout(), self._precision) for _ in range(2)] for _, p in self._members
+            ]
+        return list(self._per_thread.tapes)
+
+    def _shortlists(self, padded: Array) -> tuple[list[Array], Array]:
+        """Each sentence's candidate words, and the same as a matrix."""
+        common = np.arange(min(COMMON_WORDS, len(self.encoding.target)))
+        lists = [
+            np.union1d(common, self.encoding.shortlists[words[words >= 0]]) for words in padded
+        ]
+        columns = np.zeros((len(lists), max(map(len, lists))), np.int64)
+        for row, words in zip(columns, lists, strict=True):
+            row[: len(words)] = words
+        return lists, columns
+
+    def search(self, source: Side, settings: SearchConfig) -> list[Hypothesis]:
+        order = np.argsort(source.lengths, kind="stable")
+        found: dict[int, Hypothesis] = {}
+        step = max(BATCH_HYPOTHESES // settings.beam, 1)
+        for batch in (order[start : start + step] for start in range(0, len(order), step)):
+            sequences = Sequences(source.padded(batch))
+            lists, columns = (
+                (None, None) if settings.full_vocabulary else self._shortlists(sequences.padded)
+            )
+            members = zip(self._members, self._tapes(), strict=True)
+            decoders = [
+                Decoder(network, tapes, sequences, lists) for (network, _), tapes in members
+            ]
+            limits = (
+                np.full(len(batch), settings.max_length)
+                if settings.max_length
+                else 2 * sequences.lengths + 10
+            )
+            model = Committee(decoders) if len(decoders) > 1 else decoders[0]
+            found |= dict(
+                zip(batch.tolist(), search(model, limits, settings.beam, columns), strict=True)
+            )
+        return [found[place] for place in range(len(order))]
+
+    def text_of(self, hypothesis: Hypothesis, source: Sequence[str] = ()) -> str:
+        """An unknown word becomes the source word that it attended to."""
+        target = self.encoding.target
+        words = [
+            target.words[word - RESERVED] if word != UNKNOWN else "".join(source[place : place + 1])
+            for word, place in zip(*hypothesis, strict=True)
+        ]
+        return target.join(words)
+
+    def translate_each(
+        self, lines: Sequence[str], settings: SearchConfig
+    ) -> list[tuple[str, bool]]:
+        """Each line's translation, and whether the line had to be cut."""
+        vocabulary = self.encoding.source
+        split = [vocabulary.split(tidy(line)) for line in lines]
+        numbers = [vocabulary.numbers(words[: MOST_WORDS - 1]) for words in split if words]
+        found = zip(self.search(Side.of(numbers), settings), numbers, strict=True)
+
+        def translation(words: list[str]) -> str:
+            hypothesis, numbers = next(found)
+            text = self.text_of(hypothesis, words)
+            # What the model has never seen, such as an emoji, is passed on and not lost.
+            unseen = (
+                word for word, number in zip(words, numbers, strict=False) if number == UNKNOWN
+            )
+            return " ".join([text, *(word for word in unseen if word not in text)]).strip()
+
+        return [(translation(words) if words else "", len(words) >= MOST_WORDS) for words in split]
+
+    def translate(self, lines: Sequence[str], **settings: int) -> list[str]:
+        """The settings are `beam`, `max_length` and `full_vocabulary`, as `hpcnn predict` has."""
+        if isinstance(lines, str):
+            raise UserError("translate takes a list of sentences, not one string")
+        results = self.translate_each(lines, SearchConfig(**settings))  # type: ignore[arg-type]
+        for number in (number for number, (_, cut) in enumerate(results, 1) if cut):
+            warnings.warn(cut_warning(number), stacklevel=2)
+        return [text for text, _ in results]
+
+    predict = translate
+
+    def loss(self, pairs: Pairs, rows: range) -> tuple[float, int]:
+        """With the full softmax, as a mean over the members: the sum, and the target words."""
+        total, terms = 0.0, 0
+        for start in rows[::LOSS_SENTENCES]:
+            batch = pairs.take(np.arange(start, min(start + LOSS_SENTENCES, rows.stop)))
+            for (network, _), (tape, _) in zip(self._members, self._tapes(), strict=True):
+                tape.begin(range(0), 0)
+                total += network.loss(tape, batch, 1) / len(self._members)
+            terms += network.terms(batch)
+        return total, terms
+
+
+def cut_warning(line: int) -> str:
+    return f"line {line:,} is cut after {MOST_WORDS - 1} tokens: give one sentence a line"

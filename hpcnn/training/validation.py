@@ -1,0 +1,81 @@
+"""Scoring the current parameters on the validation data. All ranks take part."""
+
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from hpcnn import ops
+from hpcnn.config import SearchConfig
+from hpcnn.data.corpus import Corpus
+from hpcnn.data.text.pairs import Pairs
+from hpcnn.inference.translation.translator import Translator, bleu
+from hpcnn.metrics import Scores, Tally
+from hpcnn.models.network import RowNetwork
+from hpcnn.models.seq2seq import Seq2Seq
+from hpcnn.parallel.allreduce import SharedBatch
+from hpcnn.parallel.strategy import Strategy
+
+MEASURED_ROWS = 2048
+
+
+def _measure_statistics(
+    network: RowNetwork, strategy: Strategy, corpus: Corpus, tape: ops.Tape
+) -> None:
+    """Give batch norm the means and variances that the current weights make of training rows.
+
+    Running averages would belong to earlier weights, and under gossip to no model at all.
+    """
+    world, schedule, tape = (
+        strategy.world,
+        strategy.job.schedule,
+        tape.twin(SharedBatch(strategy.world)),
+    )
+    batch = schedule.full_batch
+    tape.measured_batches = min(-(-MEASURED_ROWS // batch), schedule.rows // batch)
+    for step in range(tape.measured_batches):
+        tape.begin(world.share(batch), batch)
+        network(tape, corpus.train.take(schedule.indices(step, tape.rows)))
+    for parameter, values in tape.measured.items():
+        parameter.values[...] = values
+
+
+def _score_rows(network: RowNetwork, strategy: Strategy, corpus: Corpus, tape: ops.Tape) -> Scores:
+    if network.normalises:
+        _measure_statistics(network, strategy, corpus, tape)
+    world, tape, valid, tally = strategy.world, tape.twin(), corpus.valid, Tally()
+    batch = max(strategy.job.schedule.full_batch, network.inference_rows)
+    for start in range(0, len(valid), batch):
+        size = min(batch, len(valid) - start)
+        places = world.share(size)
+        rows = valid.take(np.arange(start + places.start, start + places.stop))
+        assert rows.y is not None
+        tape.begin(places, size)
+        outputs = network(tape, rows)
+        tally.observe(outputs.data, rows.y, ops.loss(tape, outputs, rows.y))
+    tallies = world.gather(tally)
+    return world.on_root(lambda: Tally.merged(tallies).scores(network.encoding.target))
+
+
+def _score_translations(network: Seq2Seq, strategy: Strategy, valid: Pairs) -> Scores:
+    if not len(valid):
+        return {}
+    world, mine = strategy.world, strategy.world.share(len(valid))
+    translator = Translator(
+        [(replace(network, precomputes=True), {p.name: p.values for p in strategy.parameters})],
+        "fp32",
+    )
+    total, terms = world.sums(*translator.loss(valid, mine))
+    sources = [source for source, _ in valid.texts[mine.start : mine.stop]]
+    found = world.gather(translator.translate_each(sources, SearchConfig()))
+    texts, references = [text for text, _ in chain(*found)], [text for _, text in valid.texts]
+    return {"loss": total / terms, "bleu": world.on_root(lambda: bleu(texts, references))}
+
+
+def score(strategy: Strategy, corpus: Corpus, tape: ops.Tape) -> Scores:
+    """`tape` lends its memory."""
+    network = strategy.job.network
+    if isinstance(network, Seq2Seq) and isinstance(corpus.valid, Pairs):
+        return _score_translations(network, strategy, corpus.valid)
+    assert isinstance(network, RowNetwork)
+    return _score_rows(network, strategy, corpus, tape)
