@@ -6,7 +6,17 @@ from importlib import import_module
 from hpcnn import cli
 from hpcnn.errors import UserError, suggestion
 
-COMMANDS = ("train", "predict", "evaluate", "export", "scaling", "plan", "doctor")
+COMMANDS = (
+    "train",
+    "predict",
+    "evaluate",
+    "export",
+    "distill",
+    "cascade",
+    "scaling",
+    "plan",
+    "doctor",
+)
 
 
 def main() -> None:

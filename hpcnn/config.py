@@ -86,7 +86,7 @@ class ModelConfig(Options):
 
     model: str | None = option(
         None,
-        one_of("mlp", *NPT_MODELS, "resnet20", "deepfm", "wide-deep", "seq2seq"),
+        one_of("mlp", *NPT_MODELS, "resnet20", "deepfm", "wide-deep", "moe", "seq2seq"),
         "by default npt-big on synthetic data, resnet20 on image files, and else mlp",
     )
     hidden: tuple[int, ...] | None = option(
@@ -97,6 +97,10 @@ class ModelConfig(Options):
     )
     dropout: float | None = option(None, kinds.FRACTION, "the share of hidden units to drop")
     embedding: int | None = option(None, kinds.COUNT, "the width of an embedding")
+    experts: int | None = option(None, kinds.FEW, "moe: by default 8")
+    active_experts: int | None = option(
+        None, kinds.FEW, "moe: those that a row uses; by default 1, and all is the soft mixture"
+    )
     cell: str | None = option(None, one_of("lstm", "gru"), "seq2seq: by default lstm")
     softmax_sample: int | None = option(
         None,
@@ -226,6 +230,7 @@ class TrainConfig(Options):
     init: Path | None = option(None, kinds.PATH, "a run or a model file to fine-tune")
     config: Path | None = option(None, kinds.PATH, "a TOML file of these options; flags win")
     seed: int = option(0, kinds.WHOLE, "decides the split, initial weights, order and dropout")
+    members: int = option(1, kinds.FEW, "train an ensemble of so many, on groups of ranks")
     source: DataConfig = DataConfig()
     network: ModelConfig = ModelConfig()
     update: OptimizerConfig = OptimizerConfig()
@@ -236,10 +241,50 @@ class TrainConfig(Options):
 
 
 @dataclass(frozen=True)
+class TeachingConfig(Options):
+    """Distillation"""
+
+    temperature: float = option(2.0, kinds.POSITIVE, "softens both sides' probabilities")
+    copies: int = option(2, kinds.WHOLE, "corrupted copies of each row for the teacher to answer")
+    corruption: float = option(
+        0.2, kinds.SHARE, "the share of a copy's values that come from another row"
+    )
+    unlabelled: tuple[str, ...] = option((), kinds.SOURCES, "more rows for the teacher to answer")
+    label_weight: float = option(0.1, kinds.FRACTION, "the true label's share in a row's target")
+
+
+@dataclass(frozen=True)
+class DistillConfig(TrainConfig):
+    teacher: Path = option(
+        Path(), kinds.PATH, "a run or a model file, or RUN,RUN,...", positional=True
+    )
+    teaching: TeachingConfig = TeachingConfig()
+
+
+@dataclass(frozen=True)
+class CascadeConfig(Options):
+    cheap: Path = option(Path(), kinds.PATH, "a run or a model file", positional=True)
+    costly: Path = option(Path(), kinds.PATH, "another, or RUN,RUN,...", positional=True)
+    data: tuple[str, ...] = option((), kinds.SOURCES, "labelled rows that neither was trained on")
+    valid_fraction: float | None = option(
+        None, kinds.FRACTION, "use only the rows that train held out of this data"
+    )
+    seed: int = option(0, kinds.WHOLE, "with which train held them out")
+    out: Path | None = option(None, kinds.PATH, "the folder to save the cascade in")
+    accuracy_loss: float | None = option(
+        None, kinds.FRACTION, "the accuracy to give up, beside the costly model; by default 0.001"
+    )
+    recall: float | None = option(None, kinds.SHARE, "instead, the share of positives to pass on")
+    positive: str | None = option(None, kinds.TEXT, "their class; by default the rarest")
+    spelling: SpellingConfig = SpellingConfig()
+    compute: ComputeConfig = ComputeConfig()
+
+
+@dataclass(frozen=True)
 class SearchConfig(Options):
     """Translation"""
 
-    beam: int = option(5, kinds.BEAM, "the hypotheses to keep")
+    beam: int = option(5, kinds.FEW, "the hypotheses to keep")
     max_length: int | None = option(
         None, kinds.COUNT, "in tokens; by default twice the source's, and 10"
     )
@@ -259,6 +304,7 @@ class EvaluateConfig(Options):
     file: tuple[str, ...] = option(
         (), kinds.SOURCES, "the data; a translator also reads standard input", positional=True
     )
+    combine: str = option("mean", one_of("mean", "vote"), "how an ensemble answers")
     spelling: SpellingConfig = SpellingConfig()
     search: SearchConfig = SearchConfig()
     compute: ComputeConfig = ComputeConfig()

@@ -22,10 +22,10 @@ from hpcnn.data.source import Source
 from hpcnn.data.target import Classes, label_key
 from hpcnn.errors import UserError, suggestion
 from hpcnn.files import replacing
-from hpcnn.inference.loading import network_in
+from hpcnn.inference.loading import model_of
 from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
-from hpcnn.models.network import Forward, RowNetwork
+from hpcnn.models.network import Forward
 from hpcnn.options import all_options, build
 from hpcnn.training.defaults import data_options
 
@@ -122,15 +122,14 @@ class _Estimator:
             stopper = Stopper(world, config.stop.time_limit)
             run = run_to_the_end(config, corpus.open_corpus(entry), world, stopper, speaks, forward)
             self._saved = world.on_root(
-                lambda: _with_labels_of(y, model_file.read(run.folder.path))
+                lambda: model_file.read(run.folder).map(partial(_with_labels_of, y))
             )
-        self.summary_, self.history_ = run.result, run.record.history
+        self.summary_, self.history_ = run.summary, run.history
         self._open()
         return self
 
     def _open(self) -> None:
-        network = network_in(self._saved, self._parameters.get("forward"))
-        self.model_ = Model(cast(RowNetwork, network), self._saved.tensors)
+        self.model_ = model_of(self._saved, forward=self._parameters.get("forward"))
 
     def _fitted(self) -> Model:
         if not hasattr(self, "model_"):

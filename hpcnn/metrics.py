@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hpcnn.data.target import Classes, Target
-from hpcnn.kernels import Array
+from hpcnn.kernels import Array, cpu
+from hpcnn.ops.losses import loss_kernel
 
 Scores = dict[str, float]
 
@@ -32,8 +33,8 @@ class Tally:
         for name, value in sums.items():
             self.sums[name] = self.sums.get(name, 0) + value
 
-    def observe(self, outputs: Array, y: Array, loss: float) -> None:
-        self._add(rows=len(y), loss=loss)
+    def observe(self, outputs: Array, y: Array) -> None:
+        self._add(rows=len(y), loss=loss_kernel(cpu, y)(outputs, y, None, None, 0))
         if y.ndim == 2:
             exact = y.astype(np.float64)
             errors = np.square(outputs - exact).sum(axis=0)

@@ -1,7 +1,7 @@
 """The training and validation rows of a run."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,8 +11,8 @@ from hpcnn.config import DataConfig
 from hpcnn.data import cache, synthetic
 from hpcnn.data.encoding import AnyEncoding, Encoding, Features, from_json, to_json
 from hpcnn.data.formats import expand, has_test_part, open_source
-from hpcnn.data.rows import Dataset, StoredRows
-from hpcnn.data.schedule import held_out_count, held_out_rows
+from hpcnn.data.rows import Dataset, Rows, StoredRows
+from hpcnn.data.schedule import held_out_count, held_out_rows, split
 from hpcnn.data.source import Source
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.text.encoding import TextEncoding
@@ -32,6 +32,7 @@ class Corpus:
     train: Dataset
     valid: Dataset
     unlabelled: int = 0  # rows that were left out
+    temperature: float = 1.0  # at which a teacher gave the training targets
 
     @property
     def features(self) -> Features | None:
@@ -57,9 +58,9 @@ def synthetic_corpus(config: DataConfig, rows: int, width: int, seed: int) -> Co
         embed=config.embed,
     ):
         raise UserError("synthetic data takes no data option but --valid-fraction: give --data")
-    split = rows - held_out_count(rows, _valid_fraction(config, False))
+    edge = rows - held_out_count(rows, _valid_fraction(config, False))
     train, valid = (
-        synthetic.SyntheticRows(r, width, seed) for r in (range(split), range(split, rows))
+        synthetic.SyntheticRows(r, width, seed) for r in (range(edge), range(edge, rows))
     )
     return Corpus(synthetic.encoding(width), train, valid)
 
@@ -78,10 +79,9 @@ def encode(
         with data(entry) as source:
             held_out = held_out_rows(source.count(config), fraction, seed)
             encoding = given or source.fit(config, ~held_out)
-            for rows in source.chunks(encoding):
-                mask = held_out[kept.rows + held.rows :][: rows.size]
-                kept.append(rows.select(~mask) if fraction else rows)
-                held.append(rows._replace(weights=None).select(mask))
+            for training, validating in split(source.chunks(encoding), held_out):
+                kept.append(training)
+                held.append(validating._replace(weights=None))
             unlabelled = source.unlabelled
         if valid:
             with valid(entry) as source:
@@ -111,6 +111,10 @@ def cached(config: DataConfig, key: object, fill: Callable[[Path], None]) -> Pat
         raise UserError(f"cannot write to {folder} ({error.strerror}): give --cache-dir") from error
 
 
+def _header_names(config: DataConfig) -> list[str]:
+    return [name for name in config.target if not name.removeprefix("-").isdecimal()]
+
+
 def _filler(
     config: DataConfig,
     seed: int,
@@ -124,17 +128,33 @@ def _filler(
         return lambda entry: _write_notes(entry, *write(entry))
     if given and isinstance(given.features, TableFeatures):
         config = replace(config, target=config.target or tuple(given.target.names))
-    names = [name for name in config.target if not name.removeprefix("-").isdecimal()]
+    names = _header_names(config)
     data = partial(open_source, paths, "train", config.spelling, names)
     valid = partial(open_source, valid_paths, "test", config.spelling, names)
     return partial(encode, config, seed, data, valid if valid_paths else None, given)
 
 
-def cache_files(config: DataConfig, seed: int, encoding: AnyEncoding | None = None) -> Path:
-    """Encode the files that the options name, unless that has been done. One rank calls this."""
+def _paths(config: DataConfig) -> tuple[list[Path], list[Path]]:
+    """Of the data, and of any validation data."""
     paths, valid_paths = expand(config.data), expand(config.valid)
     if not valid_paths and config.valid_fraction is None and has_test_part(paths):
-        valid_paths = paths
+        return paths, paths
+    return paths, valid_paths
+
+
+def training_rows(config: DataConfig, seed: int, encoding: Encoding) -> Iterator[Rows]:
+    """Those that a run with these options trains on, in any encoding."""
+    paths, valid_paths = _paths(config)
+    with open_source(paths, "train", config.spelling, _header_names(config)) as source:
+        held_out = held_out_rows(
+            source.count(config), _valid_fraction(config, bool(valid_paths)), seed
+        )
+        yield from (kept for kept, _ in split(source.chunks(encoding), held_out))
+
+
+def cache_files(config: DataConfig, seed: int, encoding: AnyEncoding | None = None) -> Path:
+    """Encode the files that the options name, unless that has been done. One rank calls this."""
+    paths, valid_paths = _paths(config)
     files = cache.fingerprint(paths), valid_paths == paths or cache.fingerprint(valid_paths)
     key = (
         files,

@@ -36,6 +36,11 @@ class ArrayFeatures:
     def vocabularies(self) -> list[int]:
         return []
 
+    @property
+    def origins(self) -> tuple[list[str], list[str]]:
+        """The raw column behind each column of x, and of the ids."""
+        return list(map(str, range(self.width))), []
+
     def describe(self) -> list[str]:
         return []
 

@@ -19,6 +19,11 @@ class Rows(NamedTuple):
     def size(self) -> int:
         return len(self.x)
 
+    @staticmethod
+    def joined(parts: "list[Rows]") -> "Rows":
+        sides = zip(*parts, strict=True)
+        return Rows(*(None if side[0] is None else np.concatenate(side) for side in sides))  # type: ignore[arg-type]
+
     def select(self, which: Array | slice) -> "Rows":
         return Rows(*(part if part is None else part[which] for part in self))  # type: ignore[arg-type]
 

@@ -137,3 +137,10 @@ def yes_or_no(names: list[str], config: DataConfig) -> Classes | None:
 
 
 Target: TypeAlias = Classes | Values
+
+
+def rescaled(outputs: Array, source: Target, target: Target) -> Array:
+    """One model's outputs, as another with its own standardisation would give them."""
+    if isinstance(source, Values) and source != target:
+        return target.encode(source.decode(outputs))
+    return outputs

@@ -1,14 +1,15 @@
 """Running a model over files: the root reads and writes, and all ranks compute."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from hpcnn.config import EvaluateConfig, PredictConfig
+from hpcnn.config import EvaluateConfig, PredictConfig, SpellingConfig
+from hpcnn.data.encoding import Encoding
 from hpcnn.data.formats import expand, open_source
 from hpcnn.data.rows import Rows
 from hpcnn.data.source import Source
@@ -19,10 +20,9 @@ from hpcnn.inference.loading import load
 from hpcnn.inference.model import Model
 from hpcnn.inference.translation.files import score_files, translate_files
 from hpcnn.inference.translation.translator import Translator
-from hpcnn.kernels import Array, cpu
+from hpcnn.kernels import Array
 from hpcnn.kernels.precisions import slowness
 from hpcnn.metrics import Scores, Tally
-from hpcnn.ops.losses import loss_kernel
 from hpcnn.parallel.blocks import as_slice, block_range
 from hpcnn.parallel.cores import claim_threads
 from hpcnn.parallel.helpers import Spread, with_helpers
@@ -34,21 +34,22 @@ T = TypeVar("T")
 
 def _load(config: EvaluateConfig, world: World) -> Model | Translator:
     claim_threads(world, config.compute.threads)
-    model = load(config.run, config.compute.precision)
+    model = load(config.run, config.compute.precision, combine=config.combine)
     if world.is_root and (warning := slowness(config.compute.precision)):
         print(warning, file=sys.stderr)
     return model
 
 
-def _open(config: EvaluateConfig, model: Model) -> AbstractContextManager[Source]:
-    if not config.file:
+def open_for(
+    encoding: Encoding, files: Sequence[str], spelling: SpellingConfig, part: str = "test"
+) -> AbstractContextManager[Source]:
+    if not files:
         raise UserError("name the data after the run: only a translator reads standard input")
-    features = model.encoding.features
-    expected = features.names if isinstance(features, TableFeatures) else []
-    return open_source(expand(config.file), "test", config.spelling, expected)
+    expected = encoding.features.names if isinstance(encoding.features, TableFeatures) else []
+    return open_source(expand(files), part, spelling, expected)
 
 
-def _sharing_rows(world: World, models: list[Model], lead: Callable[[Compute], T]) -> T:
+def sharing_rows(world: World, models: list[Model], lead: Callable[[Compute], T]) -> T:
     """Run `lead` on the root, giving it a function that shares rows out among all the ranks."""
 
     def compute(spread: Spread[Rows, Array], rows: Rows) -> Array:
@@ -78,13 +79,13 @@ def predict_files(config: PredictConfig, world: World) -> None:
         from hpcnn.inference.output import prediction_writer
 
         with (
-            _open(config, model) as source,
+            open_for(model.encoding, config.file, config.spelling) as source,
             prediction_writer(config.out, model.encoding.target) as append,
         ):
             for rows, kept in source.unlabelled_chunks(model.encoding, config.keep):
                 append(compute(rows)[0], kept)
 
-    _sharing_rows(world, [model], write)
+    sharing_rows(world, [model], write)
 
 
 def _score_rows(
@@ -94,25 +95,28 @@ def _score_rows(
 
     def score(compute: Compute) -> tuple[list[Scores], dict[str, int]]:
         tallies, count = [Tally() for _ in models], 0
-        with _open(config, models[0]) as source:
+        with open_for(encoding, config.file, config.spelling) as source:
             for rows in source.chunks(encoding):
                 assert rows.y is not None
                 count += rows.size
                 for tally, outputs in zip(tallies, compute(rows), strict=True):
-                    loss = loss_kernel(cpu, rows.y)(outputs, rows.y, None, None, 0)
-                    tally.observe(outputs, rows.y, loss)
+                    tally.observe(outputs, rows.y)
         if not count:
             raise UserError("the data has no labelled rows")
         counts = {"rows": count, "unlabelled_rows": source.unlabelled}
         return [tally.scores(encoding.target) for tally in tallies], counts
 
-    return _sharing_rows(world, models, score)
+    return sharing_rows(world, models, score)
 
 
 def evaluate_files(config: EvaluateConfig, world: World) -> dict[str, object]:
     """In a low precision, fp32 runs beside it to show what that costs."""
     model = _load(config, world)
-    models: list[Any] = [model] if config.compute.precision == "fp32" else [model, load(config.run)]
+    models: list[Any] = (
+        [model]
+        if config.compute.precision == "fp32"
+        else [model, load(config.run, combine=config.combine)]
+    )
     score = score_files if isinstance(model, Translator) else _score_rows
     (scores, *fp32), counts = score(models, config, world)
     if not fp32:

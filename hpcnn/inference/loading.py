@@ -6,56 +6,94 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpcnn import model_file
-from hpcnn.config import ComputeConfig
+from hpcnn.config import EvaluateConfig
+from hpcnn.data.encoding import Encoding
+from hpcnn.data.joint import check_alike
+from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError
-from hpcnn.inference.model import Model
+from hpcnn.inference.cascade import Cascade, Rule
+from hpcnn.inference.ensemble import Ensemble
+from hpcnn.inference.model import Model, SingleModel
 from hpcnn.inference.translation.translator import Translator
+from hpcnn.model_file import Saved, SavedGroup
 from hpcnn.models.catalogue import network_of
-from hpcnn.models.network import Forward, Network, RowNetwork
+from hpcnn.models.network import Forward, RowNetwork
 from hpcnn.models.seq2seq import Seq2Seq
+from hpcnn.options import build
 
 Location = str | os.PathLike[str]
 
 
-def _paths(given: Location | Sequence[Location]) -> list[Path]:
-    if not isinstance(given, str | os.PathLike):
-        return list(map(Path, given))
-    return (
-        [Path(given)]
-        if Path(given).exists()
-        else [Path(p).expanduser() for p in str(given).split(",")]
-    )
+def _check_members(members: list[Saved], paths: list[Path]) -> None:
+    encodings = [member.singles()[0].encoding for member in members]
+    if rows := [encoding for encoding in encodings if isinstance(encoding, Encoding)]:
+        for path in (p for p, e in zip(paths, encodings, strict=True) if e not in rows):
+            raise UserError(f"{path} translates text, and the others do not")
+        check_alike(rows, paths)
+    words = [(e.source.words, e.target.words) for e in encodings if isinstance(e, TextEncoding)]
+    for path in (p for p, own in zip(paths, words, strict=False) if own != words[0]):
+        raise UserError(f"{path} has other vocabularies than {paths[0]}")
 
 
-def network_in(saved: model_file.SavedModel, forward: Forward | None) -> Network:
+def read_all(given: Location | Sequence[Location]) -> Saved:
+    """Several, in a list or parted by commas, are an ensemble."""
+    if isinstance(given, str | os.PathLike):
+        given = [given] if Path(given).exists() else list(filter(None, str(given).split(",")))
+    paths = [Path(path).expanduser() for path in given]
+    members = list(map(model_file.read, paths))
+    if len(members) == 1:
+        return members[0]
+    _check_members(members, paths)
+    return SavedGroup(members)
+
+
+def model_of(
+    saved: Saved, precision: str = "fp32", combine: str = "mean", forward: Forward | None = None
+) -> Model:
+    if isinstance(saved, SavedGroup):
+        members = [model_of(member, precision, combine, forward) for member in saved.members]
+        return (
+            Cascade(members[0], members[1], Rule(**saved.rule))
+            if saved.rule
+            else Ensemble(members, combine)
+        )
     if not (saved.architecture.model or forward):
         raise UserError(
             "this model has its own forward function: use hpcnn.load(path, forward=...)"
         )
-    return network_of(
+    network = network_of(
         saved.architecture, saved.encoding, None if saved.architecture.model else forward
+    )
+    if not isinstance(network, RowNetwork):
+        raise UserError("this needs a model of classes or numbers, not a translator")
+    return SingleModel(network, saved.tensors, precision)
+
+
+def open_saved(
+    saved: Saved, precision: str = "fp32", combine: str = "mean", forward: Forward | None = None
+) -> Model | Translator:
+    singles = saved.singles()
+    if isinstance(singles[0].encoding, Encoding):
+        return model_of(saved, precision, combine, forward)
+    if combine != "mean":
+        raise UserError("translators can be combined only by their mean")
+    networks = ((network_of(one.architecture, one.encoding), one.tensors) for one in singles)
+    return Translator(
+        [(replace(n, precomputes=True), t) for n, t in networks if isinstance(n, Seq2Seq)],
+        precision,
     )
 
 
 def load(
-    path: Location | Sequence[Location], precision: str = "fp32", *, forward: Forward | None = None
+    path: Location | Sequence[Location],
+    precision: str = "fp32",
+    *,
+    combine: str = "mean",
+    forward: Forward | None = None,
 ) -> Model | Translator:
     """Open a run folder or a model file, or several as an ensemble.
 
     A model that was trained with its own `forward` needs that again.
     """
-    paths, precision = _paths(path), ComputeConfig(precision).precision
-    members = [(network_in(saved, forward), saved.tensors) for saved in map(model_file.read, paths)]
-    translators = [(replace(n, precomputes=True), t) for n, t in members if isinstance(n, Seq2Seq)]
-    if translators:
-        wanted = translators[0][0].encoding
-        for other, (network, _) in zip(paths, members, strict=True):
-            if not isinstance(network, Seq2Seq) or (
-                network.encoding.source.words,
-                network.encoding.target.words,
-            ) != (wanted.source.words, wanted.target.words):
-                raise UserError(f"{other} has other vocabularies than the rest of the ensemble")
-        return Translator(translators, precision)
-    ((network, tensors),) = members
-    assert isinstance(network, RowNetwork)
-    return Model(network, tensors, precision)
+    checked = build(EvaluateConfig, {"precision": precision, "combine": combine})
+    return open_saved(read_all(path), checked.compute.precision, checked.combine, forward)

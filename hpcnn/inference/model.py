@@ -1,13 +1,14 @@
-"""A trained model, with its weights packed once. It needs no MPI."""
+"""A trained model of classes or numbers. It needs no MPI."""
 
 import threading
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hpcnn.config import SpellingConfig
-from hpcnn.data.encoding import ArrayFeatures, ImageFeatures
+from hpcnn.data.encoding import ArrayFeatures, Encoding, ImageFeatures
 from hpcnn.data.formats import source_in_memory
 from hpcnn.data.images import ImageSource
 from hpcnn.data.rows import Rows
@@ -21,15 +22,10 @@ from hpcnn.ops import Tape
 from hpcnn.ops.layout import Layout
 
 
-class Model:
+class Model(ABC):
     """Takes raw inputs, and answers in the label's own terms. Threads may share it."""
 
-    def __init__(
-        self, network: RowNetwork, tensors: dict[str, Array], precision: str = "fp32"
-    ) -> None:
-        self.encoding, self._network, self._precision = network.encoding, network, precision
-        self._parameters = frozen(network, tensors, precision)
-        self._per_thread = threading.local()
+    encoding: Encoding
 
     @property
     def classes(self) -> list[Label]:
@@ -41,17 +37,9 @@ class Model:
             raise UserError("this model predicts numbers, so it has no classes")
         return self.encoding.target
 
+    @abstractmethod
     def outputs(self, rows: Rows) -> Array:
         """The logits or scaled values for encoded rows."""
-        if not hasattr(self._per_thread, "tape"):
-            self._per_thread.tape = Tape(self._parameters, Layout(), self._precision)
-        tape, step = self._per_thread.tape, self._network.inference_rows
-        outputs = np.empty((rows.size, self.encoding.target.width), np.float32)
-        for start in range(0, rows.size, step):
-            batch = rows.select(slice(start, start + step)) if rows.size > step else rows
-            tape.begin(range(batch.size), batch.size)
-            outputs[start : start + step] = self._network(tape, batch).data
-        return outputs
 
     def _outputs_for(self, x: Any) -> Array:
         features = self.encoding.features
@@ -76,3 +64,25 @@ class Model:
 
     def predict_proba(self, x: Any) -> Array:
         return self._classes().probabilities(self._outputs_for(x))
+
+
+class SingleModel(Model):
+    """One network, with its weights packed once."""
+
+    def __init__(
+        self, network: RowNetwork, tensors: dict[str, Array], precision: str = "fp32"
+    ) -> None:
+        self.encoding, self._network, self._precision = network.encoding, network, precision
+        self._parameters = frozen(network, tensors, precision)
+        self._per_thread = threading.local()
+
+    def outputs(self, rows: Rows) -> Array:
+        if not hasattr(self._per_thread, "tape"):
+            self._per_thread.tape = Tape(self._parameters, Layout(), self._precision)
+        tape, step = self._per_thread.tape, self._network.inference_rows
+        outputs = np.empty((rows.size, self.encoding.target.width), np.float32)
+        for start in range(0, rows.size, step):
+            batch = rows.select(slice(start, start + step)) if rows.size > step else rows
+            tape.begin(range(batch.size), batch.size)
+            outputs[start : start + step] = self._network(tape, batch).data
+        return outputs

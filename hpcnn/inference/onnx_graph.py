@@ -39,10 +39,16 @@ class Graph:
         return name
 
     def op(self, kind: str, *operands: Any, domain: str = "", **attributes: Any) -> str:
-        """Operands are names, or constants in the types that NumPy gives them."""
+        """Operands are names, or constants in NumPy's types. Returns its first result's name."""
         names, result = list(map(self._name_of, operands)), f"hpcnn/{kind}{len(self._graph.node)}"
         self._graph.node.append(
-            helper.make_node(kind, names, [result], domain=domain, **attributes)
+            helper.make_node(
+                kind,
+                names,
+                [result, *[f"{result}/places"] * (kind == "TopK")],
+                domain=domain,
+                **attributes,
+            )
         )
         return result
 

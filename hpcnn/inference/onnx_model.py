@@ -34,6 +34,8 @@ def export(config: ExportConfig) -> None:
     saved, g = model_file.read(config.run), Graph()
     if config.out.suffix.lower() != ".onnx":
         raise UserError(f"the exported file must end in .onnx, not {config.out}")
+    if isinstance(saved, model_file.SavedGroup):
+        raise UserError("an ensemble or a cascade cannot be exported: export its members")
     if not saved.architecture.model:
         raise UserError("a model with its own forward function cannot be exported")
     if not isinstance(saved.encoding, Encoding):

@@ -7,6 +7,7 @@ import numpy as np
 from hpcnn.errors import UserError
 from hpcnn.inference.onnx_graph import Graph
 from hpcnn.kernels import Array
+from hpcnn.models.experts import Experts
 from hpcnn.models.factorised import Factorised
 from hpcnn.models.mlp import Mlp
 from hpcnn.models.network import Network, Stack
@@ -48,8 +49,21 @@ class Writer:
         x, kind = self.g.op("Concat", *parts, axis=1), mlp.activation
         slope = {"alpha": RECTIFIER_SLOPES[kind]} if kind == "leaky-relu" else {}
         for number, _ in enumerate(mlp.hidden, 1):
-            x = self.g.op(ACTIVATIONS[kind], self.dense(x, f"hidden{number}"), domain="", **slope)
-        return self.dense(x, "output")
+            x = self.dense(x, f"{mlp.prefix}hidden{number}")
+            x = self.g.op(ACTIVATIONS[kind], x, domain="", **slope)
+        return self.dense(x, f"{mlp.prefix}output")
+
+    def experts(self, experts: Experts, parts: list[str]) -> str:
+        """Every expert runs, and those that were not chosen get the weight 0."""
+        g = self.g
+        weights = g.op("Softmax", self.dense(g.op("Concat", *parts, axis=1), "gate"), axis=1)
+        least = g.op("ReduceMin", g.op("TopK", weights, [experts.chosen]), axes=[1])
+        weights = g.op("Where", g.op("Less", weights, least), np.float32(0), weights)
+        results = (self.mlp(experts.member(number), parts) for number in range(experts.count))
+        return g.op(
+            "Sum",
+            *(g.op("Mul", y, g.op("Gather", weights, [n], axis=1)) for n, y in enumerate(results)),
+        )
 
     def factorised(self, network: Factorised, parts: list[str], rows: str) -> str:
         g, target = self.g, network.encoding.target
@@ -90,11 +104,16 @@ class Writer:
 
     def outputs(self, network: Network, parts: list[str], ids: str | None) -> str:
         rows = ids and self.g.op("Gather", self.tensors["embedding"], ids)
+        flat = (
+            [*parts, self.g.op("Flatten", rows)] if rows and isinstance(network, Stack) else parts
+        )
         match network:
             case ResNet():
                 return self.resnet(network, parts[0])
             case Factorised():
                 return self.factorised(network, parts, str(rows))
+            case Stack(forward=Experts() as experts):
+                return self.experts(experts, flat)
             case Stack(forward=Mlp() as mlp):
-                return self.mlp(mlp, [*parts, self.g.op("Flatten", rows)] if rows else parts)
+                return self.mlp(mlp, flat)
         raise UserError("this kind of model cannot be exported")

@@ -13,6 +13,7 @@ class Stream(IntEnum):
     WEIGHTS = 2
     ORDER = 3
     STEP = 4
+    CORRUPTION = 5
 
     def key(self, seed: int, index: int = 0) -> int:
         return cpu.derive_key(cpu.derive_key(seed, self), index)

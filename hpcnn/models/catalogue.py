@@ -3,6 +3,7 @@
 from hpcnn.config import ModelConfig
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.text.encoding import TextEncoding
+from hpcnn.models.experts import Experts, Mixture
 from hpcnn.models.factorised import Factorised
 from hpcnn.models.mlp import Mlp
 from hpcnn.models.network import EMBEDDING_WIDTH, Forward, Network, Stack
@@ -28,5 +29,9 @@ def network_of(
             return ResNet(encoding, hidden, dropout, config.augment or "none")
         case "deepfm" | "wide-deep":
             return Factorised(encoding, mlp, embedding, config.model == "deepfm")
+        case "moe":
+            return Mixture(
+                encoding, Experts(mlp, config.experts or 1, config.active_experts or 1), embedding
+            )
         case _:
             return Stack(encoding, forward or mlp, embedding)

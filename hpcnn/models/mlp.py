@@ -11,9 +11,10 @@ class Mlp:
     hidden: tuple[int, ...]
     activation: str
     dropout: float
+    prefix: str = ""  # of its layers' names
 
     def __call__(self, tape: Tape, x: Tensor, outputs: int) -> Tensor:
         for number, width in enumerate(self.hidden, 1):
-            x = ops.dense(tape, x, f"hidden{number}", width, self.activation)
+            x = ops.dense(tape, x, f"{self.prefix}hidden{number}", width, self.activation)
             x = ops.dropout(tape, x, self.dropout)
-        return ops.dense(tape, x, "output", outputs)
+        return ops.dense(tape, x, f"{self.prefix}output", outputs)

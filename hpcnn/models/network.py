@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -10,11 +10,13 @@ import numpy as np
 from hpcnn import ops
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.rows import Rows
+from hpcnn.data.target import Classes
 from hpcnn.errors import UserError
 from hpcnn.kernels import Kernels
 from hpcnn.ops import Tape, Tensor
 from hpcnn.ops.inputs import embed, expand
 from hpcnn.ops.layout import Layout
+from hpcnn.ops.losses import soft_loss
 from hpcnn.ops.parameters import Parameters
 
 Forward: TypeAlias = Callable[[Tape, Tensor, int], Tensor]
@@ -57,6 +59,7 @@ class RowNetwork(Network):
     """Gives a row of outputs for each example."""
 
     encoding: Encoding
+    temperature: float = field(default=1.0, kw_only=True)  # at which a teacher gave its shares
 
     inference_rows: ClassVar[int] = 504  # keeps activations in cache, in whole tiles
     normalises: ClassVar[bool] = False  # has statistics to measure before it is scored
@@ -71,6 +74,9 @@ class RowNetwork(Network):
 
     def loss(self, tape: Tape, rows: Rows, divisor: int) -> float:
         assert rows.y is not None
+        tape.divisor = divisor
+        if rows.y.ndim == 2 and isinstance(self.encoding.target, Classes):
+            return soft_loss(tape, self(tape, rows), rows.y, self.temperature, divisor)
         return ops.loss(tape, self(tape, rows), rows.y, rows.weights, divisor)
 
     def pass_over_nothing(self, tape: Tape) -> None:

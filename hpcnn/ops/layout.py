@@ -6,7 +6,7 @@ from hpcnn.kernels import Array
 from hpcnn.ops.layer import Layer
 from hpcnn.ops.parameters import Parameter
 from hpcnn.ops.tape import Tape
-from hpcnn.ops.tensor import Tensor
+from hpcnn.ops.tensor import Block, Tensor
 
 
 class Layout:
@@ -49,4 +49,5 @@ class Layout:
                 layer.multiply_back(dy, dx, x.data, x.slope)
                 tape.add_gradient(x, dx, gated=True)
 
-        return tape.record(Tensor(out, None, True, layer.slope), backward)
+        block = x.block and Block(x.block.rows, range(out.shape[1]), out.shape[1])
+        return tape.record(Tensor(out, block, True, layer.slope), backward)

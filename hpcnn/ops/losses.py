@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from hpcnn.kernels import Array, Kernels
 from hpcnn.ops.tape import Tape
 from hpcnn.ops.tensor import Tensor
@@ -25,3 +27,15 @@ def loss(
     if gradient is not None:
         tape.add_gradient(outputs, gradient)
     return total
+
+
+def soft_loss(tape: Tape, logits: Tensor, shares: Array, temperature: float, divisor: int) -> float:
+    """The cross-entropy with a teacher's shares, with both sides softened by the temperature.
+
+    It is multiplied by the temperature's square, which keeps the size of its gradient.
+    """
+    logs = (logits.data - logits.data.max(axis=1, keepdims=True)) / temperature
+    logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
+    if tape.training:
+        tape.add_gradient(logits, (np.exp(logs) - shares) * (temperature / max(divisor, 1)))
+    return -(temperature**2) * float((logs * shares).sum())

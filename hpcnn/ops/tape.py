@@ -31,6 +31,8 @@ class Tape:
         # While this is above 0, batch norm adds up the statistics of so many passes.
         self.measured_batches = 0
         self.measured: dict[Parameter, Array] = {}
+        self.counted: dict[str, Array] = {}  # for reports, over all passes
+        self.divisor = 1  # of the summed loss, for operations that add a penalty to it
         self.begin(range(0), 0)
 
     def begin(self, rows: range, batch_size: int, key: int | None = None) -> None:

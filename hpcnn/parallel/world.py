@@ -45,12 +45,21 @@ class World:
         """All the ranks of the job, on a communicator that the user's own messages do not use."""
         startup.check_launch()
         startup.unlink_shared_memory()
-        return World(MPI.COMM_WORLD.Dup())
+        world = World(MPI.COMM_WORLD.Dup())
+        _ = world.node  # while all ranks are here: later, a group of them may ask alone
+        return world
 
     @cached_property
     def node(self) -> "World":
         """The ranks that can share memory with this one."""
         return World(cast(MPI.Intracomm, self.comm.Split_type(MPI.COMM_TYPE_SHARED)))
+
+    @contextmanager
+    def split(self, group: int) -> "Iterator[World]":
+        """The ranks that give the same number."""
+        comm = cast(MPI.Intracomm, self.comm.Split(group))
+        yield World(comm)
+        comm.Free()
 
     @property
     def node_name(self) -> str:

@@ -106,8 +106,9 @@ def forecast(config: PlanConfig, world: World) -> Forecast:
     strategies = ["allreduce", "cannon"] if named == "auto" else [named] if named else list(LOADS)
     inherited, encoding = launch.inherit(config, world)
     corpus = launch.load_corpus(inherited, world, encoding)
-    alone = replace(inherited, parallel=settings_for("allreduce", config.parallel))
-    alone = defaults.resolve(alone, corpus, 1)
+    alone = defaults.resolve(
+        replace(inherited, parallel=settings_for("allreduce", config.parallel)), corpus, 1
+    )
     schedule, outline = (
         launch.schedule_of(alone, corpus),
         Outline.of(network_of(alone.network, corpus.encoding)),

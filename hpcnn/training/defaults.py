@@ -24,7 +24,7 @@ MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
 
 
 FULL_SOFTMAX_WORDS, SOFTMAX_SAMPLE = 20_000, 16_000
-ONLY_FOR = {"augment": "resnet20"} | dict.fromkeys(
+ONLY_FOR = {"augment": "resnet20", "experts": "moe", "active_experts": "moe"} | dict.fromkeys(
     ("cell", "softmax_sample", "tokens", "vocabulary"), "seq2seq"
 )
 NOT_FOR = {
@@ -140,7 +140,9 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
         lr=adam_rate if update.optimizer == "adam" else sgd_rate,
         schedule="cosine" if is_table else "constant",
         weight_decay=1e-4 if is_table else 0.0,
-        batch_size=synthetic.BATCH if corpus.is_synthetic else _batch_size(len(corpus.train)),
+        batch_size=synthetic.BATCH
+        if corpus.is_synthetic
+        else _batch_size(len(corpus.train) // recipe.batch_factor) * recipe.batch_factor,
     )
     stop = _stop(config.stop, corpus, recipe.epochs, update.batch_size or 1)
     return replace(config, network=network, update=update, stop=stop, parallel=parallel)

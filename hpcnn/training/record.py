@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from hpcnn.config import TrainConfig
+from hpcnn.config import DistillConfig, TrainConfig
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import to_json
 from hpcnn.errors import UserError
@@ -23,6 +23,7 @@ FIXED = (
     "activation",
     "embedding",
     "cell",
+    "experts",
     "optimizer",
     "batch_size",
 )
@@ -33,6 +34,8 @@ def _options(config: TrainConfig) -> dict[str, Any]:
     chosen = {name: getattr(config.source, name) for name in (*DATA_OPTIONS, "class_weight")}
     for group in (config.network, config.update, config.parallel):
         chosen |= asdict(group)
+    if isinstance(config, DistillConfig):
+        chosen |= asdict(config.teaching)
     chosen |= {"seed": config.seed, "precision": config.compute.precision}
     return dict(json.loads(json.dumps(chosen)))
 

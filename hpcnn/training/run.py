@@ -6,8 +6,9 @@ from contextlib import closing
 from dataclasses import asdict
 from importlib.metadata import distributions
 from itertools import islice
+from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from hpcnn import kernels, model_file
 from hpcnn.config import ModelConfig, TrainConfig
@@ -25,6 +26,12 @@ from hpcnn.training.watchdog import Watchdog
 
 CHECKPOINT_SECONDS = 300
 TRAINING_A_SAVE = 100  # by default, checkpoints take at most one part in this many of the time
+
+
+class Outcome(NamedTuple):
+    folder: Path
+    summary: dict[str, Any]
+    history: list[dict[str, Any]]
 
 
 def versions() -> str:
@@ -66,7 +73,7 @@ class Run:
                 start = monotonic()
                 self._round()
                 watchdog.feed()
-                reason = stopper.reason(monotonic() - start + 2 * self._save_seconds)
+                reason = stopper.reason(self.world, monotonic() - start + 2 * self._save_seconds)
                 if reason and not self._is_finished():
                     self._checkpoint()
                     raise Stopped(
@@ -90,20 +97,21 @@ class Run:
             patience and waited >= patience
         )
 
+    def _begin(self) -> None:
+        if self.config.init:
+            with model_file.FORMAT.open(model_file.locate(self.config.init), verify=False) as file:
+                read_into(file, self.strategy.parameters, self.strategy.parameters.values)
+            self.strategy.start_at(0)
+        self.folder.write_history([])
+        self.checkpoints.save(asdict(self.record))  # so a rerun can check its options
+
     def _resume(self) -> bool:
         """Take up the last checkpoint, if there is one, and say whether the run had finished."""
         changes: list[str] = []
         if not self.checkpoints.restore(
             self.progress.say, lambda saved: changes.extend(self.record.continue_from(saved))
         ):
-            if self.config.init:
-                with model_file.FORMAT.open(
-                    model_file.locate(self.config.init), verify=False
-                ) as file:
-                    read_into(file, self.strategy.parameters, self.strategy.parameters.values)
-                self.strategy.start_at(0)
-            self.folder.write_history([])
-            self.checkpoints.save(asdict(self.record))  # so a rerun can check its options
+            self._begin()
             return False
         self._saved_step, summary = self.strategy.step, self.folder.path / SUMMARY
         if self._is_finished() and self.world.on_root(summary.exists):
@@ -113,7 +121,6 @@ class Run:
                 )
             self.result = self.world.on_root(lambda: json.loads(summary.read_text()))
             self.record.history = self.folder.read_history()
-            self.record.best_epoch = self.result["best_epoch"]
             return True
         self.progress.say("\n".join([f"resuming at step {self.strategy.step:,}", *changes]))
         self.world.on_root(lambda: summary.unlink(missing_ok=True))
@@ -162,6 +169,7 @@ class Run:
                 "seconds": effort.seconds,
                 "bytes_sent": round(effort.bytes_sent),
                 **self.figures,
+                **self.trainer.shares,
             }
         )
         self.folder.add_history(record.history[-1])
@@ -175,12 +183,18 @@ class Run:
         record, total, self.result = self.record, self.record.total, self._summary()
         self.folder.write_summary(self.result)
         self.progress.close()
+        for name, shares in self._best_shares().items():
+            self.progress.say(f"{name}  {' '.join(f'{share:.3f}' for share in shares)}")
         self.progress.say(
             f"{self.strategy.step:,} steps in {total.seconds:.3g} s, "
             f"{total.samples / total.seconds:,.0f} samples/s\n"
             f"saved epoch {record.best_epoch} to {self.folder.path / model_file.NAME}  "
             f"{describe(record.best)}".rstrip()
         )
+
+    def _best_shares(self) -> dict[str, list[float]]:
+        best = self.record.history[self.record.best_epoch - 1]
+        return {name: shares for name, shares in best.items() if name.endswith("_shares")}
 
     def _introduce(self) -> None:
         config, corpus = self.config, self.trainer.corpus
@@ -230,5 +244,6 @@ class Run:
             "train_loss": self.record.history[-1]["train_loss"],
             "best_epoch": self.record.best_epoch,
             "valid": self.record.best,
+            **self._best_shares(),
             **self.figures,
         }

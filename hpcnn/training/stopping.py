@@ -30,7 +30,7 @@ def slurm_seconds_left() -> float | None:
 
 class Stopper:
     def __init__(self, world: World, time_limit: float | None) -> None:
-        self._world, self._signal, now = world, 0, time.monotonic()
+        self._signal, now = 0, time.monotonic()
         self._deadlines = {"the time limit": now + time_limit} if time_limit else {}
         if left := world.on_root(slurm_seconds_left):
             self._deadlines["SLURM's time limit"] = now + left - min(SLURM_MARGIN_SECONDS, left / 5)
@@ -39,7 +39,7 @@ class Stopper:
         for number in signals:
             signal.signal(number, lambda number, frame: setattr(self, "_signal", number))
 
-    def reason(self, seconds_needed: float) -> str | None:
+    def reason(self, world: World, seconds_needed: float) -> str | None:
         """The same on every rank. `seconds_needed` is for one more round and a checkpoint."""
         reasons, then = (
             [*(s.name for s in SIGNALS), *self._deadlines],
@@ -48,5 +48,5 @@ class Stopper:
         mine = [self._signal == s for s in SIGNALS] + [
             then > end for end in self._deadlines.values()
         ]
-        votes = self._world.sums(*mine)
+        votes = world.sums(*mine)
         return next((reason for reason, vote in zip(reasons, votes, strict=True) if vote), None)

@@ -44,6 +44,7 @@ class Trainer:
         self.strategy, self.corpus, self.world = strategy, corpus, strategy.world
         self.network, self.schedule = strategy.job.network, strategy.job.schedule
         self.tape = ops.Tape(strategy.parameters, strategy.layout, strategy.job.precision)
+        self.shares: dict[str, list[float]] = {}  # what the network counted in the last validation
 
     def gradient(self, assignment: Assignment) -> tuple[float, int]:
         """Fill the parameters' gradient. Returns this rank's summed loss, and its terms."""
@@ -79,7 +80,10 @@ class Trainer:
     @np.errstate(all="ignore")
     def validate(self) -> Scores:
         """Score the current parameters, and refuse them if they are not finite."""
-        scores = validation.score(self.strategy, self.corpus, self.tape)
+        tape = self.tape.twin()
+        scores = validation.score(self.strategy, self.corpus, tape)
+        totals = {name: self.world.sums(*counts) for name, counts in tape.counted.items()}
+        self.shares = {name: [n / sum(counts) for n in counts] for name, counts in totals.items()}
         squares = self.world.sum(self.tape.kernels.sum_of_squares(self.tape.parameters.values))
         if not math.isfinite(squares + scores.get("loss", 0.0)):
             raise diverged(self.strategy.step)

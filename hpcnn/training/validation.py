@@ -1,7 +1,6 @@
 """Scoring the current parameters on the validation data. All ranks take part."""
 
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -9,7 +8,8 @@ from hpcnn import ops
 from hpcnn.config import SearchConfig
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.text.pairs import Pairs
-from hpcnn.inference.translation.translator import Translator, bleu
+from hpcnn.inference.translation.scoring import score_pairs
+from hpcnn.inference.translation.translator import Translator
 from hpcnn.metrics import Scores, Tally
 from hpcnn.models.network import RowNetwork
 from hpcnn.models.seq2seq import Seq2Seq
@@ -43,7 +43,7 @@ def _measure_statistics(
 def _score_rows(network: RowNetwork, strategy: Strategy, corpus: Corpus, tape: ops.Tape) -> Scores:
     if network.normalises:
         _measure_statistics(network, strategy, corpus, tape)
-    world, tape, valid, tally = strategy.world, tape.twin(), corpus.valid, Tally()
+    world, valid, tally = strategy.world, corpus.valid, Tally()
     batch = max(strategy.job.schedule.full_batch, network.inference_rows)
     for start in range(0, len(valid), batch):
         size = min(batch, len(valid) - start)
@@ -51,31 +51,17 @@ def _score_rows(network: RowNetwork, strategy: Strategy, corpus: Corpus, tape: o
         rows = valid.take(np.arange(start + places.start, start + places.stop))
         assert rows.y is not None
         tape.begin(places, size)
-        outputs = network(tape, rows)
-        tally.observe(outputs.data, rows.y, ops.loss(tape, outputs, rows.y))
+        tally.observe(network(tape, rows).data, rows.y)
     tallies = world.gather(tally)
     return world.on_root(lambda: Tally.merged(tallies).scores(network.encoding.target))
 
 
-def _score_translations(network: Seq2Seq, strategy: Strategy, valid: Pairs) -> Scores:
-    if not len(valid):
-        return {}
-    world, mine = strategy.world, strategy.world.share(len(valid))
-    translator = Translator(
-        [(replace(network, precomputes=True), {p.name: p.values for p in strategy.parameters})],
-        "fp32",
-    )
-    total, terms = world.sums(*translator.loss(valid, mine))
-    sources = [source for source, _ in valid.texts[mine.start : mine.stop]]
-    found = world.gather(translator.translate_each(sources, SearchConfig()))
-    texts, references = [text for text, _ in chain(*found)], [text for _, text in valid.texts]
-    return {"loss": total / terms, "bleu": world.on_root(lambda: bleu(texts, references))}
-
-
 def score(strategy: Strategy, corpus: Corpus, tape: ops.Tape) -> Scores:
-    """`tape` lends its memory."""
     network = strategy.job.network
     if isinstance(network, Seq2Seq) and isinstance(corpus.valid, Pairs):
-        return _score_translations(network, strategy, corpus.valid)
+        member = replace(network, precomputes=True), {p.name: p.values for p in strategy.parameters}
+        return score_pairs(
+            Translator([member], "fp32"), corpus.valid.texts, SearchConfig(), strategy.world
+        )
     assert isinstance(network, RowNetwork)
     return _score_rows(network, strategy, corpus, tape)

@@ -24,7 +24,8 @@ from hpcnn.data.text.encoding import TextEncoding, Vocabulary
 from hpcnn.data.text.lines import lines_of
 from hpcnn.data.text.pairs import Pairs
 from hpcnn.inference.translation.beam import Hypothesis
-from hpcnn.inference.translation.translator import Translator, bleu
+from hpcnn.inference.translation.scoring import bleu
+from hpcnn.inference.translation.translator import Translator
 from hpcnn.kernels import Array, cpu
 from hpcnn.models.catalogue import network_of
 from hpcnn.options import build

@@ -8,22 +8,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import correlate
+from scipy.special import softmax
 
 from hpcnn import ops
 from hpcnn.data.encoding import ArrayFeatures, Encoding
 from hpcnn.data.rows import Rows
 from hpcnn.data.target import Classes
 from hpcnn.kernels import cpu
+from hpcnn.models.experts import Experts, Mixture
 from hpcnn.models.factorised import Factorised
 from hpcnn.models.mlp import Mlp
+from hpcnn.models.network import Stack
 from hpcnn.models.resnet import ResNet
 from hpcnn.ops.convolution import convolution
 from hpcnn.ops.images import Plane, as_images
 from hpcnn.ops.layout import Layout
+from hpcnn.ops.mixture import BALANCE
 from hpcnn.ops.parameters import Parameters
 from hpcnn.ops.patches import backward_patches, forward_patches
 from tests import oracle
-from tests.ops.test_gradients import Pass, finite_differences
+from tests.ops.test_gradients import ENCODING, Pass, finite_differences
 from tests.support import corpus_with_ids, normal
 
 INSIDE = oracle.INSIDE
@@ -174,3 +178,29 @@ def test_lazy_adam_changes_only_its_rows(path, width):
     wanted[:, rows] = parts
     cpu.adam(arrays[0], gradient, *arrays[1:], *settings, rows)
     assert_allclose(arrays, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("chosen", [1, 2, 3])
+def test_mixture_gradients_with_their_balancing_loss(chosen):
+    network, rows = (
+        Mixture(ENCODING, Experts(Mlp((4,), "relu", 0.2), 3, chosen)),
+        Rows(normal(9, 5), normal(9, 3)),
+    )
+    exact = Pass(network, oracle, rows)
+    gradient, plain, gate = exact.gradient(), exact.loss, exact.parameters.by_name
+
+    def with_balance():
+        weights = softmax(rows.x @ gate["gate.weight"].values + gate["gate.bias"].values, axis=1)
+        shares = np.bincount(np.argsort(-weights)[:, :chosen].ravel(), minlength=3) / (9 * chosen)
+        return plain() + BALANCE * 3 * shares @ weights.mean(axis=0)
+
+    exact.loss = with_balance
+    assert_allclose(gradient, finite_differences(exact), atol=1e-7)
+    assert_allclose(Pass(network, cpu, rows).gradient(), gradient, atol=1e-6)
+
+
+def test_the_gradient_of_soft_targets():
+    encoding = replace(ENCODING, target=Classes(["y"], [0, 1, 2]))
+    network = Stack(encoding, Mlp((4,), "tanh", 0), temperature=3)
+    exact = Pass(network, oracle, Rows(normal(9, 5), softmax(np.float64(normal(9, 3)), axis=1)))
+    assert_allclose(exact.gradient(), finite_differences(exact), atol=1e-7)

@@ -94,3 +94,19 @@ def test_resnet_with_crops_flips_and_idle_ranks(world, alone):
     assert_allclose(train_to_the_end(ours), train_to_the_end(reference), atol=1e-5)
     assert ours.validate() == pytest.approx(reference.validate(), abs=1e-5)
     assert_allclose(whole_weights(ours), whole_weights(reference), atol=1e-5)
+
+
+def test_experts_with_dropout_and_balancing(world, alone):
+    options = {
+        "model": "moe",
+        "experts": 3,
+        "hidden": (5,),
+        "dropout": 0.2,
+        "batch_size": 11,
+        "steps": 9,
+    }
+    ours, reference = (
+        trainer_for(w, corpus_of(40), **options, optimizer="sgd") for w in (world, alone)
+    )
+    assert_allclose(train_to_the_end(ours), train_to_the_end(reference), atol=1e-5)
+    assert_allclose(whole_weights(ours), whole_weights(reference), atol=1e-5)

@@ -109,6 +109,15 @@ class TableFeatures:
         bins = [len(number.edges) + 2 for number in self.numbers if number.edges is not None]
         return [category.rows for category in self.categories_where(embedded=True)] + bins
 
+    @property
+    def origins(self) -> tuple[list[str], list[str]]:
+        """The raw column behind each column of x, and of the ids."""
+        x = [number.name for number in self.numbers for _ in range(number.plain_width)]
+        x += [number.name for number in self.numbers if number.knots]
+        x += [category.name for category in self.categories_where(embedded=False)]
+        ids = [category.name for category in self.categories_where(embedded=True)]
+        return x, ids + [number.name for number in self.numbers if number.edges is not None]
+
     def encode_cells(self, cells: "Cells") -> Rows:
         encoded = [number.encode(cells) for number in self.numbers]
         inputs = [column for plain, _ in encoded for column in plain]

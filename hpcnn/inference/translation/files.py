@@ -2,17 +2,15 @@
 
 import sys
 from contextlib import nullcontext
-from itertools import chain
 from pathlib import Path
 
 from hpcnn.config import EvaluateConfig, PredictConfig
 from hpcnn.data.formats import expand
-from hpcnn.data.text.files import MOST_WORDS
 from hpcnn.data.text.lines import STANDARD_INPUT, chunks_of, count_pairs, lines_of
-from hpcnn.data.text.pairs import Pairs, Side
 from hpcnn.errors import UserError
 from hpcnn.files import replacing
-from hpcnn.inference.translation.translator import Translator, bleu, cut_warning
+from hpcnn.inference.translation.scoring import score_pairs
+from hpcnn.inference.translation.translator import Translator, cut_warning
 from hpcnn.parallel.helpers import Spread, with_helpers
 from hpcnn.parallel.world import World
 
@@ -49,24 +47,11 @@ def score_files(
 ) -> tuple[list[dict[str, float]], dict[str, int]]:
     """Each translator's scores, and the counts of rows."""
 
-    def read() -> list[list[tuple[str, ...]]]:
+    def read() -> list[tuple[str, ...]]:
         count_pairs(paths := expand(config.file))
         if not (pairs := list(filter(all, zip(*map(lines_of, paths), strict=False)))):
             raise UserError("the data has no pair of sentences")
-        return [pairs[rank :: world.size] for rank in range(world.size)]
+        return pairs
 
-    shares = world.on_root(read)
-    mine, encoding = shares[world.rank], translators[0].encoding
-    source, target = (
-        Side.of([v.numbers(v.split(pair[side])[: MOST_WORDS - 1]) for pair in mine])
-        for side, v in enumerate((encoding.source, encoding.target))
-    )
-    references = [reference for _, reference in chain(*shares)]
-
-    def scores(translator: Translator) -> dict[str, float]:
-        total, terms = world.sums(*translator.loss(Pairs(source, target), range(len(mine))))
-        found = world.gather(translator.translate_each([line for line, _ in mine], config.search))
-        texts = [text for text, _ in chain(*found)]
-        return {"loss": total / terms, "bleu": world.on_root(lambda: bleu(texts, references))}
-
-    return list(map(scores, translators)), {"rows": len(references)}
+    pairs = world.on_root(read)
+    return [score_pairs(t, pairs, config.search, world) for t in translators], {"rows": len(pairs)}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hpcnn.config import SearchConfig
-from hpcnn.data.text.encoding import RESERVED, UNKNOWN, require
+from hpcnn.data.text.encoding import RESERVED, UNKNOWN
 from hpcnn.data.text.files import MOST_WORDS
 from hpcnn.data.text.lines import tidy
 from hpcnn.data.text.pairs import Pairs, Side
@@ -23,14 +23,6 @@ from hpcnn.ops.sequences import Sequences
 
 BATCH_HYPOTHESES, LOSS_SENTENCES = 240, 128
 COMMON_WORDS = 200  # in every shortlist
-
-
-def bleu(translations: Sequence[str], references: Sequence[str]) -> float:
-    """sacrebleu's, lower-cased."""
-    require("sacrebleu")
-    from sacrebleu.metrics.bleu import BLEU
-
-    return float(BLEU(lowercase=True, force=True).corpus_score(translations, [references]).score)
 
 
 class Translator:
@@ -125,11 +117,17 @@ class Translator:
 
     predict = translate
 
-    def loss(self, pairs: Pairs, rows: range) -> tuple[float, int]:
+    def loss(self, texts: Sequence[Sequence[str]]) -> tuple[float, int]:
         """With the full softmax, as a mean over the members: the sum, and the target words."""
+        source, target = (
+            Side.of([v.numbers(v.split(pair[side])[: MOST_WORDS - 1]) for pair in texts])
+            for side, v in enumerate((self.encoding.source, self.encoding.target))
+        )
         total, terms = 0.0, 0
-        for start in rows[::LOSS_SENTENCES]:
-            batch = pairs.take(np.arange(start, min(start + LOSS_SENTENCES, rows.stop)))
+        for start in range(0, len(texts), LOSS_SENTENCES):
+            batch = Pairs(source, target).take(
+                np.arange(start, min(start + LOSS_SENTENCES, len(texts)))
+            )
             for (network, _), (tape, _) in zip(self._members, self._tapes(), strict=True):
                 tape.begin(range(0), 0)
                 total += network.loss(tape, batch, 1) / len(self._members)

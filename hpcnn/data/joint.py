@@ -1,0 +1,121 @@
+"""Several encodings of the same inputs, side by side, for models that work together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hpcnn.data.encoding import ArrayFeatures, Encoding, Features, ImageFeatures
+from hpcnn.data.rows import Rows
+from hpcnn.data.table.columns import TableFeatures
+from hpcnn.data.target import Classes, label_key
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array, cpu
+
+if TYPE_CHECKING:
+    from hpcnn.data.table.cells import Cells
+
+
+@dataclass(frozen=True)
+class _JointArrays(ArrayFeatures):
+    parts: tuple[ArrayFeatures, ...] = ()
+
+    @property
+    def origins(self) -> tuple[list[str], list[str]]:
+        return [origin for part in self.parts for origin in part.origins[0]], []
+
+    def encode(self, x: Array) -> Array:
+        return np.hstack([part.encode(x) for part in self.parts])
+
+
+@dataclass(frozen=True)
+class _JointTable(TableFeatures):
+    parts: tuple[TableFeatures, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.parts for name in part.names))
+
+    @property
+    def origins(self) -> tuple[list[str], list[str]]:
+        x, ids = ([name for part in self.parts for name in part.origins[side]] for side in (0, 1))
+        return x, ids
+
+    def encode_cells(self, cells: "Cells") -> Rows:
+        encoded = [part.encode_cells(cells) for part in self.parts]
+        ids = [rows.ids for rows in encoded if rows.ids is not None]
+        return Rows(np.hstack([rows.x for rows in encoded]), ids=np.hstack(ids) if ids else None)
+
+
+def _inputs(encoding: Encoding) -> str:
+    features = encoding.features
+    if isinstance(features, TableFeatures):
+        return f"the columns {', '.join(sorted(set(features.layout) - set(encoding.target.names)))}"
+    if isinstance(features, ImageFeatures):
+        return features.describe()[0]
+    return f"rows of {features.width} numbers"
+
+
+def _outputs(encoding: Encoding) -> str:
+    target = encoding.target
+    if not isinstance(target, Classes):
+        return f"the values of {', '.join(target.names)}"
+    if target.threshold is not None:
+        return f"whether {target.names[0]} reaches {target.threshold:g}"
+    return f"the classes {', '.join(map(label_key, target.labels))}"
+
+
+def check_alike(encodings: Sequence[Encoding], names: Sequence[object]) -> None:
+    for verb, describe in (("takes", _inputs), ("predicts", _outputs)):
+        for name, encoding in zip(names, encodings, strict=True):
+            if (own := describe(encoding)) != (first := describe(encodings[0])):
+                raise UserError(f"{name} {verb} {own:.300}, but {names[0]} {verb} {first:.300}")
+
+
+class Joint:
+    """Models that were trained apart have their own encodings. Equal ones are kept once."""
+
+    def __init__(self, encodings: Sequence[Encoding]) -> None:
+        features, distinct = [encoding.features for encoding in encodings], list[Features]()
+        for own in features:
+            # Images are the same bytes to every model.
+            if not (own in distinct or (distinct and isinstance(own, ImageFeatures))):
+                distinct.append(own)
+        self._parts = [distinct.index(own) if own in distinct else 0 for own in features]
+        self._edges = np.cumsum(
+            [(0, 0), *(tuple(map(len, own.origins)) for own in distinct)], axis=0
+        )
+        first = distinct[0]
+        tables = tuple(own for own in distinct if isinstance(own, TableFeatures))
+        arrays = tuple(own for own in distinct if isinstance(own, ArrayFeatures))
+        if tables[1:]:
+            first = _JointTable(tables[0].layout, [], [], [], tables)
+        elif arrays[1:]:
+            first = _JointArrays(arrays[0].shape, [], [], arrays)
+        self.encoding = Encoding(first, encodings[0].target)
+
+    def rows_of(self, member: int, rows: Rows) -> Rows:
+        if len(self._edges) == 2:
+            return rows
+        (x, ids), (x_end, ids_end) = self._edges[self._parts[member] :][:2]
+        own_ids = (
+            rows.ids[:, ids:ids_end].copy() if rows.ids is not None and ids < ids_end else None
+        )
+        return rows._replace(x=rows.x[:, x:x_end].copy(), ids=own_ids)
+
+
+def corrupted(features: Features, rows: Rows, share: float, key: int) -> Rows:
+    """Each row takes a random share of its raw values from another row."""
+    x_origins, id_origins = features.origins
+    columns, places = np.unique(x_origins + id_origins, return_inverse=True)
+    draws = np.empty((rows.size, len(columns)), np.float32)
+    cpu.uniform(key, np.arange(rows.size), 0, 0, 1, draws)
+    taken, donors = (
+        (draws < share)[:, places],
+        rows.select(cpu.shuffled(key, rows.size, 0, rows.size)),
+    )
+    x = np.where(taken[:, : len(x_origins)], donors.x, rows.x)
+    if rows.ids is None or donors.ids is None:
+        return rows._replace(x=x)
+    return rows._replace(x=x, ids=np.where(taken[:, len(x_origins) :], donors.ids, rows.ids))

@@ -1,0 +1,33 @@
+"""A translator's loss and BLEU. All ranks take part."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from hpcnn.config import SearchConfig
+from hpcnn.data.text.encoding import require
+from hpcnn.inference.translation.translator import Translator
+from hpcnn.metrics import Scores
+from hpcnn.parallel.world import World
+
+
+def bleu(translations: Sequence[str], references: Sequence[str]) -> float:
+    """sacrebleu's, lower-cased."""
+    require("sacrebleu")
+    from sacrebleu.metrics.bleu import BLEU
+
+    return float(BLEU(lowercase=True, force=True).corpus_score(translations, [references]).score)
+
+
+def score_pairs(
+    translator: Translator, pairs: Sequence[Sequence[str]], settings: SearchConfig, world: World
+) -> Scores:
+    if not pairs:
+        return {}
+    mine = pairs[world.rank :: world.size]
+    total, terms = world.sums(*translator.loss(mine))
+    found = translator.translate_each([source for source, _ in mine], settings)
+    shares = world.gather([(text, pair[1]) for (text, _), pair in zip(found, mine, strict=True)])
+    return {
+        "loss": total / terms,
+        "bleu": world.on_root(lambda: bleu(*zip(*chain(*shares), strict=True))),
+    }

@@ -1,0 +1,47 @@
+"""A mixture of experts: several dense networks, and a linear gate that weighs them for each row."""
+
+from dataclasses import dataclass, replace
+
+from hpcnn import ops
+from hpcnn.errors import UserError
+from hpcnn.models.mlp import Mlp
+from hpcnn.models.network import Stack
+from hpcnn.ops import Tape, Tensor
+from hpcnn.ops.mixture import mixture
+
+
+@dataclass(frozen=True)
+class Experts:
+    expert: Mlp
+    count: int
+    chosen: int
+
+    def __post_init__(self) -> None:
+        if self.chosen > self.count:
+            raise UserError(f"--active-experts can be at most the {self.count} --experts")
+
+    def member(self, number: int) -> Mlp:
+        return replace(self.expert, prefix=f"expert{number + 1}.")
+
+    def __call__(self, tape: Tape, x: Tensor, outputs: int) -> Tensor:
+        gate = ops.dense(tape, x, "gate", self.count)
+        return mixture(
+            tape, x, gate, self.chosen, lambda n, rows: self.member(n)(tape, rows, outputs)
+        )
+
+
+@dataclass(frozen=True)
+class Mixture(Stack):
+    forward: Experts
+
+    inference_rows = 2016  # so that each expert's product is still tall
+
+    @property
+    def beyond_cannon(self) -> str:
+        return "the routing of moe"
+
+    def pass_over_nothing(self, tape: Tape) -> None:
+        super().pass_over_nothing(tape)
+        for parameter in tape.parameters:
+            if parameter.name.startswith("expert"):
+                parameter.uses *= self.forward.chosen / self.forward.count

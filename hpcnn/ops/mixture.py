@@ -1,0 +1,58 @@
+"""A gate's weighted sum of experts, in which an expert sees only the rows that chose it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hpcnn.kernels import Array
+from hpcnn.ops.selection import take_rows
+from hpcnn.ops.tape import Tape
+from hpcnn.ops.tensor import Block, Tensor
+
+BALANCE = 0.05
+
+
+def _rows_for(tape: Tape, x: Tensor, rows: Array) -> Tensor:
+    if len(rows) == len(x.data):
+        return x
+    part = take_rows(tape, x, rows)
+    part.block = Block(rows + tape.rows.start, range(x.width), x.width)  # for dropout's masks
+    return part
+
+
+def mixture(
+    tape: Tape, x: Tensor, gate: Tensor, chosen: int, expert: Callable[[int, Tensor], Tensor]
+) -> Tensor:
+    """Each row takes its `chosen` likeliest experts, weighted by their softmax over all of them.
+
+    Unless it takes all, the backward pass adds the balancing loss of Fedus, Zoph and Shazeer's
+    "Switch Transformers": the sum over experts of their share of the rows times their mean weight.
+    """
+    count, experts = gate.data.shape
+    weights = np.exp(gate.data - gate.data.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    picks = np.zeros(weights.shape, bool)
+    np.put_along_axis(picks, np.argsort(-weights, axis=1, kind="stable")[:, :chosen], True, axis=1)
+    groups = [np.flatnonzero(column) for column in picks.T]
+    results = [expert(number, _rows_for(tape, x, rows)) for number, rows in enumerate(groups)]
+    y = Tensor(tape.zeros(count, results[0].width))
+    for number, (rows, result) in enumerate(zip(groups, results, strict=True)):
+        y.data[rows] += weights[rows, number, None] * result.data
+    loads = picks.sum(axis=0) / chosen if chosen < experts else weights.sum(axis=0)
+    tape.counted["expert_shares"] = tape.counted.get("expert_shares", 0) + loads
+
+    def backward(dy: Array) -> None:
+        slopes = tape.zeros(count, experts)
+        if chosen < experts:
+            slopes += (
+                BALANCE * experts / max(tape.divisor, 1) * tape.layout.batch_means(loads, count)
+            )
+        for number, (rows, result) in enumerate(zip(groups, results, strict=True)):
+            part = dy[rows]
+            slopes[rows, number] += np.einsum("ij,ij->i", part, result.data)
+            tape.add_gradient(result, part * weights[rows, number, None])
+        tape.add_gradient(
+            gate, weights * (slopes - np.einsum("ij,ij->i", slopes, weights)[:, None])
+        )
+
+    return tape.record(y, backward)

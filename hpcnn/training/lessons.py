@@ -1,0 +1,114 @@
+"""A student's training data: rows with a teacher's answers, worked out once and cached."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from hpcnn.config import DataConfig, DistillConfig
+from hpcnn.data import cache
+from hpcnn.data.corpus import Corpus, cached, training_rows
+from hpcnn.data.encoding import AnyEncoding, Encoding
+from hpcnn.data.formats import expand
+from hpcnn.data.joint import Joint, check_alike, corrupted
+from hpcnn.data.rows import Rows, StoredRows
+from hpcnn.data.table.columns import TableFeatures
+from hpcnn.data.target import Classes, Target, rescaled
+from hpcnn.errors import UserError
+from hpcnn.inference.files import open_for, sharing_rows
+from hpcnn.inference.loading import model_of, read_all
+from hpcnn.inference.model import Model
+from hpcnn.kernels import Array
+from hpcnn.kernels.streams import Stream
+from hpcnn.parallel.cores import claim_threads
+from hpcnn.parallel.world import World
+from hpcnn.training.launch import load_corpus
+
+
+def _like_the_teachers(source: DataConfig, teacher: Encoding) -> DataConfig:
+    if source.weight or source.class_weight:
+        raise UserError("distill takes no weights: a student inherits those of its teacher")
+    target = teacher.target
+    is_classes = isinstance(target, Classes)
+    source = replace(source, task="classification" if is_classes else "regression")
+    if isinstance(target, Classes) and source.threshold is None:
+        source = replace(source, threshold=target.threshold)
+    if isinstance(teacher.features, TableFeatures):
+        ignored = tuple(
+            name for name, why in teacher.features.unused if why in ("ignored", "weights")
+        )
+        return replace(
+            source, target=source.target or tuple(target.names), ignore=source.ignore or ignored
+        )
+    return source
+
+
+def _questions(config: DistillConfig, joint: Encoding) -> Iterator[Rows]:
+    """Only real training rows keep their labels."""
+    teaching = config.teaching
+
+    def originals() -> Iterator[Rows]:
+        yield from training_rows(config.source, config.seed, joint)
+        if teaching.unlabelled:
+            with open_for(joint, teaching.unlabelled, config.source.spelling, "train") as source:
+                yield from (rows for rows, _ in source.unlabelled_chunks(joint))
+
+    for number, rows in enumerate(originals()):
+        yield rows
+        for copy in range(teaching.copies):
+            key = Stream.CORRUPTION.key(config.seed, number * teaching.copies + copy)
+            yield corrupted(joint.features, rows, teaching.corruption, key)._replace(y=None)
+
+
+def _soft_targets(
+    config: DistillConfig, target: Target, answers: Array, labels: Array | None
+) -> Array:
+    soft, weight = answers, config.teaching.label_weight * (labels is not None)
+    if isinstance(target, Classes):
+        soft = target.probabilities(answers / config.teaching.temperature)
+        labels = None if labels is None else labels[:, None] == np.arange(target.width)
+    return np.asarray((1 - weight) * soft + (0 if labels is None else weight * labels), np.float32)
+
+
+def _write(
+    config: DistillConfig,
+    student: Encoding,
+    teacher: Model,
+    ask: Callable[[Rows], Array],
+    entry: Path,
+) -> None:
+    joint = Joint([student, teacher.encoding])
+    with cache.PartWriter(entry, "train") as lessons:
+        for rows in _questions(config, joint.encoding):
+            answers = rescaled(
+                ask(joint.rows_of(1, rows))[0], teacher.encoding.target, student.target
+            )
+            targets = _soft_targets(config, student.target, answers, rows.y)
+            lessons.append(joint.rows_of(0, rows)._replace(y=targets))
+
+
+def taught_corpus(config: DistillConfig, world: World, given: AnyEncoding | None) -> Corpus:
+    """Validation keeps the true labels."""
+    claim_threads(world, config.compute.threads)
+    saved = read_all(config.teacher)
+    teacher = model_of(saved)
+    config = replace(config, source=_like_the_teachers(config.source, teacher.encoding))
+    if config.source.data[0].partition(":")[0] == "synthetic" or config.network.model == "seq2seq":
+        raise UserError("distill needs --data: a table, arrays or images")
+    corpus = load_corpus(config, world, given)
+    student = corpus.encoding
+    assert isinstance(student, Encoding)
+    check_alike([teacher.encoding, student], [config.teacher, "the student"])
+
+    def prepare(ask: Callable[[Rows], Array]) -> Path:
+        files = (
+            cache.fingerprint(expand(paths))
+            for paths in (config.source.data, config.teaching.unlabelled)
+        )
+        key = *files, saved.checksum(), student, config.source, config.teaching, config.seed
+        return cached(config.source, key, partial(_write, config, student, teacher, ask))
+
+    lessons = StoredRows(cache.map_part(sharing_rows(world, [teacher], prepare), "train"))
+    return replace(corpus, train=lessons, temperature=config.teaching.temperature)
