@@ -53,6 +53,7 @@ native = Extension(
         "csrc/paths.c",
         "csrc/threads.c",
         "csrc/gemm/driver.c",
+        "csrc/gemm/zeros.c",
         "csrc/elementwise/rows.c",
     ],
     depends=sorted(str(file) for file in Path("csrc").rglob("*.[ch]")),

@@ -28,6 +28,7 @@ typedef struct {
     const hp_product *product;
     ptrdiff_t row_parts, column_parts, depth_parts;
     atomic_bool *failed;
+    bool is_sparse;
     hp_block images; /* all of an A that lies at offsets */
 } job;
 
@@ -110,7 +111,7 @@ static void multiply_at_offsets(const hp_product *p, span rows, hp_strip *strip,
 
 /* A block with no lanes is read where it lies. */
 static void multiply_block(const hp_product *p, span rows, span columns, span depth, hp_block a,
-                           hp_block b) {
+                           hp_block b, uint64_t *marks, bool is_marked) {
     const hp_gemm_kernels *kernels = p->kernels;
     const ptrdiff_t mr = kernels->mr, lanes = lanes_in(kernels, depth.end - depth.begin);
     const bool in_panels = p->a.k_stride != 1;
@@ -136,13 +137,15 @@ static void multiply_block(const hp_product *p, span rows, span columns, span de
         ptrdiff_t left = rows.end - row;
         /* Two middling strips beat a full one and a thin one. */
         strip.rows = !in_panels && left > mr && left < 2 * mr ? (left + 1) / 2 : hp_min(left, mr);
+        if (marks) strip.rows = left;
         if (a.lanes)
             strip.a = from_line(a, row - rows.begin, lanes);
         else
             strip.a.lanes = (hp_lane *)hp_starting_at(p->a, row, depth.begin).data;
         strip.c = (char *)p->c + (row * p->c_stride + columns.begin) * hp_size_of(p->c_type);
         strip.epilogue = epilogue_at(p, row, columns.begin, depth);
-        kernels->multiply(&strip);
+        if (marks && !is_marked) kernels->sparse->mark(&strip, marks);
+        marks ? kernels->sparse->multiply(&strip, marks) : kernels->multiply(&strip);
     }
 }
 
@@ -155,21 +158,23 @@ static span multiply_in_place(const hp_product *p, span rows, span columns) {
     span whole = {columns.begin, columns.end - (columns.end - columns.begin) % p->kernels->nr};
     for (ptrdiff_t k = 0; k < p->k; k += BAND)
         multiply_block(p, rows, whole, (span){k, hp_min(k + BAND, p->k)}, (hp_block){0},
-                       (hp_block){0});
+                       (hp_block){0}, NULL, false);
     return (span){whole.end, columns.end};
 }
 
-static bool multiply_part(const hp_product *p, span rows, span columns, hp_block images) {
+static bool multiply_part(const job *work, const hp_product *p, span rows, span columns) {
     const hp_gemm_kernels *kernels = p->kernels;
     const ptrdiff_t kc = p->b.k_offsets ? PIXELS : depth_block(kernels, p->k),
                     lanes = lanes_in(kernels, kc);
-    const ptrdiff_t nc =
-        even_block(columns.end - columns.begin, kernels->block / lanes, kernels->nr);
+    const ptrdiff_t nc = even_block(
+        columns.end - columns.begin,
+        work->is_sparse ? kernels->sparse->columns : kernels->block / lanes, kernels->nr);
     const ptrdiff_t mc = even_block(rows.end - rows.begin, A_BLOCK_LANES / lanes, kernels->mr);
     const ptrdiff_t b_size = block_size(nc, lanes), a_size = packs_a(p) ? block_size(mc, lanes) : 0;
-    hp_lane *scratch = hp_scratch(HP_OWN, (b_size + a_size) * sizeof(hp_lane));
+    hp_lane *scratch = hp_scratch(HP_OWN, (b_size + a_size + 2 * HP_WORDS * mc) * sizeof(hp_lane));
     if (!scratch) return false;
-    const hp_block a = a_size ? block_in(scratch + b_size, mc) : images;
+    const hp_block a = a_size ? block_in(scratch + b_size, mc) : work->images;
+    uint64_t *marks = work->is_sparse ? (uint64_t *)(scratch + b_size + a_size) : NULL;
 
     for (ptrdiff_t i = rows.begin; i < rows.end; i += mc) {
         span some_rows = {i, hp_min(i + mc, rows.end)};
@@ -185,7 +190,8 @@ static bool multiply_part(const hp_product *p, span rows, span columns, hp_block
                                   j, lanes_in(kernels, depth));
                 else
                     kernels->pack_b(hp_starting_at(p->b, j, k), some_columns.end - j, depth, b);
-                multiply_block(p, some_rows, some_columns, (span){k, k + depth}, a, b);
+                multiply_block(p, some_rows, some_columns, (span){k, k + depth}, a, b, marks,
+                               j > columns.begin);
             }
         }
     }
@@ -198,7 +204,7 @@ static void multiply_parts(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     for (ptrdiff_t part = begin; part < end; part++) {
         span rows = share(p->m, 1, work->row_parts, part / work->column_parts);
         span columns = share(p->n, p->kernels->nr, work->column_parts, part % work->column_parts);
-        if (!multiply_part(p, rows, multiply_in_place(p, rows, columns), work->images))
+        if (!multiply_part(work, p, rows, multiply_in_place(p, rows, columns)))
             *work->failed = true;
     }
 }
@@ -242,7 +248,7 @@ static void multiply_slices(const void *args, ptrdiff_t begin, ptrdiff_t end) {
         const span depth = share(p.k, PIXELS, work->depth_parts, slice);
         p.k = depth.end - depth.begin, p.at.ks += depth.begin, p.b.k_offsets += depth.begin;
         p.c = (float *)p.c + slice * p.m * p.n;
-        if (!multiply_part(&p, (span){0, p.m}, (span){0, p.n}, work->images)) *work->failed = true;
+        if (!multiply_part(work, &p, (span){0, p.m}, (span){0, p.n})) *work->failed = true;
     }
 }
 
@@ -263,10 +269,9 @@ static bool sum_over_pixels(job work) {
     return !*work.failed;
 }
 
-bool hp_multiply(const hp_product *p) {
-    if (p->m == 0 || p->n == 0) return true;
+bool hp_multiply_in_parts(const hp_product *p, bool is_sparse) {
     atomic_bool failed = false;
-    job best = {p, 1, 1, 1, &failed, {0}};
+    job best = {p, 1, 1, 1, &failed, is_sparse, {0}};
     if (p->at.lines && !prepare_images(&best)) return false;
     if (p->b.k_offsets) return sum_over_pixels(best);
     ptrdiff_t parts = hp_min(hp_threads(), hp_max(p->m, FEW_ROWS) * p->n * p->k / THREAD_GRAIN);

@@ -84,6 +84,15 @@ typedef void (*hp_packer)(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_
  * format floats become -2047 to 2047, and 512 products of those just fit an int32. */
 enum { HP_INT16_DEPTH = 512, HP_INT8_DEPTH = 1024, HP_MOST_LANES = 512 };
 
+/* For an fp32 A that is mostly zeros. Each row of a block has HP_WORDS words, with a bit a value.
+ */
+enum { HP_WORD = 64, HP_WORDS = HP_MOST_LANES / HP_WORD };
+typedef struct {
+    int columns; /* the most in a block of B */
+    void (*mark)(const hp_strip *, uint64_t *marks);
+    void (*multiply)(const hp_strip *, const uint64_t *marks);
+} hp_sparse_kernels;
+
 /* One number format on one instruction set. */
 typedef struct {
     hp_format format;
@@ -94,6 +103,7 @@ typedef struct {
     int block;       /* this many lanes of B stay in the L2 cache */
     hp_packer pack_a, pack_b;
     void (*multiply)(const hp_strip *), (*multiply_at_offsets)(const hp_strip *);
+    const hp_sparse_kernels *sparse;
 } hp_gemm_kernels;
 
 /* C is HP_F32 for float operands. For integers it is HP_I32 or HP_I64, and the caller ensures that
@@ -112,6 +122,9 @@ typedef struct {
 
 /* Returns false when memory has run out. */
 bool hp_multiply(const hp_product *product);
+
+/* The same, for a C that is not empty, once it is decided whether to skip the zeros of A. */
+bool hp_multiply_in_parts(const hp_product *product, bool is_sparse);
 
 ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *kernels, ptrdiff_t k, ptrdiff_t n);
 void hp_pack(const hp_gemm_kernels *kernels, hp_operand b, ptrdiff_t k, ptrdiff_t n, hp_lane *to);

@@ -1,6 +1,6 @@
 /* The micro-kernel: a tile of C in registers. Compiled once for each instruction set. */
 
-enum { PANEL_VECTORS = NR / WIDTH, MOST_VECTORS = 8 };
+enum { PANEL_VECTORS = NR / WIDTH, MOST_VECTORS = 8, ROW_ROOM = 16 };
 
 /* Where the rows of a tile are, if they lie at offsets. */
 typedef struct {
@@ -24,8 +24,8 @@ static void store_integers(const hp_strip *s, ptrdiff_t column, ptrdiff_t column
 /* Sums to C, through the epilogue. All but the last vector of a row are whole. */
 INLINE void finish_tile(const hp_format format, const hp_strip *s, const tile_rows *at,
                         ptrdiff_t column, const int rows, const int vectors,
-                        const ptrdiff_t last_lanes, floats sums[MR][MOST_VECTORS],
-                        ints whole[MR][MOST_VECTORS]) {
+                        const ptrdiff_t last_lanes, floats sums[MR][ROW_ROOM],
+                        ints whole[MR][ROW_ROOM]) {
 #define EACH_VECTOR                                                                                \
     UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int v = 0; v < vectors; v++)
 #define LANES (v == vectors - 1 ? last_lanes : WIDTH)
@@ -65,8 +65,8 @@ INLINE void tile(const hp_format format, const hp_strip *s, const tile_rows *at,
     const ptrdiff_t b_panel = s->b_panel, b_step = s->b_step;
     const hp_lane *a = s->a.lanes, *b = s->b.lanes + column / NR * b_panel;
     const int64_t *ks = s->at.ks;
-    floats sums[MR][MOST_VECTORS];
-    ints whole[MR][MOST_VECTORS]; /* in place of `sums`, in fixed point */
+    floats sums[MR][ROW_ROOM];
+    ints whole[MR][ROW_ROOM]; /* in place of `sums`, in fixed point */
     UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int v = 0; v < vectors; v++) {
         sums[i][v] = splat(0), whole[i][v] = (ints){0};
         if (v * WIDTH % 16 == 0)

@@ -14,6 +14,8 @@
 #include "../gemm/formats.h"
 #include "../gemm/pack.h"
 #include "../gemm/tile.h"
+
+#include "../gemm/sparse.h"
 #include "../sequences/attention.h"
 #include "../sequences/beam.h"
 #include "../sequences/cells.h"
@@ -33,6 +35,8 @@ FUNCTIONS_OF(HP_BF16)
 FUNCTIONS_OF(HP_INT16)
 FUNCTIONS_OF(HP_INT8)
 
+static const hp_sparse_kernels sparse = {SPARSE_PANELS * NR, mark_nonzeros, multiply_sparse};
+
 #define KERNELS_OF(format, per_lane, depth)                                                        \
     [format] = {format,                                                                            \
                 per_lane,                                                                          \
@@ -44,7 +48,8 @@ FUNCTIONS_OF(HP_INT8)
                 pack_a_##format,                                                                   \
                 pack_b_##format,                                                                   \
                 multiply_##format,                                                                 \
-                at_offsets_##format}
+                at_offsets_##format,                                                               \
+                &sparse}
 
 _Static_assert((int)KC <= HP_MOST_LANES, "packing has room for this many");
 

@@ -1,19 +1,15 @@
 """The loop: rounds of steps, validation after each epoch, checkpoints, and the end."""
 
 import json
-import platform
 from contextlib import closing
 from dataclasses import asdict
-from importlib.metadata import distributions
-from itertools import islice
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
-from hpcnn import kernels, model_file
+from hpcnn import model_file
 from hpcnn.config import ModelConfig, TrainConfig
 from hpcnn.errors import Stopped, UserError
-from hpcnn.kernels.precisions import slowness
 from hpcnn.metrics import merit
 from hpcnn.parallel.cores import Seating
 from hpcnn.training.checkpoints import Checkpoints, read_into
@@ -21,6 +17,7 @@ from hpcnn.training.progress import Progress, describe
 from hpcnn.training.record import Record
 from hpcnn.training.run_folder import SUMMARY, RunFolder
 from hpcnn.training.stopping import Stopper
+from hpcnn.training.summary import best_shares, introduction, summary_of
 from hpcnn.training.trainer import Effort, Trainer
 from hpcnn.training.watchdog import Watchdog
 
@@ -32,12 +29,6 @@ class Outcome(NamedTuple):
     folder: Path
     summary: dict[str, Any]
     history: list[dict[str, Any]]
-
-
-def versions() -> str:
-    names = ("hpcnn", "numpy", "mpi4py")
-    found = (f"{d.name} {d.version}" for n in names for d in islice(distributions(name=n), 1))
-    return ", ".join([*found, f"Python {platform.python_version()}"])
 
 
 class Run:
@@ -60,7 +51,7 @@ class Run:
         self._saved_step, self._saved_at, self._save_seconds = 0, monotonic(), 0.0
 
     def to_the_end(self, stopper: Stopper) -> None:
-        self._introduce()
+        self.progress.say("\n".join(introduction(self.config, self.trainer)))
         if self._resume():
             self.progress.say(
                 f"{self.folder.path} has finished: more --epochs or --steps would extend it"
@@ -180,10 +171,14 @@ class Run:
         )
 
     def _conclude(self) -> None:
-        record, total, self.result = self.record, self.record.total, self._summary()
+        record, total, self.result = (
+            self.record,
+            self.record.total,
+            summary_of(self.config, self.trainer, self.record, self.seating) | self.figures,
+        )
         self.folder.write_summary(self.result)
         self.progress.close()
-        for name, shares in self._best_shares().items():
+        for name, shares in best_shares(record).items():
             self.progress.say(f"{name}  {' '.join(f'{share:.3f}' for share in shares)}")
         self.progress.say(
             f"{self.strategy.step:,} steps in {total.seconds:.3g} s, "
@@ -191,59 +186,3 @@ class Run:
             f"saved epoch {record.best_epoch} to {self.folder.path / model_file.NAME}  "
             f"{describe(record.best)}".rstrip()
         )
-
-    def _best_shares(self) -> dict[str, list[float]]:
-        best = self.record.history[self.record.best_epoch - 1]
-        return {name: shares for name, shares in best.items() if name.endswith("_shares")}
-
-    def _introduce(self) -> None:
-        config, corpus = self.config, self.trainer.corpus
-        self.progress.say("\n".join(corpus.encoding.describe()))
-        if corpus.unlabelled:
-            why = (
-                "rows have no label" if corpus.features else "pairs have an empty or very long side"
-            )
-            self.progress.say(f"{corpus.unlabelled:,} {why}, and are left out")
-        self.progress.say(
-            f"{config.network.model}: {self.strategy.parameters.count:,} parameters; "
-            f"{len(corpus.train):,} training and {len(corpus.valid):,} validation rows; "
-            f"{config.update.optimizer} at {config.update.lr:g}, batch {config.update.batch_size}\n"
-            f"{config.parallel.strategy} on {self.world.size} x {kernels.cpu.threads()} "
-            f"(ranks x threads), {config.compute.precision} on {kernels.cpu.path()} kernels"
-        )
-        if self.world.is_root and (warning := slowness(config.compute.precision)):
-            self.progress.say(warning)
-
-    def _summary(self) -> dict[str, object]:
-        config, total, corpus = self.config, self.record.total, self.trainer.corpus
-        return {
-            "ranks": self.world.size,
-            **self.seating._asdict(),
-            "strategy": config.parallel.strategy,
-            "precision": config.compute.precision,
-            "kernel": kernels.cpu.path(),
-            "processor": kernels.processor_name(),
-            "mpi": self.world.library,
-            "versions": self.world.on_root(versions),
-            "model": asdict(config.network),
-            "optimizer": asdict(config.update),
-            "parallel": {k: v for k, v in asdict(config.parallel).items() if v is not None},
-            "seed": config.seed,
-            "parameters": self.strategy.parameters.count,
-            "train_rows": len(corpus.train),
-            "valid_rows": len(corpus.valid),
-            "unlabelled_rows": corpus.unlabelled,
-            "epochs": len(self.record.history),
-            "steps": self.strategy.step,
-            "samples": total.samples,
-            **({} if corpus.features else {"tokens_per_s": total.terms / total.seconds}),
-            "train_seconds": total.seconds,
-            "samples_per_s": total.samples / total.seconds,
-            "comm_seconds": total.comm_seconds,
-            "bytes_sent": round(total.bytes_sent),
-            "train_loss": self.record.history[-1]["train_loss"],
-            "best_epoch": self.record.best_epoch,
-            "valid": self.record.best,
-            **self._best_shares(),
-            **self.figures,
-        }

@@ -16,7 +16,7 @@ from workloads import WORKLOADS, median_step_seconds
 
 
 def main(name: str, *modes: str) -> None:
-    widths, batch, regression = WORKLOADS[name]
+    (widths, batch, _), regression = WORKLOADS[name], WORKLOADS[name].is_npt
     dtype = jnp.bfloat16 if "bf16" in modes else jnp.float32
     rectify = jax.nn.leaky_relu if regression else jax.nn.relu
     optimizer = optax.sgd(1e-3, momentum=0.9) if regression else optax.adam(1e-3)

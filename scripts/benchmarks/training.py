@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from common import output_of, train
+from common import FASHION_MNIST, output_of, train
 from pyarrow.parquet import write_table
 from workloads import FEATURES, FIELDS, WORKLOADS, Workload
 
@@ -49,9 +49,24 @@ def flags_for(workload: Workload, folder: Path) -> list[object]:
     if model == "resnet20":
         np.savez(data, x=random.random((rows, *widths), np.float32), y=np.arange(rows) % 10)
         return [*flags, "--data", data, "--cache-dir", folder, "--augment", "crop-flip"]
-    np.savez(data, x=random.random((rows, widths[0]), np.float32), y=np.arange(rows) % widths[-1])
+    # hpcnn skips zeros, and labels that cannot be learned would leave too many units dead.
+    x = random.standard_normal((min(max(rows, 20_000), 100_000), widths[0]), np.float32)
+    if (widths[0], widths[-1]) == (784, 10):
+        data = Path(FASHION_MNIST)
+    else:
+        np.savez(data, x=x, y=(x @ random.standard_normal((widths[0], widths[-1]))).argmax(axis=1))
     hidden = ",".join(map(str, widths[1:-1]))
-    return [*flags, "--data", data, "--cache-dir", folder, "--hidden", hidden]
+    return [
+        *flags,
+        "--data",
+        data,
+        "--cache-dir",
+        folder,
+        "--hidden",
+        hidden,
+        "--task",
+        "classification",
+    ]
 
 
 def peer_speed(peer: str, workload: str) -> float:
@@ -89,7 +104,7 @@ def contenders(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS)[:7])
     parser.add_argument("--peers", nargs="*", default=PEERS, help="such as 'jax bf16'")
     parser.add_argument("--precisions", nargs="*", default=[], help="to time beside fp32")
     parser.add_argument("--repeats", type=int, default=3)

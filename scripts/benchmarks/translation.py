@@ -81,6 +81,12 @@ class CellInNumPy(Kernels):
         h[...] = shown * np.tanh(c)
 
 
+def corpus_of(data: list[Any], **options: Any) -> Corpus:
+    return load_corpus(
+        build(TrainConfig, {"model": "seq2seq", "data": data, **options}), World.start()
+    )
+
+
 def stepper(
     corpus: Corpus, kernels: Any = cpu, **options: Any
 ) -> tuple[Trainer, Callable[[], None]]:
@@ -198,7 +204,7 @@ def decoding(_: Corpus, run: Path, folder: Path) -> None:
 def main(run: str, folder: str, *parts: str) -> None:
     torch.set_flush_denormal(True)
     data = [f"{folder}/train.{language}.gz" for language in ("en", "de")]
-    corpus = load_corpus(build(TrainConfig, {"model": "seq2seq", "data": data}), World.start())
+    corpus = corpus_of(data)
     for part in (training, softmax, decoding):
         if part.__name__ in parts or not parts:
             part(corpus, Path(run), Path(folder))

@@ -27,7 +27,12 @@ WORKLOADS = {
     "wide": Workload([784, 2048, 2048, 2048, 10], 512),
     "resnet20": Workload([32, 32, 3], 128, "resnet20"),
     "deepfm": Workload([390, 400, 400, 400, 1], 4096, "deepfm"),
-    "odd": Workload([301, 1000, 333, 37], 100),  # nothing was tuned to this one
+    # Nothing was tuned to these.
+    "odd": Workload([301, 1000, 333, 37], 100),
+    "batch1": Workload([301, 555, 77, 7], 1),
+    "batch32": Workload([301, 555, 77, 7], 32),
+    "batch8192": Workload([101, 555, 77, 7], 8192),
+    "classes1000": Workload([301, 555, 1000], 200),
 }
 
 

@@ -9,7 +9,7 @@
 
 enum { SIZE = 1 << 18, TRIALS = 240 };
 
-static float inputs[4][SIZE], results[2][3 * SIZE];
+static float inputs[4][SIZE], sparse[SIZE], results[2][3 * SIZE];
 static int16_t integers[2][SIZE];
 static _Alignas(8) uint16_t sums[1 << 15];
 static int32_t labels[SIZE];
@@ -24,6 +24,7 @@ static void product(const hp_path *path, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, 
         .kernels = &path->gemm[format], .m = m, .n = n, .k = k, .c = out, .c_stride = n + 1};
     p.a = (hp_operand){inputs[0], choices & 1 ? k : 1, choices & 1 ? 1 : m, HP_F32, 0, NULL};
     p.b = (hp_operand){inputs[1], choices & 2 ? k : 1, choices & 2 ? 1 : n, HP_F32, 0, NULL};
+    if (choices & 2048) p.a.data = sparse;
     if (exact) {
         p.a.data = integers[0], p.a.type = wide ? HP_I16 : HP_U8;
         p.b.data = integers[1], p.b.type = wide ? HP_I16 : HP_I8;
@@ -176,6 +177,7 @@ int main(void) {
     for (int i = 0; i < SIZE; i++) {
         for (int j = 0; j < 4; j++) inputs[j][i] = rand() % 2001 / 1000.f - 1;
         for (int j = 0; j < 2; j++) integers[j][i] = rand() % 4095 - 2047;
+        sparse[i] = rand() % 9 ? 0 : inputs[0][i];
         row_numbers[i] = 3 * i;
     }
     for (int path = 1; path < count; path++) {

@@ -106,7 +106,7 @@ def test_a_shuffle_is_a_permutation_that_can_be_read_in_parts(size, key):
 
 
 def test_indices_are_checked():
-    with pytest.raises(IndexError, match="row 3"):
+    with pytest.raises(IndexError, match="not within 3"):
         cpu.gather_rows(normal(3, 2), np.array([0, 3]), normal(2, 2))
     with pytest.raises(ValueError, match="label 2"):
         cpu.softmax_loss(normal(1, 2), np.array([2], np.int32), None, None, 1)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
 
 import hpcnn
 from hpcnn.kernels import cpu
@@ -97,3 +98,23 @@ def test_denormals_are_flushed_on_every_thread_and_only_in_kernels(path):
     cpu.adam(values, tiny, first, second, 0.1, 1, 0, 0.9, 0.999, 1e-8, 1)
     assert not (values.any() or first.any() or second.any())
     assert (tiny * 2).all()
+
+
+@pytest.mark.parametrize(
+    "m, n, k", [(1, 128, 128), (7, 203, 577), (199, 400, 130), (130, 131, 1100)]
+)
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_skipping_zeros_changes_no_bit(path, m, n, k, order):
+    a, b = normal(m, k) * (normal(m, k, seed=1) > 1), normal(k, n)
+    # Many full rows below the same ones make the product a dense one.
+    both, gate = np.vstack([a, normal(4 * m + 20, k)]), normal(5 * m + 20, n)
+    a, both = a.copy(order), both.copy(order)
+    for right in (cpu.Packed(b), b) if m > 16 else (cpu.Packed(b),):
+        sparse, dense = (
+            cpu.gemm(x, right, normal(len(gate), n)[: len(x)], True, normal(n), 0.1, gate[: len(x)])
+            for x in (a, both)
+        )
+        assert_array_equal(sparse, dense[:m])
+    if m > 16:  # fewer rows read an unpacked B in another order
+        assert_array_equal(cpu.gemm(b.T, a.T), cpu.gemm(b.T, both.T)[:, :m])
+    assert_allclose(cpu.gemm(a, b), np.float64(a) @ b, atol=1e-4)

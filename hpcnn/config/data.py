@@ -1,0 +1,70 @@
+"""Options that say how data is read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcnn import options as kinds
+from hpcnn.errors import UserError
+from hpcnn.options import Options, one_of, option
+
+
+@dataclass(frozen=True)
+class SpellingConfig(Options):
+    """Only for tables that can be read in two ways"""
+
+    decimal: str | None = option(None, one_of("point", "comma"), "the decimal mark, in 1,234")
+    dates: str | None = option(None, one_of("day-first", "month-first"), "the order, in 01/02/2024")
+
+
+@dataclass(frozen=True)
+class DataConfig(Options):
+    """Data"""
+
+    data: tuple[str, ...] = option(
+        ("synthetic",),
+        kinds.SOURCES,
+        "CSV, JSON Lines or Parquet files; a .npz with x and y; an IDX folder; "
+        "a folder of class folders of images; two parallel text files; or synthetic[:ROWS]",
+    )
+    target: tuple[str, ...] = option(
+        (), kinds.NAMES, "a table's column to predict, by name or by position such as -1"
+    )
+    valid: tuple[str, ...] = option((), kinds.SOURCES, "validation data")
+    valid_fraction: float | None = option(
+        None,
+        kinds.FRACTION,
+        "the share of rows to hold out; by default a folder's own test part, or else 0.1",
+    )
+    task: str | None = option(
+        None, one_of("classification", "regression"), "by default inferred from the labels"
+    )
+    threshold: float | None = option(
+        None, kinds.NUMBER, "predict whether the target is at least this, as 1 or 0"
+    )
+    categorical: tuple[str, ...] = option((), kinds.NAMES, "columns whose numbers name things")
+    ignore: tuple[str, ...] = option((), kinds.NAMES, "columns to leave out")
+    weight: str | None = option(None, kinds.COLUMN, "the column of the rows' weights in the loss")
+    class_weight: str | None = option(None, kinds.CLASS_WEIGHTS, "the classes' weights in the loss")
+    embed: str | None = option(
+        None,
+        one_of("large", "all"),
+        "the columns that get embeddings; by default all for deepfm and wide-deep",
+    )
+    hash_buckets: int = option(
+        1_000_000, kinds.BUCKETS, "hash a column of more values into so many rows"
+    )
+    image_size: int | None = option(
+        None, kinds.COUNT, "the longer side; by default the images' own, up to 64"
+    )
+    tokens: str | None = option(None, one_of("subwords", "words"), "seq2seq: by default subwords")
+    vocabulary: int | None = option(
+        None, kinds.COUNT, "seq2seq: the tokens of each language; by default it grows with the text"
+    )
+    cache_dir: Path | None = option(
+        None, kinds.PATH, "where encoded data goes, for all nodes to see; by default ~/.cache/hpcnn"
+    )
+    spelling: SpellingConfig = SpellingConfig()
+
+    def refuse_columns(self, what: str) -> None:
+        if self.target or self.categorical or self.ignore or self.weight:
+            raise UserError(f"{what} has no columns for options to name")

@@ -1,0 +1,73 @@
+"""The options of the commands that use a trained model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcnn import options as kinds
+from hpcnn.config.data import SpellingConfig
+from hpcnn.config.ranks import ComputeConfig
+from hpcnn.options import Options, one_of, option
+
+
+@dataclass(frozen=True)
+class SearchConfig(Options):
+    """Translation"""
+
+    beam: int = option(5, kinds.FEW, "the hypotheses to keep")
+    max_length: int | None = option(
+        None, kinds.COUNT, "in tokens; by default twice the source's, and 10"
+    )
+    full_vocabulary: bool = option(
+        False, kinds.SWITCH, "consider all words, not each sentence's shortlist"
+    )
+
+
+@dataclass(frozen=True)
+class EvaluateConfig(Options):
+    run: Path = option(
+        Path(),
+        kinds.PATH,
+        "a run folder or a model file; RUN,RUN,... is an ensemble",
+        positional=True,
+    )
+    file: tuple[str, ...] = option(
+        (), kinds.SOURCES, "the data; a translator also reads standard input", positional=True
+    )
+    combine: str = option("mean", one_of("mean", "vote"), "how an ensemble answers")
+    spelling: SpellingConfig = SpellingConfig()
+    search: SearchConfig = SearchConfig()
+    compute: ComputeConfig = ComputeConfig()
+
+
+@dataclass(frozen=True)
+class PredictConfig(EvaluateConfig):
+    out: Path | None = option(
+        None, kinds.PATH, "a .csv or .parquet file, or any for text; by default standard output"
+    )
+    keep: tuple[str, ...] = option((), kinds.NAMES, "a table's columns to copy beside the answers")
+
+
+@dataclass(frozen=True)
+class CascadeConfig(Options):
+    cheap: Path = option(Path(), kinds.PATH, "a run or a model file", positional=True)
+    costly: Path = option(Path(), kinds.PATH, "another, or RUN,RUN,...", positional=True)
+    data: tuple[str, ...] = option((), kinds.SOURCES, "labelled rows that neither was trained on")
+    valid_fraction: float | None = option(
+        None, kinds.FRACTION, "use only the rows that train held out of this data"
+    )
+    seed: int = option(0, kinds.WHOLE, "with which train held them out")
+    out: Path | None = option(None, kinds.PATH, "the folder to save the cascade in")
+    accuracy_loss: float | None = option(
+        None, kinds.FRACTION, "the accuracy to give up, beside the costly model; by default 0.001"
+    )
+    recall: float | None = option(None, kinds.SHARE, "instead, the share of positives to pass on")
+    positive: str | None = option(None, kinds.TEXT, "their class; by default the rarest")
+    spelling: SpellingConfig = SpellingConfig()
+    compute: ComputeConfig = ComputeConfig()
+
+
+@dataclass(frozen=True)
+class ExportConfig(Options):
+    run: Path = option(Path(), kinds.PATH, "a run folder or a model file", positional=True)
+    out: Path = option(Path(), kinds.PATH, "the .onnx file to write", positional=True)
+    precision: str = option("fp32", one_of("fp32", "int8"), "int8 makes it a quarter the size")

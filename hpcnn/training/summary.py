@@ -1,0 +1,78 @@
+"""What a run says about itself, at its start and in summary.json."""
+
+import platform
+from collections.abc import Iterator
+from dataclasses import asdict
+from importlib.metadata import distributions
+from itertools import islice
+
+from hpcnn import kernels
+from hpcnn.config import TrainConfig
+from hpcnn.kernels.precisions import slowness
+from hpcnn.parallel.cores import Seating
+from hpcnn.training.record import Record
+from hpcnn.training.trainer import Trainer
+
+
+def _versions() -> str:
+    names = ("hpcnn", "numpy", "mpi4py")
+    found = (f"{d.name} {d.version}" for n in names for d in islice(distributions(name=n), 1))
+    return ", ".join([*found, f"Python {platform.python_version()}"])
+
+
+def best_shares(record: Record) -> dict[str, list[float]]:
+    best = record.history[record.best_epoch - 1]
+    return {name: shares for name, shares in best.items() if name.endswith("_shares")}
+
+
+def introduction(config: TrainConfig, trainer: Trainer) -> Iterator[str]:
+    corpus = trainer.corpus
+    yield from corpus.encoding.describe()
+    if corpus.unlabelled:
+        why = "rows have no label" if corpus.features else "pairs have an empty or very long side"
+        yield f"{corpus.unlabelled:,} {why}, and are left out"
+    yield (
+        f"{config.network.model}: {trainer.strategy.parameters.count:,} parameters; "
+        f"{len(corpus.train):,} training and {len(corpus.valid):,} validation rows; "
+        f"{config.update.optimizer} at {config.update.lr:g}, batch {config.update.batch_size}\n"
+        f"{config.parallel.strategy} on {trainer.world.size} x {kernels.cpu.threads()} "
+        f"(ranks x threads), {config.compute.precision} on {kernels.cpu.path()} kernels"
+    )
+    if trainer.world.is_root and (warning := slowness(config.compute.precision)):
+        yield warning
+
+
+def summary_of(
+    config: TrainConfig, trainer: Trainer, record: Record, seating: Seating
+) -> dict[str, object]:
+    total, corpus = record.total, trainer.corpus
+    return {
+        "ranks": trainer.world.size,
+        **seating._asdict(),
+        "strategy": config.parallel.strategy,
+        "precision": config.compute.precision,
+        "kernel": kernels.cpu.path(),
+        "processor": kernels.processor_name(),
+        "mpi": trainer.world.library,
+        "versions": trainer.world.on_root(_versions),
+        "model": asdict(config.network),
+        "optimizer": asdict(config.update),
+        "parallel": {k: v for k, v in asdict(config.parallel).items() if v is not None},
+        "seed": config.seed,
+        "parameters": trainer.strategy.parameters.count,
+        "train_rows": len(corpus.train),
+        "valid_rows": len(corpus.valid),
+        "unlabelled_rows": corpus.unlabelled,
+        "epochs": len(record.history),
+        "steps": trainer.strategy.step,
+        "samples": total.samples,
+        **({} if corpus.features else {"tokens_per_s": total.terms / total.seconds}),
+        "train_seconds": total.seconds,
+        "samples_per_s": total.samples / total.seconds,
+        "comm_seconds": total.comm_seconds,
+        "bytes_sent": round(total.bytes_sent),
+        "train_loss": record.history[-1]["train_loss"],
+        "best_epoch": record.best_epoch,
+        "valid": record.best,
+        **best_shares(record),
+    }
