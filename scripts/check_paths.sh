@@ -8,16 +8,19 @@ trap 'rm -rf "$work"' EXIT
 flags=(-O1 -Wall -Wextra -Werror -Wno-psabi -Wno-unknown-pragmas -fopenmp -Icsrc)
 common=(tests/kernels/compare_paths.c csrc/{paths,threads,gemm/driver,gemm/zeros,isa/portable}.c)
 
-echo "Arm, under qemu"
 aarch64-linux-gnu-gcc "${flags[@]}" -march=armv8.2-a+dotprod -static "${common[@]}" csrc/isa/neon*.c -lm -o "$work/arm" \
-    -Wl,--no-warnings
-qemu-aarch64 -cpu max "$work/arm"
-
-echo "x86, with emulated intrinsics"
+    -Wl,--no-warnings &
+arm=$!
 # Optimising would unroll every emulated instruction, and take minutes.
 gcc "${flags[@]}" -O0 -isystem tests/kernels/emulation '-D__builtin_cpu_supports(feature)=1' \
     "${common[@]}" csrc/isa/avx*.c -lm -o "$work/x86"
+wait "$arm"
+
+echo "Arm under qemu, and x86 with emulated intrinsics"
+qemu-aarch64 -cpu max "$work/arm" &
+arm=$!
 "$work/x86"
+wait "$arm"
 
 echo "This build on older processors, under qemu"
 python=$PWD/.venv/bin/python

@@ -3,7 +3,7 @@
 set -euo pipefail
 # shellcheck source=scripts/environment.sh
 source "$(dirname "$0")/environment.sh"
-install_hpcnn mpich,test
+install_hpcnn mpich,test,lint
 pytest --quiet --with-mpi
 for ranks in ${RANKS:-2 3 4 5 6 8 9}; do
     echo "MPI tests on $ranks ranks"

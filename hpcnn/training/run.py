@@ -181,7 +181,7 @@ class Run:
         for name, shares in best_shares(record).items():
             self.progress.say(f"{name}  {' '.join(f'{share:.3f}' for share in shares)}")
         self.progress.say(
-            f"{self.strategy.step:,} steps in {total.seconds:.3g} s, "
+            f"{self.strategy.step:,} steps in {total.seconds:,.2f} s, "
             f"{total.samples / total.seconds:,.0f} samples/s\n"
             f"saved epoch {record.best_epoch} to {self.folder.path / model_file.NAME}  "
             f"{describe(record.best)}".rstrip()

@@ -76,7 +76,7 @@ def test_predictions_are_in_the_labels_own_units_on_every_path():
         (["--hiden", "4"], "did you mean '--hidden'"),
         (["--lr", "-1"], "--lr must be a number above 0"),
         (["--hidden", "4,x"], "--hidden must be"),
-        (["--hidden", "30000," * 300], "do not fit a node's memory"),
+        (["--hidden", "30000," * 300], "do not fit a rank's memory"),
         (["--grid", "2x2"], "needs 4 ranks, not 3"),
         (["--grid", "1x3", "--strategy", "allreduce"], "--grid is for --strategy cannon"),
         (["--data", "absent.npz"], "no file absent.npz"),

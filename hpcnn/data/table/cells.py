@@ -18,6 +18,7 @@ from hpcnn.kernels import Array
 BLANKS = ("", "?", "na", "n/a", "<na>", "nan", "null", "#n/a", "\\n")
 MARKS = {"point": ".", "comma": ","}
 EVIDENCE_CELLS = 50_000
+TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 
 
 @dataclass
@@ -68,14 +69,17 @@ def holds_typed_numbers(column: pa.Array) -> bool:
 
 
 def _finite(column: pa.Array) -> Array:
-    values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return np.where(np.isfinite(values), values, np.nan)
+    if column.type != pa.float64():
+        column = pc.cast(column, options=TO_FLOAT)
+    values = column.to_numpy(zero_copy_only=False)
+    return np.where(np.isinf(values), np.nan, values)
 
 
 @dataclass(frozen=True)
 class Cells:
     batch: pa.RecordBatch
     habits: Habits
+    _numbers: dict[str, tuple[Array, list[str]]] = field(default_factory=dict)  # already read
 
     def __len__(self) -> int:
         return int(self.batch.num_rows)
@@ -86,9 +90,6 @@ class Cells:
     def _column(self, name: str) -> pa.Array:
         column = self.batch[name]
         return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-
-    def is_text(self, name: str) -> bool:
-        return not holds_typed_numbers(self.batch[name])
 
     def texts(self, name: str) -> tuple[pa.Array, Array]:
         """The different texts of a column, with "" for any blank, and each row's place in them."""
@@ -103,6 +104,11 @@ class Cells:
 
     def read_numbers(self, name: str) -> tuple[Array, list[str]]:
         """float64 with NaN for none, and the text of each cell that is something else."""
+        if name not in self._numbers:
+            self._numbers[name] = self._parse_numbers(name)
+        return self._numbers[name]
+
+    def _parse_numbers(self, name: str) -> tuple[Array, list[str]]:
         column, habits = self._column(name), self.habits
         if holds_typed_numbers(column):
             return _finite(column), []

@@ -17,6 +17,7 @@ from hpcnn.kernels import Array
 
 MOST_RAMPS, ALL_RAMPS, ROWS_A_RAMP = 48, 512, 256
 DAY = 86400.0
+HASH = re.compile("([0-9a-f]{8})*")
 IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|zip|zipcode|postcode|sku)$|^id[\W_])|[a-z]I[dD]$"
 )
@@ -49,14 +50,14 @@ def _has_codes(name: str, sample: Sequence[Cells]) -> bool:
 
 def _has_hashes(name: str, sample: Sequence[Cells]) -> bool:
     """Some hexadecimal codes, such as 68123e64, look like numbers, and one may fill a column."""
-    texts = sample[0].texts(name)[0]
-    if not pc.all(pc.match_substring_regex(texts, r"^([0-9a-f]{8})*$")).as_py():
+    if not all(HASH.fullmatch(str(cell or "")) for cell in sample[0].batch[name][:4].to_pylist()):
         return False
-    return bool(pc.any(pc.match_substring_regex(texts, "[a-f]")).as_py())
+    texts = sample[0].texts(name)[0].to_pylist()
+    return all(map(HASH.fullmatch, texts)) and any(re.search("[a-f]", text) for text in texts)
 
 
 def kind_of(name: str, sample: Sequence[Cells]) -> str:
-    if sample[0].is_text(name) and _has_hashes(name, sample):
+    if _has_hashes(name, sample):
         return "category"
     if holds_numbers(name, sample):
         return "category" if _has_codes(name, sample) else "number"
@@ -102,7 +103,8 @@ def fit_number(name: str, values: Array, steps: Steps) -> Number | str:
     origin, spread = _origin_and_spread(values, median)
     tamed = np.arcsinh((values - origin) / spread)
     scale = float(tamed.std()) or 1.0
-    knots = _quantiles(values, max(steps.parts, 4 * steps.embedded))
+    parts = max(steps.parts, 4 * steps.embedded)
+    knots = _quantiles(values, parts) if parts > 2 else []
     return Number(
         name,
         median,

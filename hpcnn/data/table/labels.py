@@ -29,13 +29,16 @@ from hpcnn.data.target import (
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
+WITNESSES = 100  # other columns, whose cells show how the file writes numbers
+
 
 def are_numeric(table: Table, names: Sequence[str], task: str | None) -> bool:
     if len(names) > 1 and task == "classification":
         raise UserError("classification takes one --target")
     if len(names) > 1 or task == "regression":
         return True
-    with closing(table.read([*names, *(n for n in table.names if n not in names)])) as stream:
+    witnesses = [name for name in table.names if name not in names][:WITNESSES]
+    with closing(table.read([*names, *witnesses])) as stream:
         first = list(islice((cells for cells in stream if present(cells, names, False).any()), 1))
     if not first or task != "classification":
         return bool(first) and holds_numbers(names[0], first)

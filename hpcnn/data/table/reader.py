@@ -1,6 +1,7 @@
 """One table from several files, or from a data frame."""
 
 from collections.abc import Generator, Iterator, Sequence
+from functools import cached_property
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -35,13 +36,16 @@ class Frame:
     def __init__(self, frame: Any) -> None:
         try:
             if hasattr(frame, "iloc"):  # an index is not a column
-                self.table = pa.Table.from_pandas(frame, preserve_index=False)
+                self.table = pa.table(
+                    [pa.array(column.values, from_pandas=True) for _, column in frame.items()],
+                    list(map(str, frame.columns)),
+                )
             else:
                 self.table = pa.table(frame)
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise UserError(f"the model needs a table with named columns: {error}") from error
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return distinct_names(self.table.column_names)
 
@@ -51,7 +55,9 @@ class Frame:
         schema = pa.schema(
             f.with_type(pa.string()) if f.type in is_text else f for f in table.schema
         )
-        yield from table.cast(schema).to_batches(batch_rows(len(names)))
+        yield from (table if schema == table.schema else table.cast(schema)).to_batches(
+            batch_rows(len(names))
+        )
 
 
 def _own_names(part: Part, wanted: Sequence[str], layouts: Sequence[Sequence[str]]) -> list[str]:
@@ -63,7 +69,8 @@ def _own_names(part: Part, wanted: Sequence[str], layouts: Sequence[Sequence[str
             if len(layout) == len(names) and set(wanted) <= set(layout):
                 return [names[layout.index(name)] for name in wanted]
         raise UserError(f"{part.name} has {len(names)} unnamed columns, not {len(layouts[0])}")
-    found = [find(name, names) for name in wanted]
+    exact = set(names)
+    found = [name if name in exact else find(name, names) for name in wanted]
     for name, own in zip(wanted, found, strict=True):
         if own is None:
             raise UserError(f"{part.name} has no column {name!r}{suggestion(name, names)}")
