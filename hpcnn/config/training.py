@@ -118,9 +118,9 @@ class TeachingConfig(Options):
     """Distillation"""
 
     temperature: float = option(2.0, kinds.POSITIVE, "softens both sides' probabilities")
-    copies: int = option(2, kinds.WHOLE, "corrupted copies of each row for the teacher to answer")
+    copies: int = option(1, kinds.WHOLE, "corrupted copies of each row for the teacher to answer")
     corruption: float = option(
-        0.2, kinds.SHARE, "the share of a copy's values that come from another row"
+        0.1, kinds.SHARE, "the share of a copy's values that come from another row"
     )
     unlabelled: tuple[str, ...] = option((), kinds.SOURCES, "more rows for the teacher to answer")
     label_weight: float = option(0.1, kinds.FRACTION, "the true label's share in a row's target")

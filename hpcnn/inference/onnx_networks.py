@@ -15,6 +15,7 @@ from hpcnn.models.resnet import ResNet
 from hpcnn.ops.convolution import Convolution, folded
 from hpcnn.ops.elementwise import RECTIFIER_SLOPES
 from hpcnn.ops.layer import precision_of
+from hpcnn.ops.mixture import gate_gain
 
 ACTIVATIONS = {"relu": "Relu", "leaky-relu": "LeakyRelu", "tanh": "Tanh", "sigmoid": "Sigmoid"}
 
@@ -45,21 +46,26 @@ class Writer:
         product = _int8_product(g, x, weight) if is_int8 else g.op("MatMul", x, weight)
         return g.op("Add", product, self.tensors[f"{name}.bias"])
 
+    def hidden(self, x: str, name: str, activation: str) -> str:
+        slope = {"alpha": RECTIFIER_SLOPES[activation]} if activation == "leaky-relu" else {}
+        return self.g.op(ACTIVATIONS[activation], self.dense(x, name), domain="", **slope)
+
     def mlp(self, mlp: Mlp, parts: list[str]) -> str:
-        x, kind = self.g.op("Concat", *parts, axis=1), mlp.activation
-        slope = {"alpha": RECTIFIER_SLOPES[kind]} if kind == "leaky-relu" else {}
+        x = self.g.op("Concat", *parts, axis=1)
         for number, _ in enumerate(mlp.hidden, 1):
-            x = self.dense(x, f"{mlp.prefix}hidden{number}")
-            x = self.g.op(ACTIVATIONS[kind], x, domain="", **slope)
+            x = self.hidden(x, f"{mlp.prefix}hidden{number}", mlp.activation)
         return self.dense(x, f"{mlp.prefix}output")
 
     def experts(self, experts: Experts, parts: list[str]) -> str:
         """Every expert runs, and those that were not chosen get the weight 0."""
-        g = self.g
-        weights = g.op("Softmax", self.dense(g.op("Concat", *parts, axis=1), "gate"), axis=1)
+        g, x = self.g, self.g.op("Concat", *parts, axis=1)
+        if experts.shared:
+            x = self.hidden(x, "shared", experts.layers.activation)
+        gain = np.float32(gate_gain(len(self.tensors["gate.weight"])))
+        weights = g.op("Softmax", g.op("Mul", self.dense(x, "gate"), gain), axis=1)
         least = g.op("ReduceMin", g.op("TopK", weights, [experts.chosen]), axes=[1])
         weights = g.op("Where", g.op("Less", weights, least), np.float32(0), weights)
-        results = (self.mlp(experts.member(number), parts) for number in range(experts.count))
+        results = (self.mlp(experts.member(number), [x]) for number in range(experts.count))
         return g.op(
             "Sum",
             *(g.op("Mul", y, g.op("Gather", weights, [n], axis=1)) for n, y in enumerate(results)),

@@ -1,4 +1,4 @@
-"""A mixture of experts: several dense networks, and a linear gate that weighs them for each row."""
+"""A mixture of experts: a shared layer, several networks, and a gate that weighs them."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ from hpcnn.ops.mixture import mixture
 
 @dataclass(frozen=True)
 class Experts:
-    expert: Mlp
+    layers: Mlp  # the first is shared, so that all rows train it, unless it is the only one
     count: int
     chosen: int
 
@@ -20,10 +20,19 @@ class Experts:
         if self.chosen > self.count:
             raise UserError(f"--active-experts can be at most the {self.count} --experts")
 
+    @property
+    def shared(self) -> int:
+        """The shared layer's width, or 0."""
+        return self.layers.hidden[0] if len(self.layers.hidden) > 1 else 0
+
     def member(self, number: int) -> Mlp:
-        return replace(self.expert, prefix=f"expert{number + 1}.")
+        own = self.layers.hidden[bool(self.shared) :]
+        return replace(self.layers, hidden=own, prefix=f"expert{number + 1}.")
 
     def __call__(self, tape: Tape, x: Tensor, outputs: int) -> Tensor:
+        if self.shared:
+            x = ops.dense(tape, x, "shared", self.shared, self.layers.activation)
+            x = ops.dropout(tape, x, self.layers.dropout)
         gate = ops.dense(tape, x, "gate", self.count)
         return mixture(
             tape, x, gate, self.chosen, lambda n, rows: self.member(n)(tape, rows, outputs)

@@ -1,5 +1,6 @@
 """A gate's weighted sum of experts, in which an expert sees only the rows that chose it."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +11,11 @@ from hpcnn.ops.tape import Tape
 from hpcnn.ops.tensor import Block, Tensor
 
 BALANCE = 0.05
+
+
+def gate_gain(inputs: int) -> float:
+    """Adam moves all of a gate's weights at once, which would saturate it and idle experts."""
+    return 1 / math.sqrt(max(inputs, 1))
 
 
 def _rows_for(tape: Tape, x: Tensor, rows: Array) -> Tensor:
@@ -29,7 +35,8 @@ def mixture(
     "Switch Transformers": the sum over experts of their share of the rows times their mean weight.
     """
     count, experts = gate.data.shape
-    weights = np.exp(gate.data - gate.data.max(axis=1, keepdims=True))
+    gain = gate_gain(x.width)
+    weights = np.exp(gain * (gate.data - gate.data.max(axis=1, keepdims=True)))
     weights /= weights.sum(axis=1, keepdims=True)
     picks = np.zeros(weights.shape, bool)
     np.put_along_axis(picks, np.argsort(-weights, axis=1, kind="stable")[:, :chosen], True, axis=1)
@@ -51,8 +58,7 @@ def mixture(
             part = dy[rows]
             slopes[rows, number] += np.einsum("ij,ij->i", part, result.data)
             tape.add_gradient(result, part * weights[rows, number, None])
-        tape.add_gradient(
-            gate, weights * (slopes - np.einsum("ij,ij->i", slopes, weights)[:, None])
-        )
+        slopes -= np.einsum("ij,ij->i", slopes, weights)[:, None]
+        tape.add_gradient(gate, gain * weights * slopes)
 
     return tape.record(y, backward)

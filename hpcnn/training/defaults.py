@@ -49,9 +49,10 @@ def data_options(config: TrainConfig) -> DataConfig:
     return with_defaults(config.source, embed=source.embed, tokens=source.tokens)
 
 
-def _batch_size(rows: int) -> int:
+def _batch_size(rows: int, factor: int) -> int:
     """A power of two that leaves a small data set enough steps, and a large one not too many."""
-    wanted = min(rows // 64, 256) if rows < 1 << 19 else min(rows // 2048, 4096)
+    wanted = min(max(rows // 2048, 256), 4096) * factor
+    wanted = min(wanted, rows // (64 if factor == 1 else 32))
     return max(1 << wanted.bit_length() >> 1, 16)
 
 
@@ -142,7 +143,7 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
         weight_decay=1e-4 if is_table else 0.0,
         batch_size=synthetic.BATCH
         if corpus.is_synthetic
-        else _batch_size(len(corpus.train) // recipe.batch_factor) * recipe.batch_factor,
+        else _batch_size(len(corpus.train), recipe.batch_factor),
     )
     stop = _stop(config.stop, corpus, recipe.epochs, update.batch_size or 1)
     return replace(config, network=network, update=update, stop=stop, parallel=parallel)

@@ -46,7 +46,7 @@ RECIPES = {
     ),
     "deepfm": _CLICKS,
     "wide-deep": _CLICKS,
-    "moe": Recipe(_network((256, 128), experts=8, active_experts=1), batch_factor=4),
+    "moe": Recipe(_network((128, 512, 512), experts=8, active_experts=1), batch_factor=4),
     "seq2seq": Recipe(
         ModelConfig(hidden=(512,), embedding=256, dropout=0.25, cell="lstm"),
         OptimizerConfig(lr=0.003, clip=1, schedule="linear", warmup=100, batch_size=1280),

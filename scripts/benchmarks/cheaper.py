@@ -19,8 +19,8 @@ from matplotlib import pyplot, ticker
 import hpcnn
 from hpcnn.data.array_files import open_idx
 
-STUDENT = ["--hidden", 128, "--steps", 6000, "--schedule", "cosine", "--lr", 0.002]
-MEMBER = ["--hidden", "256,128", "--epochs", 10, "--schedule", "cosine", "--lr", 0.002]
+STUDENT = ["--hidden", 128, "--steps", 12000, "--schedule", "cosine", "--lr", 0.002]
+MEMBER = ["--hidden", "512,256", "--dropout", 0.2, "--epochs", 15, "--schedule", "cosine"]
 EXPERTS = ["--model", "moe", "--epochs", 10, "--schedule", "cosine", "--lr", 0.003]
 RARE, RARE_SHARE = 8, 0.01  # bags
 
@@ -43,6 +43,8 @@ def models(folder: Path, seed: int, notes: dict[str, list[float]]) -> dict[str, 
         "hpcnn.train",
         *data,
         *MEMBER,
+        "--precision",
+        "int16",
         "--members",
         5,
         "--out",

@@ -117,7 +117,7 @@ def test_a_student_follows_its_teacher_and_not_the_labels():
         0.03,
     ]
     succeed("distill", "t0,t1", *flags, "--out", "run", ranks=3)
-    assert json.loads(Path("run/summary.json").read_text())["train_rows"] == 3 * (270 + 100)
+    assert json.loads(Path("run/summary.json").read_text())["train_rows"] == 2 * (270 + 100)
     assert np.mean(hpcnn.load("run").predict(x) == teachers[0].predict(x)) > 0.95
     np.savez("two.npz", x=x, y=y % 2)
     assert "the student predicts the classes 0, 1," in refusal(
@@ -242,7 +242,7 @@ def test_experts_share_the_rows_and_export(active):
         "--active-experts",
         active,
         "--hidden",
-        8,
+        "16,8",
         "--lr",
         0.01,
         "--epochs",

@@ -190,7 +190,9 @@ def test_mixture_gradients_with_their_balancing_loss(chosen):
     gradient, plain, gate = exact.gradient(), exact.loss, exact.parameters.by_name
 
     def with_balance():
-        weights = softmax(rows.x @ gate["gate.weight"].values + gate["gate.bias"].values, axis=1)
+        weights = softmax(
+            (rows.x @ gate["gate.weight"].values + gate["gate.bias"].values) / 5**0.5, axis=1
+        )
         shares = np.bincount(np.argsort(-weights)[:, :chosen].ravel(), minlength=3) / (9 * chosen)
         return plain() + BALANCE * 3 * shares @ weights.mean(axis=0)
 

@@ -100,7 +100,7 @@ def test_experts_with_dropout_and_balancing(world, alone):
     options = {
         "model": "moe",
         "experts": 3,
-        "hidden": (5,),
+        "hidden": (6, 5),
         "dropout": 0.2,
         "batch_size": 11,
         "steps": 9,
