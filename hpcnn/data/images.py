@@ -54,7 +54,8 @@ def image_parts(folder: Path) -> dict[str, Path]:
         for name in names[::-1]
         if name in found
     }
-    return parts if "train" in parts else {}
+    # "train" may also be the name of a class.
+    return parts if "train" in parts and any(map(Path.is_dir, parts["train"].iterdir())) else {}
 
 
 def files_under(folder: Path) -> list[str]:

@@ -63,7 +63,8 @@ def of_table(path: Path, spelling: SpellingConfig) -> Iterator[Timing]:
                 strategies = keys.take(places).to_pylist()
             for strategy, ranks, seconds in zip(strategies, counts, times.tolist(), strict=True):
                 if not (ranks >= 1 and ranks.is_integer()) or seconds <= 0:
-                    raise UserError(f"{path}: {seconds:g} seconds on {ranks:g} ranks cannot be")
+                    found = f"{seconds:g} seconds on {ranks:g} ranks".replace("nan", "no")
+                    raise UserError(f"{path}: a row has {found}, and both must be above 0")
                 timing = Timing(strategy, int(ranks))
                 yield (
                     timing._replace(seconds=seconds)

@@ -43,6 +43,11 @@ def _score(
     return Tally.merged(world.allgather(tally)).scores(model.encoding.target)
 
 
+def _holds_other_work(out: Path | None) -> bool:
+    has_model = out and (out / model_file.NAME).exists() and not (out / "member-1").exists()
+    return bool(has_model or last_options(out))
+
+
 def _train_all(paths: list[Path], world: World, train: Callable[[int, World], object]) -> None:
     """Groups that have finished, or failed, wait for the others to finish or to save."""
     groups, failure = min(len(paths), world.size), None
@@ -69,8 +74,8 @@ def train_members(
     train: Callable[[TrainConfig, World], object],
 ) -> Outcome:
     """They share the split of the data, and each has its own seed for all else."""
-    if world.on_root(lambda: last_options(config.out)):
-        raise UserError(f"{config.out} holds the run of one model: give another --out")
+    if world.on_root(lambda: _holds_other_work(config.out)):
+        raise UserError(f"{config.out} holds another model: give another --out")
     with RunFolder(world, config.out) as folder:
         paths = [folder.path / f"member-{number + 1}" for number in range(config.members)]
 

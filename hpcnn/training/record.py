@@ -35,7 +35,7 @@ def _options(config: TrainConfig) -> dict[str, Any]:
     for group in (config.network, config.update, config.parallel):
         chosen |= asdict(group)
     if isinstance(config, DistillConfig):
-        chosen |= asdict(config.teaching)
+        chosen |= asdict(config.teaching) | {"teacher": str(config.teacher)}
     chosen |= {"seed": config.seed, "precision": config.compute.precision}
     return dict(json.loads(json.dumps(chosen)))
 

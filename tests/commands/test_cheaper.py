@@ -54,7 +54,7 @@ def test_members_train_on_groups_of_ranks_as_they_would_alone():
     assert_allclose(
         shares(succeed("predict", "whole", "blobs.npz", ranks=3)), (first + second) / 2, atol=1e-5
     )
-    assert "run of one model" in refusal("train", *flags, "--members", 2, "--out", "alone")
+    assert "holds another model" in refusal("train", *flags, "--members", 2, "--out", "alone")
 
 
 def test_a_stopped_ensemble_resumes():

@@ -101,3 +101,9 @@ def test_arrays_from_python():
     assert model.fit(x, y).score(x, y) == 1
     with pytest.raises(UserError, match="height, width, channels"):
         model.fit(np.zeros((60, 3, 8, 8)), y)
+
+
+def test_a_class_may_be_called_train():
+    save_images("data")
+    Path("data/red").rename("data/train")
+    assert corpus_from("data").encoding.target.labels == ["green", "grey", "train"]

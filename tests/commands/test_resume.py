@@ -233,3 +233,13 @@ def test_the_stored_files_of_version_1_open():
     )
     assert "resuming at step 30" in output
     assert history("old")[-1]["train_loss"] == pytest.approx(expected["loss_at_45"], rel=0.01)
+
+
+@pytest.mark.parametrize("strategy", ["gossip --compress sign --period 4", "average --period 4"])
+def test_rows_that_wait_to_be_mixed_survive_a_stop(strategy):
+    customers(300).to_csv("table.csv", index=False)
+    flags = ["--data", "table.csv", "--target", "loyal", "--model", "deepfm", "--hidden", 5]
+    flags += ["--schedule", "constant", "--strategy", *strategy.split()]
+    legs = [("whole", 34), ("run", 10), ("run", 34)]
+    in_turn(*([*flags, "--out", out, "--steps", steps] for out, steps in legs), ranks=3)
+    assert (state("run") == state("whole")).all()

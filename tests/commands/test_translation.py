@@ -63,6 +63,7 @@ def test_empty_long_and_unknown_lines_keep_their_places(run):
         "sechs.",
     )
     assert "\N{PILE OF POO}" in lines[2] and not {"<", "\N{DOUBLE QUESTION MARK}"} & set(lines[2])
+    assert hpcnn.load(run).translate(["two oné."])[0].endswith(" oné")
     assert "line 4 is cut" in result.stderr
 
 
@@ -120,6 +121,8 @@ def test_lines_stay_in_step():
         len(found.train) == 100
         and found.train.source.words.tolist() == clean.train.source.words.tolist()
     )
+    Path("mac").write_bytes(b"a\r\rb\r")
+    assert list(lines_of(Path("mac"))) == ["a", "", "b"]
     source.write_text("a\n" * 99)
     with pytest.raises(UserError, match=r"has 99 lines, but text\.de has 100"):
         corpus_from([source, target], tokens="words")

@@ -1,4 +1,4 @@
-"""The lines of a text file. Only a line feed ends one, so two files stay in step."""
+"""The lines of a file. A stray carriage return does not end one, so two files stay in step."""
 
 import gzip
 import sys
@@ -31,6 +31,8 @@ def chunks_of(path: Path) -> Iterator[list[str]]:
     try:
         with _opened(path) as file:
             while (more := file.read1(CHUNK_BYTES)) or rest:
+                if not (more or seen):  # a file with no line feed at all, as old Macs wrote
+                    rest = rest.removesuffix(b"\r").replace(b"\r", b"\n")
                 whole, end, rest = (rest + (more or b"\n")).rpartition(b"\n")
                 if end:
                     yield (lines := list(map(tidy, whole.decode().split("\n"))))

@@ -1,8 +1,9 @@
 """From raw sentences to their translations. It needs no MPI."""
 
+import re
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -23,6 +24,12 @@ from hpcnn.ops.sequences import Sequences
 
 BATCH_HYPOTHESES, LOSS_SENTENCES = 240, 128
 COMMON_WORDS = 200  # in every shortlist
+
+
+def _untranslated(unseen: Iterable[str], source: str, translation: str) -> list[str]:
+    """What the model has never seen is passed on and not lost: an emoji, or all of "café"."""
+    found = (re.search(f"[A-Za-z]*{re.escape(piece)}[A-Za-z]*", source) for piece in unseen)
+    return list(dict.fromkeys(word[0] for word in found if word and word[0] not in translation))
 
 
 class Translator:
@@ -98,11 +105,8 @@ class Translator:
         def translation(words: list[str]) -> str:
             hypothesis, numbers = next(found)
             text = self.text_of(hypothesis, words)
-            # What the model has never seen, such as an emoji, is passed on and not lost.
-            unseen = (
-                word for word, number in zip(words, numbers, strict=False) if number == UNKNOWN
-            )
-            return " ".join([text, *(word for word in unseen if word not in text)]).strip()
+            unseen = (w for w, number in zip(words, numbers, strict=False) if number == UNKNOWN)
+            return " ".join([text, *_untranslated(unseen, vocabulary.join(words), text)]).strip()
 
         return [(translation(words) if words else "", len(words) >= MOST_WORDS) for words in split]
 
