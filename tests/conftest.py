@@ -28,6 +28,8 @@ def pytest_runtest_logreport(report):
 
 @pytest.fixture(autouse=True)
 def private_folders(tmp_path, monkeypatch):
+    # Shared, or matplotlib would list the fonts again in every test.
+    monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path.parent / "matplotlib"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
 

@@ -79,7 +79,7 @@ def test_mixing_touched_rows_keeps_the_mean_and_agrees_on_them(world, options):
     table, rows = strategy.parameters.table.values, np.array([3, 40])
     table[rows] += normal(2, 16, seed=world.rank)
     mean = np.mean(world.allgather(table), axis=0)
-    for _ in range(150 * (world.size > 1)):
+    for _ in range(60 * world.size * (world.size > 1)):
         strategy.touched.add(rows[: 1 + world.rank % 2])  # only every other rank uses the second
         strategy.mix()
     assert_allclose(np.mean(world.allgather(table), axis=0), mean, atol=1e-5)
