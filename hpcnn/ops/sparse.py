@@ -7,6 +7,12 @@ import numpy as np
 from hpcnn.kernels import Array, Kernels
 
 
+def union(parts: list[Array]) -> Array:
+    """The rows that are in any of the parts: ascending, each once."""
+    rows = np.sort(np.concatenate(parts))
+    return rows[np.diff(rows, prepend=-1) > 0].astype(np.int64)
+
+
 class RowGradient(NamedTuple):
     rows: Array  # ascending, each once
     values: Array

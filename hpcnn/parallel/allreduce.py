@@ -4,7 +4,7 @@ import numpy as np
 
 from hpcnn.kernels import Array
 from hpcnn.ops.layout import Layout
-from hpcnn.ops.sparse import RowGradient
+from hpcnn.ops.sparse import RowGradient, union
 from hpcnn.parallel.shards import Shards
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.strategy import Assignment, Job, Strategy
@@ -62,8 +62,7 @@ class Allreduce(Strategy):
         world, others = self.world, self.world.size - 1
         with world.traffic.sending(mine.rows.nbytes * others):
             listed = np.concatenate(world.allgather(mine.rows))
-        rows = np.sort(listed)
-        rows = rows[np.diff(rows, prepend=-1) > 0]
+        rows = union([listed])
         if len(listed) < 2 * len(rows):
             with world.traffic.sending(mine.values.nbytes * others):
                 values = np.concatenate(world.allgather(mine.values))

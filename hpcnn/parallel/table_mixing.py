@@ -4,6 +4,7 @@ import numpy as np
 
 from hpcnn.kernels import Array
 from hpcnn.ops.parameters import Parameters
+from hpcnn.ops.sparse import union
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.world import World
 
@@ -30,15 +31,10 @@ class TouchedRows:
         return np.sort(rows).astype(np.int32)
 
 
-def _union(parts: list[Array]) -> Array:
-    rows = np.sort(np.concatenate(parts))
-    return rows[np.diff(rows, prepend=-1) > 0].astype(np.int64)
-
-
 def average_rows(world: World, table: Array, touched: Array) -> None:
     """Exact, because the copies of every other row are still equal."""
     with world.traffic.sending(touched.nbytes * (world.size - 1)):
-        rows = _union(world.allgather(touched))
+        rows = union(world.allgather(touched))
     values = table[rows]
     with world.traffic.sending(2 * values.nbytes * (world.size - 1) // world.size):
         world.comm.Allreduce(MPI.IN_PLACE, values)
@@ -86,7 +82,7 @@ class RowGossip:
 
     def mix(self, touched: Array) -> None:
         links = [
-            _union([touched, theirs]) for theirs in self._swap([touched] * self._graph.indegree)
+            union([touched, theirs]) for theirs in self._swap([touched] * self._graph.indegree)
         ]
         sent = [self._table[rows] for rows in links]
         for link, midpoint in enumerate(self.midpoints):

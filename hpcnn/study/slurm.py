@@ -43,11 +43,15 @@ def queued(study: Study) -> set[str]:
     return set(_ask("squeue", "--me", "--noheader", "--format=%i").split()) & {*study.jobs.values()}
 
 
+def _size(study: Study, ranks: int, site: SiteConfig) -> list[str]:
+    """The same for a job and for its steps."""
+    nodes = [f"--nodes={min(site.nodes, ranks)}"] if site.nodes else []
+    return [f"--ntasks={ranks}", f"--cpus-per-task={study.threads}", *nodes]
+
+
 def srun(study: Study, point: Point, site: SiteConfig) -> list[str]:
-    nodes = [f"--nodes={min(site.nodes, point.ranks)}"] if site.nodes else []
     plugin = [f"--mpi={site.mpi}"] if site.mpi else []
-    size = [f"--ntasks={point.ranks}", f"--cpus-per-task={study.threads}", *nodes]
-    return ["srun", "--kill-on-bad-exit", *plugin, *size]
+    return ["srun", "--kill-on-bad-exit", *plugin, *_size(study, point.ranks, site)]
 
 
 def _job(
@@ -79,9 +83,7 @@ def point_jobs(study: Study, site: SiteConfig, points: Sequence[Point]) -> list[
             command = [*srun(study, point, site), sys.executable, "-m", "hpcnn.train"]
             log = shlex.quote(str(study.log(point).absolute()))
             lines.append(f"{shlex.join(command + study.flags_of(point))} </dev/null >{log} 2>&1")
-        size = [f"--ntasks={ranks}", f"--cpus-per-task={study.threads}"]
-        size += [f"--nodes={min(site.nodes, ranks)}"] if site.nodes else []
-        size += [] if site.share_nodes else ["--exclusive"]
+        size = _size(study, ranks, site) + ([] if site.share_nodes else ["--exclusive"])
         jobs.append(_job(study, site, f"p{ranks}", size, lines, own))
     return jobs
 
