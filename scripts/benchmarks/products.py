@@ -86,6 +86,8 @@ def int16(m: int, n: int, k: int) -> Calls:
 
 
 def seconds_each(call: Callable[[], object], budget: float = 0.05) -> float:
+    time.sleep(0.15)  # the last contender's idle threads spin for a while before they sleep
+    call()
     start, calls = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - start) < budget:
         call()
