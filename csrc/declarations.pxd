@@ -96,6 +96,18 @@ cdef extern from "paths.h" nogil:
         const int32_t *sizes
         ptrdiff_t plain, codes, ramps, width
         float *out
+    ctypedef struct hp_number_fit:
+        pass
+
+    ctypedef struct hp_numbers:
+        const double **columns
+        const double *knots
+        const hp_number_fit *fits
+        const int64_t *knot_starts
+        const int64_t *slots
+        ptrdiff_t count, width
+        float *out
+
     ctypedef struct hp_channels:
         const float *z
         const float *gate
@@ -165,7 +177,7 @@ cdef extern from "paths.h" nogil:
 
     ctypedef struct hp_path:
         hp_gemm_kernels gemm[4]
-        hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, expand
+        hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
         hp_task column_sums, row_squares, encode_signs, add_signs
         hp_task channel_sums, channel_affine, embed, embed_back, sum_rows
         hp_task cell, cell_back, attend, attend_back, advance_beam

@@ -91,9 +91,18 @@ def parse(name: str, about: str, group: type[Group], arguments: Sequence[str] | 
     return build(group, from_file | vars(given))
 
 
+class _WithoutPandas:
+    """No command has a data frame, yet Arrow would spend 0.3 s importing pandas to look for one."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def _supervise(work: "Callable[[World], None]") -> NoReturn:
     # BLAS does none of a command's work, yet would start a thread for each core in every rank.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.meta_path.insert(0, _WithoutPandas())
     from hpcnn.parallel.supervisor import supervise
 
     supervise(work)

@@ -17,7 +17,7 @@ from hpcnn.config import DataConfig, TrainConfig
 from hpcnn.data import corpus
 from hpcnn.data.arrays import ArraySource
 from hpcnn.data.encoding import Encoding
-from hpcnn.data.formats import is_frame, source_in_memory
+from hpcnn.data.formats import is_frame, source_of_frame
 from hpcnn.data.source import Source
 from hpcnn.data.target import Classes, label_key
 from hpcnn.errors import UserError, suggestion
@@ -38,18 +38,18 @@ def _labelled(
 ) -> tuple[DataConfig, Source]:
     if not is_frame(x):
         return config, ArraySource("x", np.asarray(x), y, weights)
-    from hpcnn.data.table.reader import Frame
+    from hpcnn.data.table.frames import Frame
 
-    table = Frame(x).table
-    if len(y) != len(table) or (weights is not None and len(weights) != len(y)):
-        raise UserError(f"x has {len(table):,} rows, and y and any weights need as many")
+    frame = Frame(x)
+    if len(y) != frame.rows or (weights is not None and len(weights) != len(y)):
+        raise UserError(f"x has {frame.rows:,} rows, and y and any weights need as many")
     targets = {
         f"(y{number or ''})": column for number, column in enumerate(y.reshape(len(y), -1).T)
     }
     for name, column in (targets | ({} if weights is None else {"(weight)": weights})).items():
-        table = table.append_column(name, [column])
+        frame.add(name, column)
     config = replace(config, target=tuple(targets), weight=None if weights is None else "(weight)")
-    return config, source_in_memory(table, config.spelling)
+    return config, source_of_frame(frame, config.spelling)
 
 
 def _with_labels_of(y: Any, saved: model_file.SavedModel) -> model_file.SavedModel:

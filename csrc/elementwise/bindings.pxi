@@ -95,6 +95,22 @@ def dropout(key, rows, first_column, rate, x, out):
     run(current.path.dropout, &block, len(rows), block.columns)
 
 
+def encode_numbers(list columns, fits, knots, knot_starts, slots, out):
+    cdef hp_numbers args
+    cdef Py_ssize_t rows = extent(out, 0)
+    args.count, args.width, args.out = len(columns), extent(out, 1), floats(out, out.size)
+    args.fits = <hp_number_fit *>memory(fits, cnp.NPY_FLOAT64, 6 * args.count)
+    args.knots = <double *>memory(knots, cnp.NPY_FLOAT64, len(knots))
+    args.knot_starts = indices(knot_starts, args.count + 1, len(knots) + 1)
+    args.slots = indices(slots, 3 * args.count, args.width + 1)
+    cdef cnp.npy_intp count = args.count
+    cdef cnp.ndarray addresses = cnp.PyArray_EMPTY(1, &count, cnp.NPY_UINTP, 0)
+    args.columns = <const double **>cnp.PyArray_DATA(addresses)
+    for i in range(count):
+        args.columns[i] = <double *>memory(columns[i], cnp.NPY_FLOAT64, rows)
+    run(current.path.encode_numbers, &args, rows, 4 * args.count)
+
+
 def expand(x, Py_ssize_t plain, sizes, Py_ssize_t ramps, out):
     cdef hp_expansion args
     cdef Py_ssize_t rows = extent(x, 0)

@@ -73,6 +73,21 @@ typedef struct {
     float *out;
 } hp_expansion;
 
+/* Items are the rows of a table. Each column of numbers has a fit, some ascending knots, and the
+ * three columns of `out` that get its tamed value, a flag where it is missing, and its place among
+ * the knots. One that is not wanted is `width`. */
+typedef struct {
+    double median, origin, spread, mean, scale, limit;
+} hp_number_fit;
+
+typedef struct {
+    const double **columns, *knots;
+    const hp_number_fit *fits;
+    const int64_t *knot_starts, *slots;
+    ptrdiff_t count, width;
+    float *out;
+} hp_numbers;
+
 /* Items are images of [height + 2][width + 2][channels], whose border is never read.
  * Sums go to [images][2][channels], and first zero `other` wherever `gate` is not positive. */
 typedef struct {

@@ -63,6 +63,7 @@ const hp_path PATH = {
     .squared_loss = squared_loss,
     .activate = activate,
     .uniform = uniform,
+    .encode_numbers = encode_numbers,
     .expand = expand,
     .dropout = dropout,
     .column_sums = column_sums,

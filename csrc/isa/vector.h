@@ -83,3 +83,13 @@ INLINE floats exp_of_negative(floats x) {
         multiply_add(series, r * (1.0f / term), splat(1));
     return series * (floats)(((words)shifted + 127) << 23);
 }
+
+/* ln(x) for a normal x > 0, as n ln(2) + 2 atanh((m - 1) / (m + 1)) where x = 2^n m and m is near 1. */
+INLINE floats logarithm(floats x) {
+    const ints n = ((ints)x - (ints)splat(0.70710678f)) >> 23;
+    const floats m = (floats)((words)x - ((words)n << 23)), s = (m - 1) / (m + 1);
+    floats series = splat(0);
+    UNROLLED for (int term = 9; term > 0; term -= 2) series =
+        multiply_add(series, s * s, splat(2.0f / term));
+    return multiply_add(to_floats(n), splat(0.693147181f), series * s);
+}

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,11 @@ from hpcnn.data.arrays import ArraySource
 from hpcnn.data.images import ImageSource, files_under, image_parts, is_image
 from hpcnn.data.source import Source
 from hpcnn.errors import UserError
+
+if TYPE_CHECKING:
+    from hpcnn.data.table.frames import Frame
+
+REMEMBERED_BYTES = 1 << 27
 
 
 def _contents(folder: Path) -> list[Path]:
@@ -77,7 +82,8 @@ def open_source(
         from hpcnn.data.table.reader import Table
         from hpcnn.data.table.source import TableSource
 
-        yield TableSource(Table([TableFile(path, scratch, expected) for path in paths], spelling))
+        room = REMEMBERED_BYTES // len(paths)
+        yield TableSource(Table([TableFile(p, scratch, expected, room) for p in paths], spelling))
 
 
 def is_frame(x: Any) -> bool:
@@ -87,7 +93,13 @@ def is_frame(x: Any) -> bool:
 def source_in_memory(x: Any, spelling: SpellingConfig) -> Source:
     if not is_frame(x):
         return ArraySource("x", np.asarray(x), None)
-    from hpcnn.data.table.reader import Frame, Table
+    from hpcnn.data.table.frames import Frame
+
+    return source_of_frame(Frame(x), spelling)
+
+
+def source_of_frame(frame: "Frame", spelling: SpellingConfig) -> Source:
+    from hpcnn.data.table.reader import Table
     from hpcnn.data.table.source import TableSource
 
-    return TableSource(Table([Frame(x)], spelling))
+    return TableSource(Table([frame], spelling))

@@ -49,6 +49,10 @@ class Expansion:
     def sizes(self) -> Array:
         return np.array(self.ramps + self.one_hots, np.int32)
 
+    @property
+    def columns(self) -> int:
+        return self.plain + len(self.sizes)
+
     @cached_property
     def width(self) -> int:
         return self.plain + sum(self.ramps + self.one_hots)

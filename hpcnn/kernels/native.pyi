@@ -125,6 +125,11 @@ def uniform(key: int, rows: Array, first_column: int, low: float, high: float, o
 def dropout(key: int, rows: Array, first_column: int, rate: float, x: Array, out: Array) -> None:
     """Zero where that block, on [0, 1), is under `rate`, and x / (1 - rate) elsewhere."""
 
+def encode_numbers(
+    columns: list[Array], fits: Array, knots: Array, knot_starts: Array, slots: Array, out: Array
+) -> None:
+    """Fill in some columns of `out` from float64 ones. See hp_numbers in csrc/elementwise."""
+
 def expand(x: Array, plain: int, sizes: Array, ramps: int, out: Array) -> None:
     """Widen the codes in x, as hpcnn.data.rows.Expansion describes. Sizes are int32."""
 

@@ -80,8 +80,7 @@ class RowNetwork(Network):
         return ops.loss(tape, self(tape, rows), rows.y, rows.weights, divisor)
 
     def pass_over_nothing(self, tape: Tape) -> None:
-        expansion, fields = self.encoding.features.expansion, self.ids_an_example
-        x = tape.buffer(0, expansion.plain + len(expansion.sizes))
+        x, fields = tape.buffer(0, self.encoding.features.expansion.columns), self.ids_an_example
         width = self(tape, Rows(x, ids=np.empty((0, fields), np.int32) if fields else None)).width
         if width != (wanted := self.encoding.target.width):
             raise UserError(f"forward gives {width} outputs, but the target needs {wanted}")

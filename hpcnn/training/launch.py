@@ -136,7 +136,7 @@ def train(
 
     def draw() -> None:
         with replacing(folder / curves.NAME) as file:
-            file.write(curves.draw(history, summary["best_epoch"]))
+            file.write(curves.draw(history, summary["best_epoch"]).encode())
 
     if history:
         world.on_root(draw)

@@ -70,9 +70,8 @@ def run_one(world, model, strategy, precision):
 
 def run_all():
     from hpcnn.parallel.world import World
-    from hpcnn.training import curves
 
-    curves.draw, world = lambda *_: b"", World.start()
+    world = World.start()
     for name in ((m, s, p) for m in RECIPES for s in STRATEGY_NAMES for p in PRECISIONS):
         try:
             run_one(world, *name)

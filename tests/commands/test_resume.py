@@ -40,8 +40,7 @@ def in_turn(*commands, ranks):
     program = f"""
 from hpcnn import cli, config
 from hpcnn.parallel.world import World
-from hpcnn.training import curves, launch
-curves.draw = lambda *_: b""
+from hpcnn.training import launch
 for flags in {[list(map(str, flags)) for flags in commands]}:
     launch.train(cli.parse("", "", config.TrainConfig, flags), World.start())
 """

@@ -12,7 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from hpcnn.config import SpellingConfig
+from hpcnn.data.encoding import Encoding
+from hpcnn.data.formats import source_in_memory
+from hpcnn.data.table.columns import Number, TableFeatures
 from hpcnn.data.table.dates import Dates
+from hpcnn.data.target import Values
 from hpcnn.errors import UserError
 from tests.support import corpus_from, customers, everything
 
@@ -236,3 +241,27 @@ def test_dates_agree_with_the_standard_library(moment, form):
     dates = Dates(pa.array([moment.strftime(form).lower(), "2023-02-29", "2020-01-01t01:30+01:30"]))
     expected = moment.replace(microsecond=0, tzinfo=UTC).timestamp()
     assert_array_equal(dates.seconds(dates.evident_order()), [expected, np.nan, 1577836800])
+
+
+@pytest.mark.parametrize("rows", [1, 131, 1000])
+def test_numbers_are_encoded_by_their_formula(rows):
+    random = np.random.default_rng(rows)
+    x = random.standard_normal(rows) * 10 ** (43 * random.random(rows) ** 4 - 3)
+    x[2::7], knots = np.nan, [-9.0, -1.0, 0.0, 0.5, 70.0]
+    numbers = [
+        Number("a", 0.2, 1, 3, 0.1, 20, knots, True),
+        Number("b", -4, 0, 0.5, -1, 0.7, [], False, periods=(7.0,)),
+    ]
+    frame = {"a": x, "b": x.clip(-1e6, 1e6)}
+    encoding = Encoding(TableFeatures([], numbers, [], []), Values(["y"], [0], [1]))
+    ((found, _),) = source_in_memory(frame, SpellingConfig()).unlabelled_chunks(encoding)
+    a, b = np.nan_to_num(frame["a"], nan=0.2), np.nan_to_num(frame["b"], nan=-4)
+    expected = [
+        (np.arcsinh(((a - 1) / 3).clip(-1e30, 1e30)) - 0.1) / 20,
+        np.isnan(x),
+        ((np.arcsinh(b / 0.5) + 1) / 0.7).clip(-6, 6),
+        np.sin(2 * np.pi * b / 7),
+        np.cos(2 * np.pi * b / 7),
+        np.interp(a, knots, range(5)),
+    ]
+    np.testing.assert_allclose(found.x.T, expected, atol=2e-6)

@@ -32,12 +32,15 @@ class Habits:
     marks: dict[str, str] = field(default_factory=dict)
     orders: dict[str, str] = field(default_factory=dict)
 
-    def study(self, batch: pa.RecordBatch) -> None:
-        rows = max(EVIDENCE_CELLS // max(batch.num_columns, 1), 10)
-        texts = [column[:rows] for column in batch.columns if column.type == pa.string()]
+    def study(self, columns: list[pa.Array]) -> None:
+        rows = max(EVIDENCE_CELLS // max(len(columns), 1), 10)
+        texts = [column[:rows] for column in columns if isinstance(column, pa.StringArray)]
         if texts:
             cells = pc.utf8_trim_whitespace(pa.concat_arrays(texts).unique())
-            self.file_mark = numbers.evident_mark(numbers.undecorated(cells))
+            figures = cells.filter(pc.match_substring_regex(cells, r"\d"))
+            self.file_mark = (
+                numbers.evident_mark(numbers.undecorated(figures)) if len(figures) else None
+            )
 
 
 def _distinct(column: pa.Array) -> tuple[pa.Array, Array]:
@@ -62,34 +65,37 @@ def _plain(texts: pa.Array) -> pa.Array:
 
 
 def holds_typed_numbers(column: pa.Array) -> bool:
-    kind = column.type
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
+    if isinstance(column, pa.FloatingPointArray | pa.IntegerArray):
+        return True
+    return bool(pa.types.is_decimal(column.type))
 
 
 def _finite(column: pa.Array) -> Array:
-    if column.type != pa.float64():
-        column = pc.cast(column, options=TO_FLOAT)
-    values = column.to_numpy(zero_copy_only=False)
-    return np.where(np.isinf(values), np.nan, values)
+    if not isinstance(column, pa.DoubleArray):
+        column = pc.call_function("cast", [column], TO_FLOAT)
+    values: Array = column.to_numpy(False)
+    infinite = np.isinf(values)
+    return np.where(infinite, np.nan, values) if np.count_nonzero(infinite) else values
 
 
 @dataclass(frozen=True)
 class Cells:
-    batch: pa.RecordBatch
+    columns: dict[str, pa.Array]
     habits: Habits
     _numbers: dict[str, tuple[Array, list[str]]] = field(default_factory=dict)  # already read
 
     def __len__(self) -> int:
-        return int(self.batch.num_rows)
+        return len(next(iter(self.columns.values())))
 
     def select(self, mask: Array) -> "Cells":
-        return self if mask.all() else Cells(self.batch.filter(mask), self.habits)
+        if mask.all():
+            return self
+        kept = pa.record_batch(self.columns).filter(mask).columns
+        return Cells(dict(zip(self.columns, kept, strict=True)), self.habits)
 
     def _column(self, name: str) -> pa.Array:
-        column = self.batch[name]
-        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        column = self.columns[name]
+        return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
 
     def texts(self, name: str) -> tuple[pa.Array, Array]:
         """The different texts of a column, with "" for any blank, and each row's place in them."""
@@ -113,9 +119,11 @@ class Cells:
         if holds_typed_numbers(column):
             return _finite(column), []
         mark = MARKS.get(habits.told.decimal or "") or habits.marks.get(name)
-        if column.type == pa.string() and (mark or habits.file_mark or habits.usual_mark) == ".":
-            with suppress(pa.ArrowInvalid):
-                return _finite(pc.ascii_trim_whitespace(column)), []
+        is_text = isinstance(column, pa.StringArray)
+        if is_text and (mark or habits.file_mark or habits.usual_mark) == ".":
+            with suppress(pa.ArrowInvalid):  # most columns need none of the care below
+                is_padded = len(column) and str(column[0]).startswith(" ")
+                return _finite(pc.ascii_trim_whitespace(column) if is_padded else column), []
 
         def parse(texts: pa.Array) -> Array:
             texts = numbers.undecorated(texts)

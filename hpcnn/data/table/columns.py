@@ -5,13 +5,14 @@ The cache holds a few values a column. A network expands the codes among them fo
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, count
 from typing import TYPE_CHECKING
 
 import mmh3
 import numpy as np
 
 from hpcnn.data.rows import Expansion, Rows
-from hpcnn.kernels import Array
+from hpcnn.kernels import Array, cpu
 
 if TYPE_CHECKING:
     from hpcnn.data.table.cells import Cells
@@ -41,20 +42,43 @@ class Number:
     def plain_width(self) -> int:
         return 1 + self.has_gaps + 2 * len(self.periods) if self.edges is None else 0
 
-    def encode(self, cells: "Cells") -> tuple[list[Array], Array | None]:
-        """The plain inputs, and the place among the knots or else the bin, which is 0 for none."""
-        x = cells.times(self.name, self.day_order) if self.is_time else cells.numbers(self.name)
-        missing = np.isnan(x)
-        if self.edges is not None:
-            return [], np.where(missing, 0, np.searchsorted(self.edges, x) + 1).astype(np.int32)
-        x = np.where(missing, self.median, x)
-        tamed = np.arcsinh(((x - self.origin) / self.spread).clip(-1e30, 1e30).astype(np.float32))
-        plain = [((tamed - self.mean) / self.scale).clip(-Z_LIMIT, Z_LIMIT)]
-        plain += [missing] * self.has_gaps
-        plain += [
-            np.sin(x * (2 * np.pi / t) + turn) for t in self.periods for turn in (0, np.pi / 2)
-        ]
-        return plain, np.interp(x, self.knots, range(len(self.knots))) if self.knots else None
+    def read(self, cells: "Cells") -> Array:
+        return cells.times(self.name, self.day_order) if self.is_time else cells.numbers(self.name)
+
+    def bins(self, cells: "Cells") -> Array:
+        """Numbered from 1, with 0 for none."""
+        x = self.read(cells)
+        return np.where(np.isnan(x), 0, np.searchsorted(self.edges or [], x) + 1).astype(np.int32)
+
+    def cycles(self, x: Array) -> Array:
+        """A sine and a cosine for each period."""
+        angles = np.outer(np.nan_to_num(x, nan=self.median), 2 * np.pi / np.array(self.periods))
+        return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(x), -1)
+
+
+class _NumberEncoder:
+    """Writes the inputs of all the numbers that are not binned, and then their ramps' codes."""
+
+    def __init__(self, numbers: list[Number], width: int) -> None:
+        self._numbers, self._slots = numbers, np.full((len(numbers), 3), width)
+        self._fits = np.array(
+            [(n.median, n.origin, n.spread, n.mean, n.scale, Z_LIMIT) for n in numbers], float
+        )
+        self._knots = np.array([knot for number in numbers for knot in number.knots], float)
+        self._knot_starts = np.cumsum([0, *(len(number.knots) for number in numbers)])
+        self._ends = list(accumulate(number.plain_width for number in numbers))
+        codes = count(sum(number.plain_width for number in numbers))
+        for slots, number, end in zip(self._slots, numbers, self._ends, strict=True):
+            slots[0] = end - number.plain_width
+            slots[1] = slots[0] + 1 if number.has_gaps else width
+            slots[2] = next(codes) if number.knots else width
+
+    def write(self, cells: "Cells", x: Array) -> None:
+        columns = [number.read(cells) for number in self._numbers]
+        cpu.encode_numbers(columns, self._fits, self._knots, self._knot_starts, self._slots, x)
+        for number, values, end in zip(self._numbers, columns, self._ends, strict=True):
+            if number.periods and len(x):
+                x[:, end - 2 * len(number.periods) : end] = number.cycles(values)
 
 
 @dataclass(frozen=True)
@@ -118,21 +142,21 @@ class TableFeatures:
         ids = [category.name for category in self.categories_where(embedded=True)]
         return x, ids + [number.name for number in self.numbers if number.edges is not None]
 
+    @cached_property
+    def _number_encoder(self) -> _NumberEncoder:
+        return _NumberEncoder([n for n in self.numbers if n.edges is None], self.expansion.columns)
+
     def encode_cells(self, cells: "Cells") -> Rows:
-        encoded = [number.encode(cells) for number in self.numbers]
-        inputs = [column for plain, _ in encoded for column in plain]
-        places = [
-            (n, place)
-            for n, (_, place) in zip(self.numbers, encoded, strict=True)
-            if place is not None
-        ]
-        inputs += [place for number, place in places if number.knots]
-        inputs += [category.encode(cells) for category in self.categories_where(embedded=False)]
-        x = np.array(inputs, np.float32).reshape(len(inputs), len(cells)).T.copy()
+        x = np.empty((len(cells), self.expansion.columns), np.float32)
+        self._number_encoder.write(cells, x)
+        one_hots = self.categories_where(embedded=False)
+        for column, category in enumerate(one_hots, -len(one_hots)):
+            x[:, column] = category.encode(cells)
         if not self.vocabularies:
             return Rows(x)
         fields = [category.encode(cells) for category in self.categories_where(embedded=True)]
-        ids = np.stack(fields + [place for number, place in places if not number.knots], axis=1)
+        fields += [number.bins(cells) for number in self.numbers if number.edges is not None]
+        ids = np.stack(fields, axis=1)
         ids += np.cumsum([0, *self.vocabularies[:-1]], dtype=np.int32)
         return Rows(x, ids=ids)
 

@@ -45,10 +45,12 @@ class TableFile:
     has_header = True
     usual_mark: str | None = "."
 
-    def __init__(self, path: Path, scratch: Path, expected: Sequence[str]) -> None:
+    def __init__(self, path: Path, scratch: Path, expected: Sequence[str], room: int = 0) -> None:
+        """Up to `room` bytes of its columns may be kept in memory."""
         self.name, self._path, self._scratch, self._expected = str(path), path, scratch, expected
         self._condition = "true"
         self._has_rejects = False
+        self._room, self._remembered = room, list[dict[str, pa.Array]]()
 
     @contextmanager
     def _database(self) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -143,7 +145,19 @@ class TableFile:
         for line, message, text in database.execute(query).fetchall():
             raise UserError(f"{self.name}, line {line}: {message} in {text.strip()[:80]!r}")
 
-    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def batches(self, names: Sequence[str]) -> Iterator[list[pa.Array]]:
+        """A small file is parsed only once."""
+        if self._remembered and set(names) <= self._remembered[0].keys():
+            yield from ([columns[name] for name in names] for columns in self._remembered)
+            return
+        seen, size = list[dict[str, pa.Array]](), 0
+        for batch in self._query(names):
+            yield (columns := batch.columns)
+            size += batch.get_total_buffer_size()
+            seen = [*seen, dict(zip(names, columns, strict=True))] if size <= self._room else []
+        self._remembered = seen
+
+    def _query(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         fields = dict(zip(self.names, self._fields, strict=True))
         selected = ", ".join(_quoted(fields[name]) for name in names)
         with self._database() as database:

@@ -50,7 +50,7 @@ def _has_codes(name: str, sample: Sequence[Cells]) -> bool:
 
 def _has_hashes(name: str, sample: Sequence[Cells]) -> bool:
     """Some hexadecimal codes, such as 68123e64, look like numbers, and one may fill a column."""
-    if not all(HASH.fullmatch(str(cell or "")) for cell in sample[0].batch[name][:4].to_pylist()):
+    if not all(HASH.fullmatch(str(cell or "")) for cell in sample[0].columns[name][:4].to_pylist()):
         return False
     texts = sample[0].texts(name)[0].to_pylist()
     return all(map(HASH.fullmatch, texts)) and any(re.search("[a-f]", text) for text in texts)

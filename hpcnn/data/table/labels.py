@@ -3,9 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +13,6 @@ from hpcnn.config import DataConfig
 from hpcnn.data.moments import standardisation
 from hpcnn.data.table.cells import Cells, holds_typed_numbers
 from hpcnn.data.table.fitting import Census, holds_numbers
-from hpcnn.data.table.reader import Frame, Table
 from hpcnn.data.target import (
     MOST_CLASSES,
     Classes,
@@ -29,23 +26,17 @@ from hpcnn.data.target import (
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
-WITNESSES = 100  # other columns, whose cells show how the file writes numbers
 
-
-def are_numeric(table: Table, names: Sequence[str], task: str | None) -> bool:
+def are_numeric(first: Cells, names: Sequence[str], task: str | None, is_typed: bool) -> bool:
+    """From the first cells that have a label. `is_typed` says that text is meant as text."""
     if len(names) > 1 and task == "classification":
         raise UserError("classification takes one --target")
-    if len(names) > 1 or task == "regression":
-        return True
-    witnesses = [name for name in table.names if name not in names][:WITNESSES]
-    with closing(table.read([*names, *witnesses])) as stream:
-        first = list(islice((cells for cells in stream if present(cells, names, False).any()), 1))
-    if not first or task != "classification":
-        return bool(first) and holds_numbers(names[0], first)
-    if isinstance(table.parts[0], Frame):
-        return holds_typed_numbers(first[0].batch[names[0]])
+    if task != "classification":
+        return len(names) > 1 or task == "regression" or holds_numbers(names[0], [first])
+    if is_typed:
+        return holds_typed_numbers(first.columns[names[0]])
     # Classes that are asked for are numbers only if they are written as such: 007 stays text.
-    texts = first[0].texts(names[0])[0].to_pylist()
+    texts = first.texts(names[0])[0].to_pylist()
     return all(re.fullmatch(r"(0|-?[1-9]\d{0,14})?", text) for text in texts)
 
 

@@ -1,14 +1,13 @@
-"""One table from several files, or from a data frame."""
+"""One table from several parts, which are files or a data frame."""
 
 from collections.abc import Generator, Iterator, Sequence
-from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import pyarrow as pa
 
 from hpcnn.config import SpellingConfig
 from hpcnn.data.table.cells import Cells, Habits
-from hpcnn.data.table.names import distinct_names, find
+from hpcnn.data.table.names import find
 from hpcnn.errors import UserError, suggestion
 
 
@@ -24,40 +23,7 @@ class Part(Protocol):
     @property
     def names(self) -> list[str]: ...
 
-    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]: ...
-
-
-class Frame:
-    """Anything that Arrow can make a table of: pandas, Polars, or a dict of columns."""
-
-    name, has_header = "the data frame", True
-    usual_mark: str | None = "."
-
-    def __init__(self, frame: Any) -> None:
-        try:
-            if hasattr(frame, "iloc"):  # an index is not a column
-                self.table = pa.table(
-                    [pa.array(column.values, from_pandas=True) for _, column in frame.items()],
-                    list(map(str, frame.columns)),
-                )
-            else:
-                self.table = pa.table(frame)
-        except (pa.ArrowException, TypeError, ValueError) as error:
-            raise UserError(f"the model needs a table with named columns: {error}") from error
-
-    @cached_property
-    def names(self) -> list[str]:
-        return distinct_names(self.table.column_names)
-
-    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        table = self.table.rename_columns(self.names).select(names)
-        is_text = (pa.large_string(), pa.string_view())
-        schema = pa.schema(
-            f.with_type(pa.string()) if f.type in is_text else f for f in table.schema
-        )
-        yield from (table if schema == table.schema else table.cast(schema)).to_batches(
-            batch_rows(len(names))
-        )
+    def batches(self, names: Sequence[str]) -> Iterator[list[pa.Array]]: ...
 
 
 def _own_names(part: Part, wanted: Sequence[str], layouts: Sequence[Sequence[str]]) -> list[str]:
@@ -92,8 +58,7 @@ class Table:
         """`layouts` are the orders of columns that a part with no header may have."""
         for number, part in enumerate(self.parts):
             for batch in part.batches(_own_names(part, wanted, layouts or [self.names])):
-                batch = pa.RecordBatch.from_arrays(batch.columns, list(wanted))
                 if number not in self._habits:
                     self._habits[number] = Habits(part.name, self._spelling, part.usual_mark)
                     self._habits[number].study(batch)
-                yield Cells(batch, self._habits[number])
+                yield Cells(dict(zip(wanted, batch, strict=True)), self._habits[number])

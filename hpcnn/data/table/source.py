@@ -1,7 +1,8 @@
 """A table as a source of examples. Training reads it three times: to count, to fit, to encode."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from hpcnn.data.source import Kept
 from hpcnn.data.table import fitting, labels
 from hpcnn.data.table.cells import Cells
 from hpcnn.data.table.columns import Category, Number, TableFeatures
+from hpcnn.data.table.frames import Frame
 from hpcnn.data.table.names import choose, find
 from hpcnn.data.table.reader import Table
 from hpcnn.errors import UserError, suggestion
@@ -58,19 +60,15 @@ class TableSource:
         self.unlabelled = 0
 
     def _labelled(
-        self,
-        targets: Sequence[str],
-        numeric: bool,
-        others: Sequence[str],
-        layouts: Sequence[Sequence[str]] = (),
+        self, stream: Iterable[Cells], targets: Sequence[str], numeric: bool
     ) -> Iterator[Cells]:
         self.unlabelled = 0
-        for cells in self.table.read([*targets, *others], layouts):
+        for cells in stream:
             present = labels.present(cells, targets, numeric)
             self.unlabelled += int((~present).sum())
             yield cells.select(present)
 
-    def count(self, config: DataConfig) -> int:
+    def _choose_columns(self, config: DataConfig) -> None:
         names = self.table.names
         if not config.target:
             raise UserError(f"a table needs --target, the column to predict{suggestion('', names)}")
@@ -84,12 +82,19 @@ class TableSource:
         self._unused |= {self._weight: "weights"} if self._weight else {}
         self._categorical = choose("--categorical", config.categorical, names)
         self._inputs = [n for n in names if n not in self._targets and n not in self._unused]
-        self._numeric = config.threshold is not None or labels.are_numeric(
-            self.table, self._targets, config.task
+
+    def count(self, config: DataConfig) -> int:
+        self._choose_columns(config)
+        targets, others = self._targets, self._inputs + ([self._weight] if self._weight else [])
+        stream = self.table.read(list(dict.fromkeys(targets + others)))
+        first = list(islice((c for c in stream if labels.present(c, targets, False).any()), 1))
+        self._numeric = config.threshold is not None or any(
+            labels.are_numeric(cells, targets, config.task, isinstance(self.table.parts[0], Frame))
+            for cells in first
         )
-        self._sample = Sample(max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(names)), 2000))
-        self._labels = labels.census(self._targets[0], self._numeric)
-        for cells in self._labelled(self._targets, self._numeric, self._inputs):
+        self._sample = Sample(max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(self.table.names)), 2000))
+        self._labels = labels.census(targets[0], self._numeric)
+        for cells in self._labelled(chain(first, stream), targets, self._numeric):
             self._sample.add(cells)
             self._labels.add(cells)
         if not self._sample.seen:
@@ -98,7 +103,8 @@ class TableSource:
 
     def _training(self, names: Sequence[str], training: Array) -> Iterator[Cells]:
         start = 0
-        for cells in self._labelled(self._targets, self._numeric, names):
+        stream = self.table.read([*self._targets, *names])
+        for cells in self._labelled(stream, self._targets, self._numeric):
             yield cells.select(training[start : start + len(cells)])
             start += len(cells)
 
@@ -172,13 +178,14 @@ class TableSource:
         ):
             yield (
                 features.encode_cells(cells),
-                {name: cells.batch[read] for name, read in kept.items()},
+                {name: cells.columns[read] for name, read in kept.items()},
             )
 
     def chunks(self, encoding: Encoding) -> Iterator[Rows]:
         (features, layouts), target = _features_and_layouts(encoding), encoding.target
         others = features.names + ([self._weight] if self._weight else [])
-        for cells in self._labelled(target.names, labels.is_numeric(target), others, layouts):
+        stream = self.table.read([*target.names, *others], layouts)
+        for cells in self._labelled(stream, target.names, labels.is_numeric(target)):
             rows = features.encode_cells(cells)._replace(y=labels.encode(cells, target))
             yield (
                 rows._replace(weights=self._weights(cells, self._weight)) if self._weight else rows
