@@ -5,6 +5,7 @@ from importlib import import_module
 
 from hpcnn import cli
 from hpcnn.errors import UserError, suggestion
+from hpcnn.flags import show_help
 
 COMMANDS = (
     "train",
@@ -25,7 +26,7 @@ def main() -> None:
         import_module(f"hpcnn.{name}").main(arguments)
     elif name in ("-h", "--help"):
         lines = [f"  {c:10}{import_module(f'hpcnn.{c}').__doc__}".split("\n")[0] for c in COMMANDS]
-        cli.show_help("\n".join(["usage: hpcnn COMMAND [--help]", "", *lines]))
+        show_help("\n".join(["usage: hpcnn COMMAND [--help]", "", *lines]))
     else:
         cli.refuse(UserError(f"there is no command {name!r}{suggestion(name, COMMANDS)}"))
 

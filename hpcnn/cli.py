@@ -1,94 +1,20 @@
-"""From a command line to a command's options, and from its failure to an exit status.
+"""Running a command, and turning its failure into one line and an exit status.
 
 Imports nothing heavy, so that --help answers at once.
 """
 
-import argparse
-import dataclasses
 import os
-import re
 import sys
-import tomllib
-from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NoReturn
 
 from hpcnn import launcher
-from hpcnn.errors import UserError, describe, suggestion
-from hpcnn.options import SWITCH, Group, Options, all_options, build, flag
+from hpcnn.errors import UserError, describe
+from hpcnn.flags import parse
+from hpcnn.options import Group
 
 if TYPE_CHECKING:
     from hpcnn.parallel.world import World
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UserError(message)
-
-    def print_help(self, file: object = None) -> NoReturn:
-        show_help(self.format_help())
-
-
-def show_help(text: str) -> NoReturn:
-    if launcher.rank() == 0:
-        print(text.rstrip())
-    sys.exit(0)
-
-
-def _add_options(parser: _Parser, group: type[Options], title: str | None = None) -> None:
-    section = parser.add_argument_group(title) if title else parser
-    for field in dataclasses.fields(group):
-        if isinstance(field.default, Options):
-            _add_options(parser, type(field.default), field.default.__doc__)
-            continue
-        kind, text = field.metadata["kind"], field.metadata["help"].replace("%", "%%")
-        settings: dict[str, Any] = {"nargs": "+"} if kind.repeats else {}
-        if field.metadata["positional"]:
-            settings = {"nargs": "*"} if kind.repeats else {}
-            section.add_argument(field.name, metavar=field.name.upper(), help=text, **settings)
-            continue
-        if kind is SWITCH:
-            section.add_argument(flag(field.name), action="store_true", help=text)
-            continue
-        if field.default not in (None, ()):
-            text += f" (default: {field.default[0] if kind.repeats else field.default})"  # type: ignore[index]
-        section.add_argument(flag(field.name), metavar=kind.metavar, help=text, **settings)
-
-
-def _read_config(path: Path, known: Collection[str]) -> dict[str, Any]:
-    try:
-        found = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UserError(f"cannot read {path}: {error}") from error
-    values = {name.replace("-", "_").lower(): value for name, value in found.items()}
-    for name in values.keys() - known:
-        raise UserError(f"{path}: there is no option {name!r}{suggestion(name, known)}")
-    return values
-
-
-def parse(name: str, about: str, group: type[Group], arguments: Sequence[str] | None) -> Group:
-    known = all_options(group)
-    positionals = [key.upper() for key, field in known.items() if field.metadata["positional"]]
-    parser = _Parser(
-        prog=f"hpcnn {name}",
-        usage=" ".join(["%(prog)s", *positionals, "[options]"]),
-        description=about,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        argument_default=argparse.SUPPRESS,
-        allow_abbrev=False,
-    )
-    _add_options(parser, group)
-    parser._negative_number_matcher = re.compile(r"-\.?\d")  # --target -2,-1 is a value
-    given, unknown = parser.parse_known_args(arguments)
-    if "file" in known:  # argparse loses positionals that follow an option
-        loose = [word for word in unknown if word == "-" or not word.startswith("-")]
-        given.file = [*getattr(given, "file", []), *loose]
-        unknown = [word for word in unknown if word not in loose]
-    if unknown:
-        word = unknown[0].partition("=")[0]
-        raise UserError(f"{name} has no option {word!r}{suggestion(word, map(flag, known))}")
-    from_file = _read_config(Path(given.config), known) if "config" in given else {}
-    return build(group, from_file | vars(given))
 
 
 class _WithoutPandas:

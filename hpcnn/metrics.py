@@ -10,6 +10,7 @@ from hpcnn.kernels import Array, cpu
 from hpcnn.ops.losses import loss_kernel
 
 Scores = dict[str, float]
+RANKING = ("auc", "accuracy", "bleu")
 
 
 def area_under_curve(margins: Array, positive: Array) -> float | None:
@@ -76,8 +77,11 @@ class Tally:
         return {name: float(value) for name, value in scores.items() if value is not None}
 
 
+def headline(scores: Scores) -> str | None:
+    """The name of the score to show, if only one can be."""
+    return next((name for name in (*RANKING, "r2", "rmse") if name in scores), None)
+
+
 def merit(scores: Scores) -> tuple[float, float]:
     """Orders models: by AUC, accuracy or BLEU, and then by loss."""
-    return next(
-        (scores[name] for name in ("auc", "accuracy", "bleu") if name in scores), 0
-    ), -scores["loss"]
+    return next((scores[name] for name in RANKING if name in scores), 0), -scores["loss"]

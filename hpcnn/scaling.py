@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from hpcnn import cli, launcher
 from hpcnn.config import ReportConfig, ScalingConfig
 from hpcnn.errors import Failure, UserError
+from hpcnn.flags import parse, show_help
 
 
 def _report(config: ReportConfig) -> None:
@@ -42,11 +43,11 @@ def _dispatch(arguments: list[str]) -> None:
     action, *rest = arguments or ["--help"]
     if action == "run":
         split = rest.index("--") if "--" in rest else len(rest)
-        _run(cli.parse("scaling run", __doc__, ScalingConfig, rest[:split]), rest[split + 1 :])
+        _run(parse("scaling run", __doc__, ScalingConfig, rest[:split]), rest[split + 1 :])
     elif action == "report":
-        _report(cli.parse("scaling report", __doc__, ReportConfig, rest))
+        _report(parse("scaling report", __doc__, ReportConfig, rest))
     elif action in ("-h", "--help"):
-        cli.show_help(f"usage: hpcnn scaling run|report [--help]\n\n{__doc__}")
+        show_help(f"usage: hpcnn scaling run|report [--help]\n\n{__doc__}")
     else:
         raise UserError(f"scaling can run or report, but not {action!r}")
 

@@ -11,6 +11,8 @@ import numpy as np
 from benchmarks.common import FASHION_MNIST, train
 from matplotlib import pyplot, ticker
 
+from hpcnn.metrics import headline
+
 STUDY = ["--data", FASHION_MNIST, *"--hidden 128 --batch-size 128 --lr 0.001 --epochs 5".split()]  # noqa: SIM905
 
 
@@ -36,7 +38,7 @@ def main() -> None:
                 ).history
                 for seed in range(options.seeds)
             ]
-            metric = next(name for name in ("auc", "accuracy", "r2") if name in runs[0][0]["valid"])
+            metric = headline(runs[0][0]["valid"])
             quality = np.array([[epoch["valid"][metric] for epoch in run] for run in runs])
             loss = np.mean([[epoch["train_loss"] for epoch in run] for run in runs], axis=0)
             megabytes = np.cumsum([epoch["bytes_sent"] for epoch in runs[0]]) / 1e6

@@ -44,7 +44,7 @@ def corpus_of(rows, valid_rows=10, width=11, classes=3):
 
 
 def trainer_for(world, corpus, **options):
-    from hpcnn.training.launch import prepare
+    from hpcnn.training.preparation import prepare
 
     return prepare(build(TrainConfig, options), corpus, world)[1]
 

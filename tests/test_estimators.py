@@ -1,3 +1,4 @@
+import json
 import pickle
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import hpcnn
-from tests.support import blobs, customers, normal, python
+from hpcnn.kernels import cpu
+from tests.support import blobs, customers, normal, python, succeed
 
 
 def test_they_work_in_scikit_learn():
@@ -66,3 +68,32 @@ def test_the_example_of_ones_own_forward_function(strategy):
     )
     assert result.returncode == 0, result.stderr
     assert float(result.stdout.split()[-1]) > 0.9
+
+
+def test_a_time_limit_without_a_folder_keeps_the_model_and_the_callers_threads():
+    (x, y), threads = blobs(300), cpu.threads()
+    with pytest.warns(UserWarning, match="cut short by the time limit"):
+        fitted = hpcnn.Classifier(epochs=10**6, time_limit=1, threads=threads + 1).fit(x, y)
+    assert fitted.summary_["steps"] > 0 and fitted.score(x, y) > 0.5 and cpu.threads() == threads
+
+
+def test_a_model_of_a_frame_is_scored_on_a_file_and_trained_further():
+    frame = customers(600)
+    frame.to_csv("c.csv", index=False)
+    x, y = frame[["income", "city"]], frame.loyal.where(frame.index > 9)
+    first = hpcnn.Classifier(epochs=5).fit(x, y)
+    first.save("m.safetensors")
+    assert first.summary_["unlabelled_rows"] == 10
+    scores = json.loads(succeed("evaluate", "m.safetensors", "c.csv"))
+    assert scores["accuracy"] == pytest.approx(first.score(x, frame.loyal))
+    again = hpcnn.Classifier(init="m.safetensors", steps=1, lr=1e-9).fit(x[:50], y[:50].to_numpy())
+    np.testing.assert_allclose(again.predict_proba(x), first.predict_proba(x), atol=1e-5)
+
+
+def test_labels_that_are_bytes_or_missing():
+    x, y = blobs(60, classes=2)
+    fitted = hpcnn.Classifier(steps=1).fit(x, np.array([b"a", b"b"])[y])
+    assert fitted.classes_.tolist() == ["a", "b"]
+    for none in (None, np.nan):
+        with pytest.raises(ValueError, match="label of row 1 is missing"):
+            hpcnn.Classifier(steps=1).fit(x, np.array(["a", none], object)[y])

@@ -15,10 +15,12 @@ from hpcnn.config.ranks import (
     ComputeConfig,
     DoctorConfig,
     ParallelConfig,
+    owners_of,
     settings_for,
 )
 from hpcnn.config.study import ClusterConfig, PlanConfig, ReportConfig, ScalingConfig, SiteConfig
 from hpcnn.config.training import (
+    ARCHITECTURE,
     NPT_MODELS,
     DistillConfig,
     ModelConfig,
@@ -30,6 +32,7 @@ from hpcnn.config.training import (
 )
 
 __all__ = [
+    "ARCHITECTURE",
     "MOST_THREADS",
     "NPT_MODELS",
     "SETTINGS_OF",
@@ -56,5 +59,6 @@ __all__ = [
     "StopConfig",
     "TeachingConfig",
     "TrainConfig",
+    "owners_of",
     "settings_for",
 ]

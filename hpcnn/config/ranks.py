@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from hpcnn import options as kinds
+from hpcnn.errors import UserError
 from hpcnn.options import Options, one_of, option
 
 MOST_THREADS = 1024
@@ -55,6 +56,10 @@ class ParallelConfig(Options):
     )
 
 
+def owners_of(setting: str) -> list[str]:
+    return [strategy for strategy, names in SETTINGS_OF.items() if setting in names]
+
+
 def settings_for(strategy: str, given: ParallelConfig) -> ParallelConfig:
     """This strategy, with those of the given settings that are its own."""
     own = {name: getattr(given, name) for name in SETTINGS_OF.get(strategy, ())}
@@ -71,6 +76,12 @@ class ComputeConfig(Options):
     threads: int | None = option(
         None, kinds.COUNT, "threads a rank; by default its share of the cores"
     )
+    device: str = option("cpu", one_of("cpu", "cuda"), "this version runs only on cpu")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.device != "cpu":
+            raise UserError(f"--device {self.device}: this version of hpcnn has no GPU kernels")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from hpcnn.config.ranks import ComputeConfig, ParallelConfig
 from hpcnn.options import Options, one_of, option
 
 NPT_MODELS = ("npt-1", "npt-2", "npt-big")
+ARCHITECTURE = ("model", "hidden", "activation", "embedding", "cell", "experts")  # fixed by weights
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,10 @@ def _is_one_hot(y: Array) -> bool:
     )
 
 
+def _is_missing(label: object) -> bool:
+    return not isinstance(label, str) and str(label) in ("None", "nan", "<NA>", "NaT")
+
+
 def fit_target(y: Array, task: str | None, training: Array) -> Target:
     numeric, single = y.dtype.kind in "buif", y.size == len(y)
     if task != "regression" and numeric and _is_one_hot(y):
@@ -61,6 +65,10 @@ class ArraySource:
         if y.dtype.kind == "f" and not np.isfinite(y).all():
             row = np.argwhere(~np.isfinite(y))[0, 0]
             raise UserError(f"{self.name}: the label of row {row} is not a finite number")
+        if y.dtype.kind == "O":
+            missing = [_is_missing(label) for label in y.ravel().tolist()]
+            if any(missing):
+                raise UserError(f"{self.name}: the label of row {missing.index(True)} is missing")
         return y.astype(str) if y.dtype.kind in "SO" else y
 
     def _slices(self) -> Iterator[slice]:

@@ -7,6 +7,7 @@ import re
 import shutil
 import tempfile
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -14,10 +15,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from hpcnn.data.images import files_under
+from hpcnn.data.folders import files_under
 from hpcnn.data.rows import Rows
 
-LAYOUT_VERSION = 3  # part of every key: raise it when the encoding of any file changes
+LAYOUT_VERSION = 4  # part of every key: raise it when the encoding of any file changes
 UNUSED_SECONDS = 30 * 24 * 3600
 ENTRY_NAME = re.compile(r"encoded-[0-9a-f]{32}(\.\w+)?")
 
@@ -100,3 +101,12 @@ def map_part(entry: Path, part: str) -> Rows:
         )
         arrays[name] = np.empty(shape, dtype) if stored is None else np.asarray(stored)
     return Rows(**arrays)
+
+
+def checksum(entry: Path) -> int:
+    """Of the labels, ids, weights and words, which unlike inputs are the same on any processor."""
+    crc = 0
+    for path in sorted(entry.iterdir()):
+        if path.suffix in (".y", ".ids", ".weights", ".words") and path.stat().st_size:
+            crc = zlib.crc32(np.memmap(path, np.uint8, "r").data, crc)
+    return crc

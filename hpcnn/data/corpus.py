@@ -6,19 +6,23 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from hpcnn.config import DataConfig
 from hpcnn.data import cache, synthetic
 from hpcnn.data.encoding import AnyEncoding, Encoding, Features, from_json, to_json
-from hpcnn.data.formats import expand, has_test_part, open_source
+from hpcnn.data.folders import expand, has_test_part
+from hpcnn.data.formats import open_source
 from hpcnn.data.rows import Dataset, Rows, StoredRows
 from hpcnn.data.schedule import held_out_count, held_out_rows, split
 from hpcnn.data.source import Source
 from hpcnn.data.table.columns import TableFeatures
+from hpcnn.data.target import Classes
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.data.text.files import encode_text, open_pairs
 from hpcnn.data.weighting import Weighted, weight_factors
 from hpcnn.errors import UserError
+from hpcnn.options import flag
 
 DEFAULT_VALID_FRACTION = 0.1
 
@@ -32,6 +36,7 @@ class Corpus:
     train: Dataset
     valid: Dataset
     unlabelled: int = 0  # rows that were left out
+    checksum: int = 0
     temperature: float = 1.0  # at which a teacher gave the training targets
 
     @property
@@ -97,7 +102,7 @@ def encode(
 def _write_notes(
     entry: Path, encoding: AnyEncoding, unlabelled: int, factors: list[float] | None = None
 ) -> None:
-    (entry / "notes.json").write_text(json.dumps([unlabelled, factors]))
+    (entry / "notes.json").write_text(json.dumps([unlabelled, cache.checksum(entry), factors]))
     (entry / "encoding.json").write_text(to_json(encoding))
 
 
@@ -115,6 +120,18 @@ def _header_names(config: DataConfig) -> list[str]:
     return [name for name in config.target if not name.removeprefix("-").isdecimal()]
 
 
+def like(encoding: Encoding, config: DataConfig) -> DataConfig:
+    """The options with which another model's target is read. Any others are refused."""
+    target, is_table = encoding.target, isinstance(encoding.features, TableFeatures)
+    own: dict[str, Any] = {"task": "regression", "threshold": None}
+    if isinstance(target, Classes):
+        own = {"task": "classification", "threshold": target.threshold}
+    for name, value in own.items():
+        if getattr(config, name) not in (None, value):
+            raise UserError(f"{flag(name)} differs from that of the trained model")
+    return replace(config, **own, target=config.target or tuple(target.names if is_table else ()))
+
+
 def _filler(
     config: DataConfig,
     seed: int,
@@ -126,8 +143,7 @@ def _filler(
         fraction = _valid_fraction(config, bool(valid_paths))
         write = partial(encode_text, config, seed, paths, valid_paths, fraction, given)
         return lambda entry: _write_notes(entry, *write(entry))
-    if given and isinstance(given.features, TableFeatures):
-        config = replace(config, target=config.target or tuple(given.target.names))
+    config = like(given, config) if given else config
     names = _header_names(config)
     data = partial(open_source, paths, "train", config.spelling, names)
     valid = partial(open_source, valid_paths, "test", config.spelling, names)
@@ -170,12 +186,18 @@ def open_corpus(entry: Path) -> Corpus:
         raise UserError(f"this node cannot see {entry}: give a --cache-dir that all nodes share")
     try:
         encoding = from_json((entry / "encoding.json").read_text())
-        unlabelled, factors = json.loads((entry / "notes.json").read_text())
+        unlabelled, checksum, factors = json.loads((entry / "notes.json").read_text())
         if isinstance(encoding, TextEncoding):
             return Corpus(
-                encoding, open_pairs(entry, "train"), open_pairs(entry, "valid"), unlabelled
+                encoding,
+                open_pairs(entry, "train"),
+                open_pairs(entry, "valid"),
+                unlabelled,
+                checksum,
             )
         train, valid = (StoredRows(cache.map_part(entry, part)) for part in ("train", "valid"))
     except (ValueError, FileNotFoundError) as error:
         raise UserError(f"the cached data is damaged: delete {entry} and run again") from error
-    return Corpus(encoding, Weighted(train, factors) if factors else train, valid, unlabelled)
+    return Corpus(
+        encoding, Weighted(train, factors) if factors else train, valid, unlabelled, checksum
+    )

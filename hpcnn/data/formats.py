@@ -1,7 +1,5 @@
 """From what a user gives, paths or objects in memory, to the source that reads it."""
 
-import glob
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +11,8 @@ import numpy as np
 from hpcnn.config import SpellingConfig
 from hpcnn.data.array_files import idx_parts, open_idx, open_npz
 from hpcnn.data.arrays import ArraySource
-from hpcnn.data.images import ImageSource, files_under, image_parts, is_image
+from hpcnn.data.folders import is_image
+from hpcnn.data.images import ImageSource
 from hpcnn.data.source import Source
 from hpcnn.errors import UserError
 
@@ -21,35 +20,6 @@ if TYPE_CHECKING:
     from hpcnn.data.table.frames import Frame
 
 REMEMBERED_BYTES = 1 << 27
-
-
-def _contents(folder: Path) -> list[Path]:
-    """The parts of a table, or else the folder itself, which is read as one data set."""
-    files = [] if idx_parts(folder) else files_under(folder)
-    is_whole = idx_parts(folder) or 0 < sum(map(is_image, files)) >= sum(map(_is_table, files))
-    return [folder] if is_whole else list(map(Path, files))
-
-
-def _is_table(name: str) -> bool:
-    return bool(re.search(r"\.(csv|tsv|parquet|jsonl?|ndjson|gz|zst)$", name, re.I))
-
-
-def expand(patterns: Sequence[str]) -> list[Path]:
-    """Files, or a folder of IDX files or of images."""
-    paths: list[Path] = []
-    for pattern in patterns:
-        path = Path(pattern).expanduser()
-        found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        if path.is_dir():
-            found = _contents(path)
-        if not found:
-            raise UserError(f"there is no file {'in ' * path.is_dir()}{pattern}")
-        paths += found
-    return paths
-
-
-def has_test_part(paths: list[Path]) -> bool:
-    return paths[0].is_dir() and len(idx_parts(paths[0]) or image_parts(paths[0])) == 2
 
 
 @contextmanager

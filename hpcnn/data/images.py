@@ -1,6 +1,5 @@
 """Image files as a source of examples. A folder's name is the class of all that is under it."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.config import DataConfig
 from hpcnn.data.encoding import Encoding, ImageFeatures
+from hpcnn.data.folders import files_under, image_parts, is_image
 from hpcnn.data.moments import standardisation
 from hpcnn.data.rows import Rows
 from hpcnn.data.source import CHUNK_VALUES, Kept
@@ -20,61 +21,11 @@ from hpcnn.data.target import Classes
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 
-SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".ppm",
-    ".pgm",
-    ".avif",
-)
-PART_NAMES = {
-    "train": ("train", "training"),
-    "test": ("val", "valid", "validation", "test", "testing"),
-}
 USUAL_MOST_SIDE, MOST_SIDE, SAMPLE = 64, 512, 512
-
-
-def is_image(path: str | Path) -> bool:
-    return str(path).lower().endswith(SUFFIXES)
-
-
-def image_parts(folder: Path) -> dict[str, Path]:
-    """The "train" and "test" folders of a data set that comes already split."""
-    found = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
-    parts = {
-        part: found[name]
-        for part, names in PART_NAMES.items()
-        for name in names[::-1]
-        if name in found
-    }
-    # "train" may also be the name of a class.
-    return parts if "train" in parts and any(map(Path.is_dir, parts["train"].iterdir())) else {}
-
-
-def files_under(folder: Path) -> list[str]:
-    """Without what other programs keep beside data, such as .DS_Store, __MACOSX and _SUCCESS."""
-    files = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith((".", "__", "_temp", "@"))]
-        files += [
-            f"{parent}/{name}"
-            for name in names
-            if name[0] != "." and (name[0] != "_" or is_image(name))
-        ]
-    return sorted(files)
 
 
 def _upright(item: Any, least_side: int | None = None) -> Any:
     """A file, a Pillow image or an array of bytes, in RGB, with any transparency on white."""
-    if not find_spec("PIL"):
-        raise UserError("images need Pillow: `pip install pillow`")
     from PIL import Image, ImageOps
 
     try:
@@ -110,7 +61,7 @@ def _pixels(height: int, width: int, items: Sequence[Any]) -> bytes:
 
 
 def _decoded(items: Sequence[Any], height: int, width: int) -> Array:
-    step = -(-len(items) // cpu.threads()) or 1
+    step = ceil_div(len(items), cpu.threads()) or 1
     with ThreadPoolExecutor(cpu.threads()) as pool:
         parts = pool.map(
             partial(_pixels, height, width),
@@ -123,6 +74,10 @@ def _decoded(items: Sequence[Any], height: int, width: int) -> Array:
 class ImageSource:
     items: Sequence[Any]
     folder: Path | None = None  # whose subfolders are the classes
+
+    def __post_init__(self) -> None:
+        if not find_spec("PIL"):
+            raise UserError("images need Pillow: `pip install pillow`")
 
     @staticmethod
     def of_folder(folder: Path, part: str) -> "ImageSource":
@@ -153,7 +108,7 @@ class ImageSource:
 
     def fit(self, config: DataConfig, training: Array) -> Encoding:
         sample = np.array(list(self._labels), object)[training]
-        sample = sample[:: -(-len(sample) // SAMPLE)]
+        sample = sample[:: ceil_div(len(sample), SAMPLE)]
         if (config.image_size or 0) > MOST_SIDE:
             raise UserError(f"--image-size can be at most {MOST_SIDE}")
         size = np.median(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ from hpcnn.data.rows import Rows
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Classes, label_key
 from hpcnn.errors import UserError
-from hpcnn.kernels import Array, cpu
+from hpcnn.kernels import Array
 
 if TYPE_CHECKING:
     from hpcnn.data.table.cells import Cells
@@ -82,10 +83,11 @@ class Joint:
             # Images are the same bytes to every model.
             if not (own in distinct or (distinct and isinstance(own, ImageFeatures))):
                 distinct.append(own)
-        self._parts = [distinct.index(own) if own in distinct else 0 for own in features]
-        self._edges = np.cumsum(
-            [(0, 0), *(tuple(map(len, own.origins)) for own in distinct)], axis=0
-        )
+        edges = np.cumsum([(0, 0), *(tuple(map(len, own.origins)) for own in distinct)], axis=0)
+        spans = [tuple(map(slice, starts, stops)) for starts, stops in pairwise(edges.tolist())]
+        # Each member's columns of x, and of the ids.
+        self._columns = [spans[distinct.index(own) if own in distinct else 0] for own in features]
+        self._is_shared = len(distinct) == 1
         first = distinct[0]
         tables = tuple(own for own in distinct if isinstance(own, TableFeatures))
         arrays = tuple(own for own in distinct if isinstance(own, ArrayFeatures))
@@ -96,26 +98,8 @@ class Joint:
         self.encoding = Encoding(first, encodings[0].target)
 
     def rows_of(self, member: int, rows: Rows) -> Rows:
-        if len(self._edges) == 2:
+        if self._is_shared:
             return rows
-        (x, ids), (x_end, ids_end) = self._edges[self._parts[member] :][:2]
-        own_ids = (
-            rows.ids[:, ids:ids_end].copy() if rows.ids is not None and ids < ids_end else None
-        )
-        return rows._replace(x=rows.x[:, x:x_end].copy(), ids=own_ids)
-
-
-def corrupted(features: Features, rows: Rows, share: float, key: int) -> Rows:
-    """Each row takes a random share of its raw values from another row."""
-    x_origins, id_origins = features.origins
-    columns, places = np.unique(x_origins + id_origins, return_inverse=True)
-    draws = np.empty((rows.size, len(columns)), np.float32)
-    cpu.uniform(key, np.arange(rows.size), 0, 0, 1, draws)
-    taken, donors = (
-        (draws < share)[:, places],
-        rows.select(cpu.shuffled(key, rows.size, 0, rows.size)),
-    )
-    x = np.where(taken[:, : len(x_origins)], donors.x, rows.x)
-    if rows.ids is None or donors.ids is None:
-        return rows._replace(x=x)
-    return rows._replace(x=x, ids=np.where(taken[:, len(x_origins) :], donors.ids, rows.ids))
+        x, ids = self._columns[member]
+        own_ids = None if rows.ids is None or ids.start == ids.stop else rows.ids[:, ids].copy()
+        return rows._replace(x=rows.x[:, x].copy(), ids=own_ids)

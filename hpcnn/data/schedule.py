@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.data.rows import Rows
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
@@ -41,7 +42,7 @@ class Schedule:
 
     @property
     def steps_per_epoch(self) -> int:
-        return -(-self.rows // self.full_batch)
+        return ceil_div(self.rows, self.full_batch)
 
     def epoch_end(self, step: int) -> int:
         """The first step after the epoch that holds this one."""

@@ -76,10 +76,8 @@ def _rows_a_second(model: Model, parts: list[Rows]) -> float:
 
 
 def _speeds(cascade: Cascade, parts: list[Rows]) -> dict[str, float]:
-    own, costly = (
-        _rows_a_second(cascade, parts),
-        _rows_a_second(cascade.costly, [cascade.joint.rows_of(1, rows) for rows in parts]),
-    )
+    own = _rows_a_second(cascade, parts)
+    costly = _rows_a_second(cascade.costly, [cascade.joint.rows_of(1, rows) for rows in parts])
     return {"rows_per_s": own, "costly_rows_per_s": costly, "speedup": own / costly}
 
 
@@ -95,7 +93,8 @@ def tune(config: CascadeConfig) -> dict[str, object]:
             model.outputs(cascade.joint.rows_of(n, rows)) for n, model in enumerate((cheap, costly))
         )
         found.append((rows.y, first, second.argmax(axis=1)))
-        timed += [rows] * (sum(part.x.size for part in timed) < TIMED_VALUES)
+        if sum(part.x.size for part in timed) < TIMED_VALUES:
+            timed.append(rows)
     if not sum(len(answers) for _, _, answers in found):
         raise UserError("the data has no labelled rows")
     y, logits, answers = map(np.concatenate, zip(*found, strict=True))

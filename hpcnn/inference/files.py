@@ -10,7 +10,8 @@ import numpy as np
 
 from hpcnn.config import EvaluateConfig, PredictConfig, SpellingConfig
 from hpcnn.data.encoding import Encoding
-from hpcnn.data.formats import expand, open_source
+from hpcnn.data.folders import expand
+from hpcnn.data.formats import open_source
 from hpcnn.data.rows import Rows
 from hpcnn.data.source import Source
 from hpcnn.data.table.columns import TableFeatures

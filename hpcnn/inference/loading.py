@@ -26,13 +26,15 @@ Location = str | os.PathLike[str]
 
 def _check_members(members: list[Saved], paths: list[Path]) -> None:
     encodings = [member.singles()[0].encoding for member in members]
-    if rows := [encoding for encoding in encodings if isinstance(encoding, Encoding)]:
-        for path in (p for p, e in zip(paths, encodings, strict=True) if e not in rows):
-            raise UserError(f"{path} translates text, and the others do not")
+    rows = [encoding for encoding in encodings if isinstance(encoding, Encoding)]
+    texts = {p: e for p, e in zip(paths, encodings, strict=True) if isinstance(e, TextEncoding)}
+    if rows and texts:
+        raise UserError(f"{next(iter(texts))} translates text, and the others do not")
+    if rows:
         check_alike(rows, paths)
-    words = [(e.source.words, e.target.words) for e in encodings if isinstance(e, TextEncoding)]
-    for path in (p for p, own in zip(paths, words, strict=False) if own != words[0]):
-        raise UserError(f"{path} has other vocabularies than {paths[0]}")
+    words = {path: (text.source.words, text.target.words) for path, text in texts.items()}
+    if others := [path for path in words if words[path] != words[paths[0]]]:
+        raise UserError(f"{others[0]} has other vocabularies than {paths[0]}")
 
 
 def read_all(given: Location | Sequence[Location]) -> Saved:

@@ -42,10 +42,8 @@ def export(config: ExportConfig) -> None:
         raise UserError("seq2seq cannot be exported, since its search is not a graph")
     if sum(tensor.nbytes for tensor in saved.tensors.values()) > MOST_BYTES:
         raise UserError("an ONNX file holds at most 2 GB of weights")
-    network, writer = (
-        network_of(saved.architecture, saved.encoding),
-        Writer(g, saved.tensors, config.precision),
-    )
+    network = network_of(saved.architecture, saved.encoding)
+    writer = Writer(g, saved.tensors, config.precision)
     _answers(
         g, writer.outputs(network, *inputs_of(g, saved.encoding.features)), saved.encoding.target
     )

@@ -100,10 +100,8 @@ class Writer:
         for name, width, stride in network.blocks():
             inner = g.op("Relu", self.convolution(x, f"{name}.first", stride))
             if stride > 1:
-                x, new = (
-                    g.op("Slice", x, [0, 0], [1 << 62] * 2, [2, 3], [stride] * 2),
-                    width - channels,
-                )
+                x = g.op("Slice", x, [0, 0], [1 << 62] * 2, [2, 3], [stride] * 2)
+                new = width - channels
                 x, channels = g.op("Pad", x, [0, new // 2, 0, 0, 0, new - new // 2, 0, 0]), width
             x = g.op("Relu", g.op("Add", self.convolution(inner, f"{name}.second"), x))
         return self.dense(g.op("Flatten", g.op("GlobalAveragePool", x)), "output")

@@ -7,23 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hpcnn.data.source import Kept
+from hpcnn.data.table.formulas import as_text
 from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
 from hpcnn.files import replacing
 from hpcnn.kernels import Array
-
-FORMULA = r"(?s)^(\s*([=@]|[+-].*[^\d.,eE+\s-]))"  # what a spreadsheet would run, rather than show
-
-
-def as_text(column: pa.Array) -> pa.Array:
-    return (
-        pc.replace_substring_regex(column, FORMULA, r"'\1")
-        if column.type == pa.string()
-        else column
-    )
 
 
 def _answers(target: Target, outputs: Array, protect: Callable[[pa.Array], pa.Array]) -> Kept:

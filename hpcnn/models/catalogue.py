@@ -16,10 +16,8 @@ def network_of(
 ) -> Network:
     """For a configuration whose defaults have been filled in, or a user's own function."""
     hidden, dropout = config.hidden or (), config.dropout or 0.0
-    mlp, embedding = (
-        Mlp(hidden, config.activation or "relu", dropout),
-        config.embedding or EMBEDDING_WIDTH,
-    )
+    mlp = Mlp(hidden, config.activation or "relu", dropout)
+    embedding = config.embedding or EMBEDDING_WIDTH
     if isinstance(encoding, TextEncoding):
         return Seq2Seq(
             encoding, hidden, embedding, config.cell or "lstm", dropout, config.softmax_sample or 0

@@ -50,7 +50,7 @@ class ResNet(RowNetwork):
         """Each one's name, channels and stride."""
         for stage, width in enumerate(self.widths, 1):
             for block in range(1, BLOCKS_A_STAGE + 1):
-                yield f"stage{stage}.block{block}", width, 2 if stage > 1 == block else 1
+                yield f"stage{stage}.block{block}", width, 2 if stage > 1 and block == 1 else 1
 
     def __call__(self, tape: Tape, rows: Rows) -> Tensor:
         pixels = expand(tape, rows.x, self.encoding.features.expansion)

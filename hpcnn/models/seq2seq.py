@@ -99,10 +99,8 @@ class Seq2Seq(Network):
                 halves.append(recurrent(tape, gates, name, self.cell, source))
             x = side_by_side(tape, halves[0], take_rows(tape, halves[1], mirrored))
         x = source.dropout(tape, x, self.dropout)
-        keys, values = (
-            ops.dense(tape, x, "keys", x.width),
-            ops.dense(tape, x, "values", self.embedding),
-        )
+        keys = ops.dense(tape, x, "keys", x.width)
+        values = ops.dense(tape, x, "values", self.embedding)
         return Memory(keys, values, source.groups, len(source.steps)), take_rows(
             tape, x, source.firsts
         )

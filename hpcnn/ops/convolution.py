@@ -88,10 +88,8 @@ def convolution(
         if count:
             _infer(tape, x, layer, stride, y.data, residual)
         return y
-    z, (pixels, taps, places) = (
-        image_buffer(tape, count, plane),
-        forward_patches(count, x.plane, plane, stride),
-    )
+    z = image_buffer(tape, count, plane)
+    pixels, taps, places = forward_patches(count, x.plane, plane, stride)
     how = False, None, None, _precision(tape, x.plane)
     kernels.convolve(x.data, pixels, taps, layer.kernel.values, z, places, *how)
     values = count * plane.height * plane.width
@@ -110,11 +108,9 @@ def convolution(
         sums[1] -= mean * sums[0]
         layer.shift.gradient[0], layer.gain.gradient[0] = sums[0], sums[1] * np.sqrt(precision)
         level, tilt = tape.layout.batch_means(sums, values) * scale
-        factors[0], factors[1], factors[2] = (
-            -tilt * precision,
-            scale,
-            tilt * precision * mean - level,
-        )
+        factors[0] = -tilt * precision
+        factors[1] = scale
+        factors[2] = tilt * precision * mean - level
         kernels.channel_affine(z, dy, factors, False, z)
         kernels.convolve_weights(x.data, pixels, taps, z, places, layer.kernel.gradient)
         for parameter in layer[:3]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.kernels import Array
 from hpcnn.ops.tape import Tape
 from hpcnn.ops.tensor import Tensor
@@ -23,7 +24,7 @@ class Plane(NamedTuple):
         return self.height + 2, self.width + 2, self.channels
 
     def strided(self, stride: int, channels: int) -> "Plane":
-        return Plane(-(-self.height // stride), -(-self.width // stride), channels)
+        return Plane(ceil_div(self.height, stride), ceil_div(self.width, stride), channels)
 
 
 @dataclass(slots=True, eq=False)

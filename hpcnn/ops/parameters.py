@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, Kernels
 from hpcnn.kernels.streams import Stream
@@ -17,7 +18,7 @@ CACHE_LINE = 16  # in values
 
 
 def padded(size: int, unit: int = CACHE_LINE) -> int:
-    return -(-size // unit) * unit
+    return ceil_div(size, unit) * unit
 
 
 @dataclass(eq=False)

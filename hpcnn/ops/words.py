@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.kernels import Array, cpu
 from hpcnn.ops.parameters import Parameter
 from hpcnn.ops.tape import Tape
@@ -58,14 +59,14 @@ def word_loss(
     kernels, words, precision = tape.kernels, candidates.words, tape.precision
     vectors, labels = _rows(tape, table, words), np.searchsorted(words, targets).astype(np.int32)
     rows, total = len(labels), 0.0
-    step = -(-rows // -(-rows // max(LOGITS_AT_ONCE // len(words), LEAST_ROWS))) if rows else 1
+    step = (
+        ceil_div(rows, ceil_div(rows, max(LOGITS_AT_ONCE // len(words), LEAST_ROWS))) if rows else 1
+    )
     space, forward = tape.buffer(step, len(words)), kernels.Packed(vectors.T, precision)
     if tape.training:
-        dx, d_vectors, back = (
-            tape.buffer(*x.data.shape),
-            tape.zeros(*vectors.shape),
-            kernels.Packed(vectors, precision),
-        )
+        dx = tape.buffer(*x.data.shape)
+        d_vectors = tape.zeros(*vectors.shape)
+        back = kernels.Packed(vectors, precision)
         tape.add_gradient(x, dx)
         tape.add_rows(words, d_vectors)
     for part in (slice(start, start + step) for start in range(0, rows, step)):

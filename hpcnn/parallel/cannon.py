@@ -7,7 +7,7 @@ from hpcnn.kernels import Array
 from hpcnn.ops.parameters import Parameter
 from hpcnn.parallel.grid import Grid
 from hpcnn.parallel.grid_layout import GridLayout
-from hpcnn.parallel.product import MatrixBlock
+from hpcnn.parallel.matrix_block import MatrixBlock
 from hpcnn.parallel.strategy import Assignment, Job, Strategy
 from hpcnn.parallel.world import World
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.config import ParallelConfig
 from hpcnn.kernels import Array
 from hpcnn.ops.parameters import Parameters
@@ -23,13 +24,13 @@ class Sign:
     """One bit a value, times the mean magnitude in its tensor, or its row of an embedding table."""
 
     def __init__(self, parameters: Parameters, dense_only: bool) -> None:
-        self._parameters, self._kernels, self._dense_only = (
-            parameters,
-            parameters.kernels,
-            dense_only,
-        )
+        self._parameters = parameters
+        self._kernels = parameters.kernels
+        self._dense_only = dense_only
         self._shapes = [p.shape if p.sparse else (1, p.size) for p in parameters.listed(dense_only)]
-        self._sizes = [rows + -(-rows * -(-columns // 16) // 2) for rows, columns in self._shapes]
+        self._sizes = [
+            rows + ceil_div(rows * ceil_div(columns, 16), 2) for rows, columns in self._shapes
+        ]
         self.message_size = sum(self._sizes)
 
     def _tensors(self, flat: Array) -> Iterator[Array]:
@@ -43,7 +44,7 @@ class Sign:
         start = 0
         for (rows, columns), size in zip(self._shapes, self._sizes, strict=True):
             bits = message[start + rows : start + size].view(np.uint16)
-            yield message[start : start + rows], bits[: rows * -(-columns // 16)]
+            yield message[start : start + rows], bits[: rows * ceil_div(columns, 16)]
             start += size
 
     def encode(self, values: Array, reference: Array, message: Array) -> None:

@@ -27,7 +27,7 @@ def fair_share(mine: set[int], everyones: list[set[int]]) -> int:
 
 
 def claim_threads(world: World, asked: int | None) -> Seating:
-    """Set the threads of the kernels, and hold any BLAS in the process to as many."""
+    """Set the threads of the kernels, and among several ranks hold any BLAS to as many."""
     if asked and asked > MOST_THREADS:
         raise UserError(f"--threads can be at most {MOST_THREADS}, not {asked}")
     mine = os.sched_getaffinity(0)
@@ -37,7 +37,8 @@ def claim_threads(world: World, asked: int | None) -> Seating:
     share = fair_share(mine, [cores for other, cores in seats if other == machine])
     threads = asked or min(share, launcher.thread_limit() or share)
     cpu.use_threads(threads)
-    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
-        library.set_num_threads(min(threads, library.num_threads))
+    if world.size > 1:
+        for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+            library.set_num_threads(min(threads, library.num_threads))
     cores = {(node, core) for node, own in seats for core in own}
     return Seating(threads, len({node for node, _ in seats}), len(cores))

@@ -56,10 +56,8 @@ class GridLayout(Layout):
                 x_panel, dy_panel = xs.panels[step], dys.panels[step]
                 layer.add_gradients(x_panel, dy_panel)
                 if x.needs_grad:
-                    begun, slope = (
-                        step < grid.panels - dxs.window,
-                        x.slope if step < dxs.window else None,
-                    )
+                    begun, complete = step < grid.panels - dxs.window, step < dxs.window
+                    slope = x.slope if complete else None
                     layer.multiply_back(dy_panel, dxs.panels[step], x_panel, slope, begun)
 
             grid.circulate(BACKWARD, [xs, dys], [dxs] if x.needs_grad else [], multiply_back)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, Kernels
 from hpcnn.ops.parameters import padded
@@ -19,7 +20,7 @@ def check_message(size: int) -> None:
 class Shards:
     def __init__(self, world: World, size: int, kernels: Kernels) -> None:
         self.world = world
-        self.size = padded(-(-size // world.size))
+        self.size = padded(ceil_div(size, world.size))
         self.total = self.size * world.size
         check_message(self.total)
         self._sum: Array = kernels.empty(self.size if world.size > 1 else 0)

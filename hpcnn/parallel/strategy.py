@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 from hpcnn.config import OptimizerConfig, ParallelConfig
 from hpcnn.data.schedule import Schedule
-from hpcnn.errors import UserError
 from hpcnn.kernels import Array, Kernels
 from hpcnn.models.network import Network
 from hpcnn.ops.layout import Layout
 from hpcnn.ops.parameters import Parameter
 from hpcnn.optim import Optimizer
-from hpcnn.parallel.memory import memory_of_a_rank
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.world import World
 from hpcnn.tensor_file import Tensors
@@ -55,17 +53,8 @@ class Strategy(ABC):
 
     def allocate(self, size: int) -> None:
         """Give the parameters buffers of this size, and their initial values."""
-        self._check_memory(size)
         self.parameters.place(self.parameters.zeros(size))
         self.parameters.initialise(self.job.schedule.seed)
-
-    def _check_memory(self, size: int) -> None:
-        """Linux grants more memory than there is, and later kills the job without a word."""
-        if self.world.max(8 * size) > memory_of_a_rank(self.world):  # weights and gradients
-            raise UserError(
-                f"{self.parameters.count:,} parameters do not fit a rank's memory: "
-                "use --strategy cannon, on enough nodes"
-            )
 
     def optimizer_for(self, span: range | None = None, rows: range | None = None) -> Optimizer:
         span = range(self.parameters.dense_size) if span is None else span

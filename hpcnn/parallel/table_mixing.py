@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.kernels import Array
 from hpcnn.ops.parameters import Parameters
 from hpcnn.ops.sparse import union
@@ -67,7 +68,7 @@ class RowGossip:
 
     def _encode(self, values: Array, reference: Array) -> Array:
         rows, width = values.shape
-        message = np.empty(rows * (2 + -(-width // 16)), np.uint16)
+        message = np.empty(rows * (2 + ceil_div(width, 16)), np.uint16)
         self._kernels.encode_signs(
             values, reference, message[: 2 * rows].view(np.float32), message[2 * rows :]
         )

@@ -118,7 +118,7 @@ class World:
             work()
         except OSError as error:
             failure = error
-        for found in filter(None, self.allgather(failure)):
+        if found := next(filter(None, self.allgather(failure)), None):
             raise found
 
     def on_root(self, work: Callable[[], T]) -> T:

@@ -1,8 +1,9 @@
-"""What --strategy auto means: allreduce or cannon, which both give the one-rank result."""
+"""Whether a strategy fits in memory, and which one --strategy auto means."""
 
 from dataclasses import replace
 
 from hpcnn.config import OptimizerConfig, ParallelConfig
+from hpcnn.errors import UserError
 from hpcnn.models.network import Network
 from hpcnn.parallel.memory import memory_of_a_rank
 from hpcnn.parallel.world import World
@@ -24,7 +25,10 @@ def _is_faster(world: World, cannon: Load, allreduce: Load) -> bool:
 
 
 def choose(world: World, network: Network, update: OptimizerConfig, earlier: str | None) -> str:
-    """`earlier` is the strategy of the checkpoint that the run will resume."""
+    """allreduce or cannon, which both give the one-rank result.
+
+    `earlier` is the strategy of the checkpoint that the run will resume.
+    """
     if world.size == 1:
         return "cannon" if earlier == "cannon" else "allreduce"
     case = Case(Outline.of(network), update, ParallelConfig("allreduce"), world.size)
@@ -36,3 +40,19 @@ def choose(world: World, network: Network, update: OptimizerConfig, earlier: str
     if earlier in ("allreduce", "cannon"):
         return earlier
     return "cannon" if _is_faster(world, cannon, allreduce) else "allreduce"
+
+
+def check_memory(
+    world: World, network: Network, update: OptimizerConfig, parallel: ParallelConfig
+) -> None:
+    """Linux grants more memory than there is, and later kills the job without a word."""
+    outline, room = Outline.of(network), memory_of_a_rank(world)
+    load = Case(outline, replace(update, batch_size=1), parallel, world.size).load()
+    if load and load.memory > room:
+        remedy = (
+            "use --strategy cannon, on enough nodes" if outline.suits_cannon else "ask for more"
+        )
+        raise UserError(
+            f"{outline.parameters.count:,} parameters do not fit a rank's memory, "
+            f"needing {load.memory / 1e9:.3g} GB of {room / 1e9:.3g}: {remedy}"
+        )

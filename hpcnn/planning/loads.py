@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.config import OptimizerConfig, ParallelConfig
 from hpcnn.ops.parameters import padded
 from hpcnn.parallel.blocks import block_range
@@ -94,7 +95,7 @@ class Case:
 
 
 def _allreduce_messages(size: int, ranks: int) -> Messages:
-    return Messages(8 * padded(-(-size // ranks)) * (ranks - 1), 2 * math.log2(ranks), True)
+    return Messages(8 * padded(ceil_div(size, ranks)) * (ranks - 1), 2 * math.log2(ranks), True)
 
 
 def _allreduce(case: Case) -> Load:

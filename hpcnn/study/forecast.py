@@ -16,7 +16,7 @@ from hpcnn.planning.machine import TYPICAL_LINK, Link, Machine
 from hpcnn.planning.measuring import measure_links, measure_prices
 from hpcnn.planning.outline import Outline
 from hpcnn.study.columns import aligned
-from hpcnn.training import defaults, launch
+from hpcnn.training import defaults, preparation
 
 MOST_RANKS = 4096
 LINK_SECONDS = 0.3
@@ -104,15 +104,13 @@ def forecast(config: PlanConfig, world: World) -> Forecast:
         raise UserError(f"plan predicts up to {MOST_RANKS:,} ranks, not {max(counts):,}")
     named = config.parallel.strategy
     strategies = ["allreduce", "cannon"] if named == "auto" else [named] if named else list(LOADS)
-    inherited, encoding = launch.inherit(config, world)
-    corpus = launch.load_corpus(inherited, world, encoding)
+    inherited, encoding = preparation.inherit(config, world)
+    corpus = preparation.load_corpus(inherited, world, encoding)
     alone = defaults.resolve(
         replace(inherited, parallel=settings_for("allreduce", config.parallel)), corpus, 1
     )
-    schedule, outline = (
-        launch.schedule_of(alone, corpus),
-        Outline.of(network_of(alone.network, corpus.encoding)),
-    )
+    schedule = preparation.schedule_of(alone, corpus)
+    outline = Outline.of(network_of(alone.network, corpus.encoding))
     update = replace(alone.update, batch_size=schedule.full_batch)
     machine, basis = _machine(config, update.optimizer, world)
     room = 1e9 * (config.cluster.memory or 0) or memory_of_a_rank(world)

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hpcnn import cli
 from hpcnn.config import SETTINGS_OF, TrainConfig
 from hpcnn.data import synthetic
 from hpcnn.errors import UserError
 from hpcnn.files import replacing
+from hpcnn.flags import parse
 from hpcnn.options import flag
 
 NAME = "study.json"
@@ -29,7 +29,7 @@ class Point(NamedTuple):
 
 
 def train_config(flags: list[str]) -> TrainConfig:
-    return cli.parse("train", "", TrainConfig, flags)
+    return parse("train", "", TrainConfig, flags)
 
 
 def _without_settings(flags: list[str], strategy: str) -> list[str]:

@@ -96,7 +96,7 @@ class Report:
         import pyarrow as pa
         from pyarrow.csv import write_csv
 
-        from hpcnn.inference.output import as_text
+        from hpcnn.data.table.formulas import as_text
         from hpcnn.study.page import page
 
         folder.mkdir(parents=True, exist_ok=True)

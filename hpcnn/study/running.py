@@ -8,20 +8,26 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from hpcnn.config import NPT_MODELS, ScalingConfig, TrainConfig
-from hpcnn.data import synthetic
+from hpcnn.config import ParallelConfig, ScalingConfig, TrainConfig, owners_of
+from hpcnn.data.synthetic import requested_rows
 from hpcnn.errors import UserError
+from hpcnn.options import flag
 from hpcnn.study import slurm
 from hpcnn.study.points import NAME, Point, Study, train_config
+from hpcnn.training.recipes import RECIPES, model_name
 
 
 def _usual_strategy(config: TrainConfig) -> str:
     """Never auto, whose choice could change along the curve."""
-    if config.parallel.strategy not in (None, "auto"):
-        return str(config.parallel.strategy)
-    model = config.network.model
-    is_npt = model in NPT_MODELS or (not model and synthetic.requested_rows(config.source.data))
-    return "cannon" if is_npt else "allreduce"
+    model = model_name(config.network, bool(requested_rows(config.source.data)))
+    candidates = config.parallel.strategy, RECIPES[model].strategy, "allreduce"
+    return next(name for name in candidates if name and name != "auto")
+
+
+def _check_settings(given: ParallelConfig, strategies: set[str]) -> None:
+    for name in vars(given).keys() - {"strategy"}:
+        if getattr(given, name) is not None and strategies.isdisjoint(owners_of(name)):
+            raise UserError(f"{flag(name)} is for --strategies {' or '.join(owners_of(name))}")
 
 
 def plan(config: ScalingConfig, flags: Sequence[str]) -> Study:
@@ -45,6 +51,7 @@ def plan(config: ScalingConfig, flags: Sequence[str]) -> Study:
         for strategy in config.strategies or [_usual_strategy(train)]
     ]
     study.points = list(dict.fromkeys(study.points + wanted))
+    _check_settings(train.parallel, {point.strategy for point in study.points})
     return study
 
 

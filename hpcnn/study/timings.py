@@ -55,8 +55,8 @@ def of_table(path: Path, spelling: SpellingConfig) -> Iterator[Timing]:
         labelled = bool(find("strategy", table.names))
         for cells in table.read(names + ["strategy"] * labelled, [names]):
             (counts, strays), (times, more) = map(cells.read_numbers, names)
-            for text in strays + more:
-                raise UserError(f"{path}: ranks and seconds must be numbers, not {text!r}")
+            if words := strays + more:
+                raise UserError(f"{path}: ranks and seconds must be numbers, not {words[0]!r}")
             strategies = [""] * len(cells)
             if labelled:
                 keys, places = cells.keys("strategy")

@@ -35,7 +35,7 @@ def _share(source: Path, link: Path) -> None:
     draft = link.with_name(f".{link.name}.partial")
     try:
         os.link(source, draft)
-    except PermissionError:  # a file system without them
+    except OSError:  # a file system without them
         shutil.copyfile(source, draft)
     draft.replace(link)
     draft.unlink(missing_ok=True)  # renaming a file onto its own link does nothing
@@ -149,8 +149,8 @@ class Checkpoints:
                 say(f"{why}; going back to {path.name}")
                 self._discard(later)
             return path, state
-        for why in damaged.values():
-            raise UserError(f"no checkpoint is whole: {why}")
+        if damaged:
+            raise UserError(f"no checkpoint is whole: {next(iter(damaged.values()))}")
         if (self._folder.path / model_file.NAME).exists():
             raise UserError(
                 f"{self._folder.path} has a model but no checkpoint: give another --out"

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from hpcnn.metrics import headline
+
 NAME = "curves.svg"
 WIDTH, HEIGHT, MARGIN = 340, 240, 65  # of a panel
 COLOURS = {"training": "#1f77b4", "validation": "#e66a00"}
@@ -53,10 +55,8 @@ def _panel(title: str, curves: dict[str, list[float]], best_epoch: int) -> Itera
 
 def draw(history: list[dict[str, Any]], best_epoch: int) -> str:
     panels = {"loss": {"training": [record["train_loss"] for record in history]}}
-    scores = [
-        name for name in ("auc", "accuracy", "bleu", "r2", "rmse") if name in history[0]["valid"]
-    ]
-    for name in ["loss", scores[0]] if scores else []:
+    score = headline(history[0]["valid"])
+    for name in ["loss", score] if score else []:
         panels.setdefault(name, {})["validation"] = [record["valid"][name] for record in history]
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{len(panels) * (WIDTH + MARGIN) + 20}" '

@@ -4,12 +4,12 @@ import math
 from dataclasses import asdict, replace
 
 from hpcnn.config import (
-    SETTINGS_OF,
     DataConfig,
     ModelConfig,
     ParallelConfig,
     StopConfig,
     TrainConfig,
+    owners_of,
 )
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus
@@ -18,7 +18,7 @@ from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError
 from hpcnn.options import Options, flag, with_defaults
-from hpcnn.training.recipes import RECIPES
+from hpcnn.training.recipes import RECIPES, model_name
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
 
@@ -43,7 +43,7 @@ def _check_they_apply(given: Options, model: str) -> None:
 
 def data_options(config: TrainConfig) -> DataConfig:
     """With those that the model decides."""
-    model = config.network.model or "mlp"
+    model = model_name(config.network)
     _check_they_apply(config.source, model)
     source = RECIPES[model].source
     return with_defaults(config.source, embed=source.embed, tokens=source.tokens)
@@ -61,7 +61,7 @@ def parallel_defaults(given: ParallelConfig, usual: str = "auto") -> ParallelCon
     if strategy == "auto" and given.grid:
         strategy = "cannon"
     for name, value in vars(given).items():
-        owners = [owner for owner, names in SETTINGS_OF.items() if name in names]
+        owners = owners_of(name)
         if owners and value is not None and strategy not in owners:
             raise UserError(f"{flag(name)} is for --strategy {' or '.join(owners)}, not {strategy}")
     if given.topk and given.compress != "topk":
@@ -95,9 +95,7 @@ def _gossip_gain(parallel: ParallelConfig, ranks: int) -> float:
 def _network(given: ModelConfig, corpus: Corpus) -> ModelConfig:
     features = corpus.features
     is_images = isinstance(features, ImageFeatures)
-    model = given.model or (
-        "npt-big" if corpus.is_synthetic else "resnet20" if is_images else "mlp"
-    )
+    model = model_name(given, corpus.is_synthetic, is_images)
     _check_they_apply(given, model)
     if (model == "seq2seq") != isinstance(corpus.encoding, TextEncoding):
         raise UserError("seq2seq learns from --data SOURCE TARGET, two parallel text files")
@@ -123,10 +121,8 @@ def _stop(given: StopConfig, corpus: Corpus, epochs: int | None, batch_size: int
 
 
 def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
-    is_table, network = (
-        isinstance(corpus.features, TableFeatures),
-        _network(config.network, corpus),
-    )
+    is_table = isinstance(corpus.features, TableFeatures)
+    network = _network(config.network, corpus)
     recipe = RECIPES[str(network.model)]
     parallel = parallel_defaults(config.parallel, recipe.strategy)
     update = with_defaults(config.update, **{**asdict(recipe.update), "lr": None})

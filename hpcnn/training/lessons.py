@@ -9,11 +9,13 @@ import numpy as np
 
 from hpcnn.config import DataConfig, DistillConfig
 from hpcnn.data import cache
-from hpcnn.data.corpus import Corpus, cached, training_rows
+from hpcnn.data.corpus import Corpus, cached, like, training_rows
+from hpcnn.data.corruption import corrupted
 from hpcnn.data.encoding import AnyEncoding, Encoding
-from hpcnn.data.formats import expand
-from hpcnn.data.joint import Joint, check_alike, corrupted
+from hpcnn.data.folders import expand
+from hpcnn.data.joint import Joint, check_alike
 from hpcnn.data.rows import Rows, StoredRows
+from hpcnn.data.synthetic import requested_rows
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Classes, Target, rescaled
 from hpcnn.errors import UserError
@@ -24,25 +26,17 @@ from hpcnn.kernels import Array
 from hpcnn.kernels.streams import Stream
 from hpcnn.parallel.cores import claim_threads
 from hpcnn.parallel.world import World
-from hpcnn.training.launch import load_corpus
+from hpcnn.training.preparation import load_corpus
 
 
 def _like_the_teachers(source: DataConfig, teacher: Encoding) -> DataConfig:
     if source.weight or source.class_weight:
         raise UserError("distill takes no weights: a student inherits those of its teacher")
-    target = teacher.target
-    is_classes = isinstance(target, Classes)
-    source = replace(source, task="classification" if is_classes else "regression")
-    if isinstance(target, Classes) and source.threshold is None:
-        source = replace(source, threshold=target.threshold)
-    if isinstance(teacher.features, TableFeatures):
-        ignored = tuple(
-            name for name, why in teacher.features.unused if why in ("ignored", "weights")
-        )
-        return replace(
-            source, target=source.target or tuple(target.names), ignore=source.ignore or ignored
-        )
-    return source
+    source = like(teacher, source)
+    if source.ignore or not isinstance(teacher.features, TableFeatures):
+        return source
+    ignored = (name for name, why in teacher.features.unused if why in ("ignored", "weights"))
+    return replace(source, ignore=tuple(ignored))
 
 
 def _questions(config: DistillConfig, joint: Encoding) -> Iterator[Rows]:
@@ -95,7 +89,7 @@ def taught_corpus(config: DistillConfig, world: World, given: AnyEncoding | None
     saved = read_all(config.teacher)
     teacher = model_of(saved)
     config = replace(config, source=_like_the_teachers(config.source, teacher.encoding))
-    if config.source.data[0].partition(":")[0] == "synthetic" or config.network.model == "seq2seq":
+    if requested_rows(config.source.data) or config.network.model == "seq2seq":
         raise UserError("distill needs --data: a table, arrays or images")
     corpus = load_corpus(config, world, given)
     student = corpus.encoding

@@ -4,9 +4,8 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
-
-import numpy as np
 
 from hpcnn import model_file
 from hpcnn.config import SearchConfig, TrainConfig
@@ -16,16 +15,18 @@ from hpcnn.errors import Failure, Stopped, UserError
 from hpcnn.inference.loading import open_saved
 from hpcnn.inference.translation.scoring import score_pairs
 from hpcnn.inference.translation.translator import Translator
-from hpcnn.metrics import Scores, Tally
+from hpcnn.metrics import Scores
 from hpcnn.models.network import Forward
 from hpcnn.parallel.world import World
 from hpcnn.training.checkpoints import last_options
 from hpcnn.training.progress import describe
 from hpcnn.training.run import Outcome
-from hpcnn.training.run_folder import SUMMARY, RunFolder
+from hpcnn.training.run_folder import HISTORY, SUMMARY, RunFolder
+from hpcnn.training.validation import score_rows
 
 SCORED_AT_ONCE = 2048
 ADDED_UP = ("steps", "samples", "parameters")
+MEANS_OVER_RANKS = ("comm_seconds", "bytes_sent")
 
 
 def _score(
@@ -36,11 +37,25 @@ def _score(
         return score_pairs(
             model, valid.texts if isinstance(valid, Pairs) else [], SearchConfig(), world
         )
-    tally, mine = Tally(), world.share(len(valid))
-    for start in mine[::SCORED_AT_ONCE]:
-        rows = valid.take(np.arange(start, min(start + SCORED_AT_ONCE, mine.stop)))
-        tally.observe(model.outputs(rows), np.asarray(rows.y))
-    return Tally.merged(world.allgather(tally)).scores(model.encoding.target)
+    batch, target = SCORED_AT_ONCE * world.size, model.encoding.target
+    return score_rows(world, valid, target, batch, lambda rows, *_: model.outputs(rows))
+
+
+def _summary(members: list[dict[str, Any]], ranks: int) -> dict[str, Any]:
+    """Each group of ranks takes its members in turn."""
+    groups = min(len(members), ranks)
+    total = {name: sum(member[name] for member in members) for name in ADDED_UP}
+    seconds = max(sum(m["train_seconds"] for m in members[g::groups]) for g in range(groups))
+    return {
+        **members[0],
+        **total,
+        **{name: sum(m[name] * m["ranks"] for m in members) / ranks for name in MEANS_OVER_RANKS},
+        "ranks": ranks,
+        "train_seconds": seconds,
+        "samples_per_s": total["samples"] / seconds,
+        "train_loss": fmean(member["train_loss"] for member in members),
+        "members": [member["valid"] for member in members],
+    }
 
 
 def _holds_other_work(out: Path | None) -> bool:
@@ -59,7 +74,7 @@ def _train_all(paths: list[Path], world: World, train: Callable[[int, World], ob
         except Failure as error:
             failure = error
     world.await_root()
-    for found in sorted(filter(None, world.allgather(failure)), key=lambda error: error.status):
+    if found := min(filter(None, world.allgather(failure)), key=lambda e: e.status, default=None):
         if isinstance(found, Stopped):
             raise Stopped(f"stopped: the same command with --out {paths[0].parent} resumes")
         raise found
@@ -89,20 +104,13 @@ def train_members(
         saved = model_file.SavedGroup(list(map(model_file.read, paths)))
         folder.write(model_file.NAME, saved.serialised())
         members: list[dict[str, Any]] = [json.loads((path / SUMMARY).read_text()) for path in paths]
-        summary: dict[str, Any] = members[0] | {
-            name: sum(m[name] for m in members) for name in ADDED_UP
-        }
-        groups = min(len(members), world.size)
-        seconds = max(sum(m["train_seconds"] for m in members[g::groups]) for g in range(groups))
-        summary |= {
-            "ranks": world.size,
-            "train_seconds": seconds,
-            "samples_per_s": summary["samples"] / seconds,
-        }
-        summary |= {
-            "valid": _score(saved, corpus, world, forward),
-            "members": [m["valid"] for m in members],
-        }
+        history = [
+            {"member": number, **json.loads(line)}
+            for number, path in enumerate(paths, 1)
+            for line in (path / HISTORY).read_text().splitlines()
+        ]
+        summary = _summary(members, world.size) | {"valid": _score(saved, corpus, world, forward)}
+        folder.write_history(history)
         folder.write_summary(summary)
     if speaks and world.is_root:
         for number, member in enumerate(members, 1):
@@ -110,4 +118,4 @@ def train_members(
         print(
             f"saved the ensemble to {folder.path / model_file.NAME}  {describe(summary['valid'])}"
         )
-    return Outcome(folder.path, summary, [])
+    return Outcome(folder.path, summary, history)

@@ -54,3 +54,7 @@ RECIPES = {
         source=DataConfig(tokens="subwords"),
     ),
 }
+
+
+def model_name(given: ModelConfig, is_synthetic: bool = False, is_images: bool = False) -> str:
+    return given.model or ("npt-big" if is_synthetic else "resnet20" if is_images else "mlp")

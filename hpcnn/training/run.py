@@ -1,6 +1,7 @@
 """The loop: rounds of steps, validation after each epoch, checkpoints, and the end."""
 
 import json
+import math
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -53,10 +54,10 @@ class Run:
     def to_the_end(self, stopper: Stopper) -> None:
         self.progress.say("\n".join(introduction(self.config, self.trainer)))
         if self._resume():
-            self.progress.say(
-                f"{self.folder.path} has finished: more --epochs or --steps would extend it"
-            )
+            wanted = "--patience" if self._is_out_of_patience() else "--epochs or --steps"
+            self.progress.say(f"{self.folder.path} has finished: more {wanted} would extend it")
             return
+        cut_short_by = None
         with closing(
             Watchdog(self.world, self.folder.path, self.config.safety.stall_limit)
         ) as watchdog:
@@ -66,6 +67,9 @@ class Run:
                 watchdog.feed()
                 reason = stopper.reason(self.world, monotonic() - start + 2 * self._save_seconds)
                 if reason and not self._is_finished():
+                    if not stopper.resumable:
+                        cut_short_by = reason
+                        break
                     self._checkpoint()
                     raise Stopped(
                         f"stopped at step {self.strategy.step:,} for {reason}: "
@@ -77,16 +81,14 @@ class Run:
             if self.record.epoch.samples:
                 # --steps has cut an epoch short. A longer run must not inherit this validation.
                 self._end_epoch()
-        self._conclude()
+        self._conclude(cut_short_by)
+
+    def _is_out_of_patience(self) -> bool:
+        waited = len(self.record.history) - self.record.best_epoch
+        return waited >= (self.config.stop.patience or math.inf)
 
     def _is_finished(self) -> bool:
-        patience, waited = (
-            self.config.stop.patience,
-            len(self.record.history) - self.record.best_epoch,
-        )
-        return self.strategy.step >= self.schedule.total_steps or bool(
-            patience and waited >= patience
-        )
+        return self.strategy.step >= self.schedule.total_steps or self._is_out_of_patience()
 
     def _begin(self) -> None:
         if self.config.init:
@@ -170,12 +172,11 @@ class Run:
             f"  {'valid ' * bool(scores)}{describe(scores | figures)}".rstrip()
         )
 
-    def _conclude(self) -> None:
-        record, total, self.result = (
-            self.record,
-            self.record.total,
-            summary_of(self.config, self.trainer, self.record, self.seating) | self.figures,
-        )
+    def _conclude(self, cut_short_by: str | None) -> None:
+        record, total = self.record, self.record.total
+        self.result = summary_of(self.config, self.trainer, record, self.seating) | self.figures
+        self.result |= {"cut_short_by": cut_short_by} if cut_short_by else {}
+        self.folder.write_curves(record.history, record.best_epoch)
         self.folder.write_summary(self.result)
         self.progress.close()
         for name, shares in best_shares(record).items():

@@ -17,6 +17,7 @@ from hpcnn.errors import UserError
 from hpcnn.files import replacing
 from hpcnn.parallel.world import World
 from hpcnn.tensor_file import Pieces
+from hpcnn.training import curves
 
 HISTORY, SUMMARY, LOCK = "history.jsonl", "summary.json", ".lock"
 
@@ -107,3 +108,7 @@ class RunFolder(ExitStack):
 
     def write_summary(self, summary: dict[str, object]) -> None:
         self.write(SUMMARY, iter([json.dumps(summary, indent=2).encode(), b"\n"]))
+
+    def write_curves(self, history: list[dict[str, object]], best_epoch: int) -> None:
+        picture = curves.draw(history, best_epoch) if self._world.is_root else ""
+        self.write(curves.NAME, iter([picture.encode()]))

@@ -29,7 +29,9 @@ def slurm_seconds_left() -> float | None:
 
 
 class Stopper:
-    def __init__(self, world: World, time_limit: float | None) -> None:
+    def __init__(self, world: World, time_limit: float | None, resumable: bool = True) -> None:
+        """A run that nobody could resume ends as a finished one does, with its best model."""
+        self.resumable = resumable
         self._signal, now = 0, time.monotonic()
         self._deadlines = {"the time limit": now + time_limit} if time_limit else {}
         if left := world.on_root(slurm_seconds_left):
@@ -41,10 +43,8 @@ class Stopper:
 
     def reason(self, world: World, seconds_needed: float) -> str | None:
         """The same on every rank. `seconds_needed` is for one more round and a checkpoint."""
-        reasons, then = (
-            [*(s.name for s in SIGNALS), *self._deadlines],
-            time.monotonic() + seconds_needed,
-        )
+        reasons = [*(s.name for s in SIGNALS), *self._deadlines]
+        then = time.monotonic() + seconds_needed
         mine = [self._signal == s for s in SIGNALS] + [
             then > end for end in self._deadlines.values()
         ]

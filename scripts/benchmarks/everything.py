@@ -136,10 +136,8 @@ def inference(folder: Path) -> Ratios:
         ).save(folder / name)
         for precision in ("fp32", "int8"):
             export(ExportConfig(folder / name, folder / "model.onnx", precision))
-            model, peer = (
-                hpcnn.load(folder / name, precision),
-                onnxruntime.InferenceSession(folder / "model.onnx", options),
-            )
+            model = hpcnn.load(folder / name, precision)
+            peer = onnxruntime.InferenceSession(folder / "model.onnx", options)
             for batch in batches:
                 calls = (
                     partial(model.predict_proba, x[:batch]),

@@ -5,6 +5,8 @@ import sys
 
 from common import train
 
+from hpcnn.metrics import headline
+
 
 def main() -> None:
     for precision in ("fp32", "bf16", "int16", "int8"):
@@ -12,7 +14,7 @@ def main() -> None:
             train(*sys.argv[1:], "--precision", precision, "--seed", seed).summary
             for seed in range(3)
         ]
-        metric = next(name for name in ("auc", "accuracy", "r2") if name in runs[0]["valid"])
+        metric = headline(runs[0]["valid"])
         scores = [round(run["valid"][metric], 4) for run in runs]
         print(f"{precision:6}{metric} {statistics.mean(scores):.4f} {scores}", flush=True)
 

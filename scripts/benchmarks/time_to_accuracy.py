@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 from common import FASHION_MNIST, output_of
 
-from hpcnn import cli
 from hpcnn.config import TrainConfig
 from hpcnn.data.corpus import cache_files, open_corpus
 from hpcnn.data.schedule import Schedule
+from hpcnn.flags import parse
 
 GOAL, EVERY, MOST_STEPS, BATCH = 0.85, 25, 3000, 256
 SETUP = ["--data", FASHION_MNIST, "--hidden", "512,512", "--batch-size", str(BATCH)]
@@ -45,7 +45,7 @@ def interface_bytes() -> int:
 def with_hpcnn(config: TrainConfig) -> Scored:
     from hpcnn.parallel.cores import claim_threads
     from hpcnn.parallel.world import World
-    from hpcnn.training.launch import load_corpus, prepare
+    from hpcnn.training.preparation import load_corpus, prepare
 
     world = World.start()
     claim_threads(world, None)
@@ -120,7 +120,7 @@ def with_torch(config: TrainConfig, method: str, setting: int = 0) -> Scored:
 def race(library: str, *words: str) -> None:
     """One rank of one contender. The last four words set the rate and the seed."""
     flags = words if library == "hpcnn" else words[-4:]
-    config = cli.parse("train", "", TrainConfig, [*SETUP, "--steps", str(MOST_STEPS), *flags])
+    config = parse("train", "", TrainConfig, [*SETUP, "--steps", str(MOST_STEPS), *flags])
     stretches = (
         with_hpcnn(config)
         if library == "hpcnn"
@@ -144,7 +144,7 @@ def main() -> None:
     parser.add_argument("--lr", nargs="+", default=["0.001"])
     parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
-    cache_files(cli.parse("train", "", TrainConfig, SETUP).source, 0)
+    cache_files(parse("train", "", TrainConfig, SETUP).source, 0)
     network = [
         Path(__file__).parents[1] / "slow-network",
         4,

@@ -21,12 +21,10 @@ class Translator(nn.Module):
             nn.Parameter(part.clone()) for part in own["embedding"].tensor_split([targets])
         )
         self.encoder = nn.LSTM(width, hidden // 2, bidirectional=True)
-        self.decoder, self.rate, self.packs, self.gain = (
-            nn.LSTM(width, hidden),
-            rate,
-            packs,
-            width**0.5,
-        )
+        self.decoder = nn.LSTM(width, hidden)
+        self.rate = rate
+        self.packs = packs
+        self.gain = width**0.5
         names = "encoder1.forward", "encoder1.backward", "decoder1"
         for name, weights in zip(
             names, self.encoder.all_weights + self.decoder.all_weights, strict=True
@@ -89,10 +87,8 @@ class Translator(nn.Module):
                 logs[ended], logs[ended, END] = -torch.inf, 0
             scores, best = (scores[:, None] + logs).flatten().topk(beam)
             parents, words = best // logs.shape[1], best % logs.shape[1]
-            history, state = (
-                torch.cat([history[parents], words[:, None]], 1),
-                tuple(s[parents] for s in state),
-            )
+            history = torch.cat([history[parents], words[:, None]], 1)
+            state = tuple(s[parents] for s in state)
             if (words == END).all():
                 break
         winner = history[(scores / ((history != END).sum(1) + 1)).argmax()]

@@ -30,7 +30,7 @@ from hpcnn.kernels import Array, cpu
 from hpcnn.models.catalogue import network_of
 from hpcnn.options import build
 from hpcnn.parallel.world import World
-from hpcnn.training.launch import load_corpus, prepare
+from hpcnn.training.preparation import load_corpus, prepare
 from hpcnn.training.trainer import Trainer
 
 STEPS, TIMED_SENTENCES = 8, 100

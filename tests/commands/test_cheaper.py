@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hpcnn
-from hpcnn.data.joint import corrupted
+from hpcnn.data.corruption import corrupted
 from hpcnn.errors import UserError
 from hpcnn.inference.cascade import for_accuracy, for_recall
 from tests.support import (
@@ -19,6 +19,7 @@ from tests.support import (
     corpus_from,
     customers,
     everything,
+    history,
     normal,
     python,
     refusal,
@@ -50,6 +51,12 @@ def test_members_train_on_groups_of_ranks_as_they_would_alone():
     assert summary["valid"]["loss"] == pytest.approx(
         -np.log((first + second)[range(300), y] / 2).mean(), abs=1e-5
     )
+    assert [(line["member"], line["epoch"]) for line in history()] == [
+        (1, 1),
+        (1, 2),
+        (2, 1),
+        (2, 2),
+    ]
     Path("run/model.safetensors").rename("whole")
     assert_allclose(
         shares(succeed("predict", "whole", "blobs.npz", ranks=3)), (first + second) / 2, atol=1e-5
@@ -257,3 +264,11 @@ def test_experts_share_the_rows_and_export(active):
         hpcnn.load("run").predict_proba(x),
         atol=1e-5,
     )
+
+
+@pytest.mark.parametrize("labels", [("0.0", "1.0"), ("-1", "+1")])
+def test_a_student_reads_its_teachers_file_in_the_same_way(labels):
+    Path("t.csv").write_text("a,y\n" + "".join(f"{n},{labels[n % 2]}\n" for n in range(60)))
+    train("--data", "t.csv", "--target", "y", "--steps", 1)
+    succeed("distill", "run", "--data", "t.csv", "--steps", 1, "--out", "student")
+    assert hpcnn.load("student").classes == hpcnn.load("run").classes

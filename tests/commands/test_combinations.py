@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcnn import cli
 from hpcnn.config import STRATEGY_NAMES, PredictConfig, TrainConfig
 from hpcnn.errors import UserError
+from hpcnn.flags import parse
 from hpcnn.training.recipes import RECIPES
 from tests.support import customers, python, save_blobs, save_text
 
@@ -52,7 +52,7 @@ def run_one(world, model, strategy, precision):
     ]
     for steps in ("2", "4"):
         launch.train(
-            cli.parse(
+            parse(
                 "", "", TrainConfig, [*common, "--batch-size", "16", "--steps", steps, "--out", out]
             ),
             world,
@@ -65,7 +65,7 @@ def run_one(world, model, strategy, precision):
         "--out",
         f"{out}.csv",
     ]
-    predict_files(cli.parse("", "", PredictConfig, predicting), world)
+    predict_files(parse("", "", PredictConfig, predicting), world)
 
 
 def run_all():
@@ -100,10 +100,8 @@ def test_every_combination_works_or_is_refused_before_it_starts():
         len(runs) == result.stdout.count("resuming at step 2") == 24 * len(RECIPES) - len(refused)
     )
     for run in runs:
-        summary, lines = (
-            json.loads(run.read_text()),
-            Path(f"{run.parent}.csv").read_text().splitlines(),
-        )
+        summary = json.loads(run.read_text())
+        lines = Path(f"{run.parent}.csv").read_text().splitlines()
         assert summary["steps"] == 4 and math.isfinite(summary["valid"]["loss"])
         assert len(lines) == (3 if "seq2seq" in str(run) else 101), run
 

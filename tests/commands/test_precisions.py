@@ -65,7 +65,9 @@ def test_int8_inference_by_command_python_and_onnx():
 def test_a_precision_that_gains_nothing_says_so(monkeypatch):
     from hpcnn.kernels import precisions
 
-    for low_seconds, says in ((2.0, True), (0.5, False)):
+    def line(low_seconds):
         clock = iter(np.cumsum([0, 1, 0, low_seconds] * 5))
         monkeypatch.setattr(precisions, "perf_counter", clock.__next__)
-        assert ("0.50 of fp32's speed" in str(precisions.slowness("bf16"))) == says
+        return precisions.slowness("bf16")
+
+    assert "0.50 of fp32's speed" in line(2.0) and line(0.5) is None

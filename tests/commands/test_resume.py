@@ -38,11 +38,12 @@ def state(run):
 def in_turn(*commands, ranks):
     """Several runs in one start of MPI."""
     program = f"""
-from hpcnn import cli, config
+from hpcnn import config
+from hpcnn.flags import parse
 from hpcnn.parallel.world import World
 from hpcnn.training import launch
 for flags in {[list(map(str, flags)) for flags in commands]}:
-    launch.train(cli.parse("", "", config.TrainConfig, flags), World.start())
+    launch.train(parse("", "", config.TrainConfig, flags), World.start())
 """
     result = python("-m", "mpi4py", "-c", program, ranks=ranks)
     assert result.returncode == 0, result.stderr
@@ -242,3 +243,22 @@ def test_rows_that_wait_to_be_mixed_survive_a_stop(strategy):
     legs = [("whole", 34), ("run", 10), ("run", 34)]
     in_turn(*([*flags, "--out", out, "--steps", steps] for out, steps in legs), ranks=3)
     assert (state("run") == state("whole")).all()
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--target", "income"], ["--threshold", 1], ["--ignore", "city"], ["--categorical", "age"]],
+)
+def test_fine_tuning_refuses_to_read_the_columns_in_another_way(flags):
+    customers(200).to_csv("c.csv", index=False)
+    frame = customers(200)
+    hpcnn.Regressor(steps=1, out="run").fit(frame.drop(columns="spent"), frame.spent)
+    assert flags[0] in refusal("train", "--data", "c.csv", "--init", "run", *flags)
+
+
+def test_corrected_labels_are_other_data():
+    x, y = blobs(100)
+    estimator = hpcnn.Classifier(steps=2, out="run").fit(x, y).fit(x, y)
+    y[7] = (y[7] + 1) % 3
+    with pytest.raises(ValueError, match="other data"):
+        estimator.fit(x, y)

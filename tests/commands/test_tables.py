@@ -52,7 +52,7 @@ def test_scores_are_good_and_agree_with_scikit_learn(runs):
 
 def test_a_run_is_not_resumed_on_another_target(runs):
     flags = ["--data", runs / "train.csv", "--target", "city", "--out", runs / "loyal"]
-    assert "this run has --target ['loyal']" in refusal("train", *flags)
+    assert "this run has --target loyal, not city" in refusal("train", *flags)
 
 
 def test_a_row_alone_gets_its_answer_in_the_whole_file(runs):

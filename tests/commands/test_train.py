@@ -77,6 +77,8 @@ def test_predictions_are_in_the_labels_own_units_on_every_path():
         (["--lr", "-1"], "--lr must be a number above 0"),
         (["--hidden", "4,x"], "--hidden must be"),
         (["--hidden", "30000," * 300], "do not fit a rank's memory"),
+        (["--hidden", "30000," * 300, "--strategy", "hogwild"], "do not fit a rank's memory"),
+        (["--device", "cuda"], "no GPU kernels"),
         (["--grid", "2x2"], "needs 4 ranks, not 3"),
         (["--grid", "1x3", "--strategy", "allreduce"], "--grid is for --strategy cannon"),
         (["--data", "absent.npz"], "no file absent.npz"),
@@ -106,8 +108,10 @@ def test_divergence_names_the_step_and_saves_no_nan():
     flags = ["--data", "synthetic:2000", "--batch-size", 100, "--lr", 1e30, "--out", "run"]
     assert "diverged at step 2" in refusal("train", *flags, ranks=2, status=1)
     assert "diverged at step 1" in refusal("train", *flags, "--steps", 1, ranks=2, status=1)
-    for file in Path("run").glob("*.safetensors"):
-        assert all(np.isfinite(tensor).all() for tensor in load_file(file).values())
+    train(*flags[:4], "--epochs", 1)
+    assert "diverged at step" in refusal("train", *flags, "--checkpoint-every", 1e-6, status=1)
+    tensors = [t for file in Path("run").rglob("*.safetensors") for t in load_file(file).values()]
+    assert len(tensors) > 30 and all(np.isfinite(tensor).all() for tensor in tensors)
 
 
 def test_separate_one_rank_worlds_are_refused():

@@ -109,10 +109,8 @@ def test_alignments_find_the_translations():
 
 def test_lines_stay_in_step():
     source, target = map(Path, save_text(pairs=100))
-    lines, clean = (
-        source.read_text().splitlines(),
-        corpus_from([source, target], tokens="words", valid_fraction=0),
-    )
+    lines = source.read_text().splitlines()
+    clean = corpus_from([source, target], tokens="words", valid_fraction=0)
     for number, odd in enumerate(["\r", "\0", "\u2028", "\x85", "\t"]):
         lines[number] = f"{odd} {lines[number]}"
     Path("odd.gz").write_bytes(gzip.compress(("\ufeff" + "\r\n".join(lines) + "\r\n\r\n").encode()))

@@ -125,10 +125,8 @@ def test_the_cache_is_reused_until_the_file_changes():
 
 
 def test_synthetic_data_follows_the_papers_formula():
-    rows, encoding = (
-        everything(synthetic.SyntheticRows(range(5000), 150, 0)),
-        synthetic.encoding(150),
-    )
+    rows = everything(synthetic.SyntheticRows(range(5000), 150, 0))
+    encoding = synthetic.encoding(150)
     x = rows.x * np.array(encoding.features.scale) + encoding.features.mean
     assert -1e-4 < x.min() < 0.1 and 199.9 < x.max() < 200.0001
     factors = [(7 * (k + 1)) % 1000 + (3 * k) % 100 for k in range(150)]

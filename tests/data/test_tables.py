@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hpcnn.config import SpellingConfig
 from hpcnn.data.encoding import Encoding
-from hpcnn.data.formats import source_in_memory
+from hpcnn.data.formats import open_source, source_in_memory
 from hpcnn.data.table.columns import Number, TableFeatures
 from hpcnn.data.table.dates import Dates
 from hpcnn.data.target import Values
@@ -265,3 +265,30 @@ def test_numbers_are_encoded_by_their_formula(rows):
         np.interp(a, knots, range(5)),
     ]
     np.testing.assert_allclose(found.x.T, expected, atol=2e-6)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_an_accent_that_first_comes_far_into_a_file(encoding):
+    lines = ["city,y\n", *["Bern,1\nBasel,0\n"] * 80_000, *["Zürich,1\n"] * 20]
+    Path("t.csv").write_text("".join(lines), encoding)
+    (city,) = corpus_from("t.csv", target="y").features.categories
+    assert city.values == ["basel", "bern", "zürich"]
+
+
+def test_a_model_that_met_decimal_commas_asks_about_a_lone_point():
+    Path("t.csv").write_text("a;y\n" + "1.234,5;1\n7,5;0\n" * 20)
+    Path("new.csv").write_text("a;y\n1.234;1\n")
+    encoding = corpus_from("t.csv", target="y").encoding
+
+    def encoded(**spelling):
+        with open_source([Path("new.csv")], "test", SpellingConfig(**spelling), ["a"]) as source:
+            return next(source.chunks(encoding)).x[0, 0]
+
+    with pytest.raises(UserError, match="two ways"):
+        encoded()
+    assert encoded(decimal="comma") > 0 > encoded(decimal="point")
+
+
+def test_one_common_value_among_all_different_ones_is_kept():
+    Path("t.csv").write_text("note,y\n" + "".join(f"usual,0\nnote {n},1\n" for n in range(200)))
+    assert corpus_from("t.csv", target="y").features.categories[0].values == ["usual"]

@@ -36,10 +36,8 @@ def integers(shape, dtype, spread, flipped, seed):
 @pytest.mark.parametrize("left, right, result", [("u1", "i1", "i4"), ("i2", "i2", "i8")])
 def test_integer_products_are_exact(path, left, right, result, m, n, k, choices, spread, threads):
     cpu.use_threads(threads)
-    a, b = (
-        integers((m, k), left, spread, choices[0], 0),
-        integers((k, n), right, spread, choices[1], 1),
-    )
+    a = integers((m, k), left, spread, choices[0], 0)
+    b = integers((k, n), right, spread, choices[1], 1)
     found = hpcnn.matmul(a, hpcnn.pack(b) if choices[2] else b)
     assert found.dtype == result
     assert_array_equal(found, a.astype(np.int64) @ b.astype(np.int64))
@@ -85,10 +83,8 @@ def test_floats_are_rounded_and_no_more(path, precision, m, n, k, choices, finis
     epilogue = (
         (True, normal(n), 0.25, normal(m, n, seed=3)) if finishing else (False, None, None, None)
     )
-    out, exact = (
-        stored(normal(m, n, seed=2), False),
-        (bf16(a), bf16(b)) if precision == "bf16" else (a, b),
-    )
+    out = stored(normal(m, n, seed=2), False)
+    exact = (bf16(a), bf16(b)) if precision == "bf16" else (a, b)
     expected = oracle.gemm(*exact, np.float64(out).copy(), *epilogue)
     cpu.gemm(a, cpu.Packed(b, precision) if choices[2] else b, out, *epilogue, precision)
     assert (np.abs(out - expected) <= 1.01 * rounding_bound(a, b, precision) + 1e-5).all()

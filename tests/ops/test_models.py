@@ -47,29 +47,23 @@ def bordered(x):
 )
 def test_a_convolution_and_its_two_gradients(path, count, height, width, inputs, outputs, stride):
     source = Plane(height, width, inputs)
-    result, x, w = (
-        source.strided(stride, outputs),
-        bordered(normal(count, *source)),
-        normal(3, 3, inputs, outputs),
-    )
+    result = source.strided(stride, outputs)
+    x = bordered(normal(count, *source))
+    w = normal(3, 3, inputs, outputs)
     wanted = np.concatenate(
         [correlate(np.float64(x), w[None, ..., j], "valid") for j in range(outputs)], -1
     )
-    wanted, (pixels, taps, places) = (
-        wanted[:, ::stride, ::stride],
-        forward_patches(count, source, result, stride),
-    )
+    wanted = wanted[:, ::stride, ::stride]
+    pixels, taps, places = forward_patches(count, source, result, stride)
     for precision, error in {"fp32": 1e-5, "bf16": 0.02, "int16": 0.002, "int8": 0.04}.items():
         if precision == "fp32" or inputs % 16 == 0:
             z = np.zeros((count, *result.bordered), np.float32)
             cpu.convolve(x, pixels, taps, w.reshape(-1, outputs), z, places, precision=precision)
             assert_allclose(z, bordered(wanted), atol=2 * error * len(taps) ** 0.5)
     # The convolution is linear in x and in w, so each gradient gives the same sum back.
-    dz, dx, dw = (
-        bordered(normal(count, *result, seed=1)),
-        np.zeros_like(x),
-        np.empty((len(taps), outputs), np.float32),
-    )
+    dz = bordered(normal(count, *result, seed=1))
+    dx = np.zeros_like(x)
+    dw = np.empty((len(taps), outputs), np.float32)
     cpu.convolve_weights(x, pixels, taps, dz, places, dw)
     for part, (pixels, taps, places) in backward_patches(count, source, result, stride):
         cpu.convolve(dz, pixels, taps, w[part].swapaxes(2, 3).reshape(len(taps), -1), dx, places)
@@ -108,10 +102,8 @@ def test_resnet_gradients(path, shape, widths):
 
 
 def test_augmentation_shifts_and_mirrors():
-    tape, pixels = (
-        ops.Tape(Parameters(cpu), Layout()),
-        np.arange(1, 129, dtype=np.float32).reshape(8, 16),
-    )
+    tape = ops.Tape(Parameters(cpu), Layout())
+    pixels = np.arange(1, 129, dtype=np.float32).reshape(8, 16)
     tape.begin(range(600), 600, key=1)
     x = ops.Tensor(np.tile(pixels.ravel(), (600, 1)))
     found = {
@@ -149,10 +141,8 @@ def test_batch_norm_sees_the_rows_of_all_ranks(world):
 def test_factorised_gradients(path, has_pairs, classes, width):
     corpus = corpus_with_ids(9, 8, used=3)
     encoding = replace(corpus.encoding, target=Classes(["y"], list(range(classes))))
-    network, rows = (
-        Factorised(encoding, Mlp((3,), "relu", 0.2), width, has_pairs),
-        corpus.train.take(np.arange(9)),
-    )
+    network = Factorised(encoding, Mlp((3,), "relu", 0.2), width, has_pairs)
+    rows = corpus.train.take(np.arange(9))
     found = []
     for kernels in (cpu, oracle):
         run = Pass(network, kernels, rows._replace(y=rows.y % classes))
@@ -168,11 +158,9 @@ def test_factorised_gradients(path, has_pairs, classes, width):
 @pytest.mark.parametrize("width", [1, 11, 40])
 def test_lazy_adam_changes_only_its_rows(path, width):
     arrays, rows = [np.abs(normal(50, width, seed=seed)) for seed in range(3)], np.array([0, 7, 49])
-    wanted, gradient, settings = (
-        np.float64(arrays),
-        normal(3, width),
-        (0.1, 1, 0.01, 0.9, 0.999, 1e-8, 2),
-    )
+    wanted = np.float64(arrays)
+    gradient = normal(3, width)
+    settings = (0.1, 1, 0.01, 0.9, 0.999, 1e-8, 2)
     parts = wanted[:, rows]
     oracle.adam(parts[0], gradient, *parts[1:], *settings)
     wanted[:, rows] = parts
@@ -182,10 +170,8 @@ def test_lazy_adam_changes_only_its_rows(path, width):
 
 @pytest.mark.parametrize("chosen", [1, 2, 3])
 def test_mixture_gradients_with_their_balancing_loss(chosen):
-    network, rows = (
-        Mixture(ENCODING, Experts(Mlp((4,), "relu", 0.2), 3, chosen)),
-        Rows(normal(9, 5), normal(9, 3)),
-    )
+    network = Mixture(ENCODING, Experts(Mlp((4,), "relu", 0.2), 3, chosen))
+    rows = Rows(normal(9, 5), normal(9, 3))
     exact = Pass(network, oracle, rows)
     gradient, plain, gate = exact.gradient(), exact.loss, exact.parameters.by_name
 

@@ -28,10 +28,8 @@ from tests.support import (
 @pytest.mark.parametrize("widths, sample", [((38,), 0), ((6, 10), 7)])
 def test_gradients_agree_with_finite_differences_in_float64(path, cell, widths, sample):
     corpus = text_corpus()
-    network, rows = (
-        Seq2Seq(corpus.encoding, widths, 9, cell, 0.2, sample),
-        corpus.train.take(np.arange(5)),
-    )
+    network = Seq2Seq(corpus.encoding, widths, 9, cell, 0.2, sample)
+    rows = corpus.train.take(np.arange(5))
     ours, exact = Pass(network, cpu, rows), Pass(network, oracle, rows)
 
     def mean_loss():

@@ -1,3 +1,4 @@
+import math
 import time
 
 import numpy as np
@@ -20,10 +21,14 @@ def test_the_largest_stable_rate_at_a_fixed_delay(workers, limit):
     def final_swing(rate):
         config = OptimizerConfig(optimizer="sgd", lr=rate, momentum=0)
         optimizer, x = Optimizer(config, 1, Parameters(cpu), range(1)), np.ones(1, np.float32)
-        past = [x.copy()] * workers
-        for _ in range(20_000):
-            optimizer.apply(x, past[-workers], 0)  # the gradient of x^2 / 2 is x
-            past.append(x.copy())
+        dispatcher, past = Dispatcher(range(workers), workers), []
+        taken = {order.worker: x.copy() for order in dispatcher.begin(10**6, math.inf)}
+        for worker in list(range(workers)) * (20_000 // workers):
+            order = dispatcher.finished(worker, 0)
+            optimizer.apply(x, taken[worker], order.accepted)  # the gradient of x^2 / 2 is x
+            taken[worker] = x.copy()
+            past.append(x[0])
+        assert max(dispatcher.staleness) == workers - 1
         return np.abs(past[-100:]).max()
 
     assert final_swing(limit - 0.001) < 0.1 and final_swing(limit + 0.001) > 10
@@ -128,7 +133,7 @@ def test_hogwild_ranks_update_the_same_weights(world):
 
 
 def paused_worker():
-    """Run on four ranks by the test below."""
+    """Run on four ranks by a test in commands/test_strategies.py."""
     from hpcnn.parallel.world import World
 
     world = World.start()

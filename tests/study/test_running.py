@@ -116,3 +116,8 @@ def test_mistakes_are_refused_before_anything_runs():
     assert "no study" in refusal("scaling", "report", ".")
     assert "run|report" in succeed("scaling")
     assert not Path("s").exists()
+
+
+def test_a_setting_that_no_curve_has_is_refused():
+    flags = ["--ranks", "1,2", "--out", "study", "--", "--compress", "sign"]
+    assert "--compress is for --strategies gossip" in refusal("scaling", "run", *flags)

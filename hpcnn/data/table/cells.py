@@ -17,6 +17,7 @@ from hpcnn.kernels import Array
 
 BLANKS = ("", "?", "na", "n/a", "<na>", "nan", "null", "#n/a", "\\n")
 MARKS = {"point": ".", "comma": ","}
+WHICH_MARK = "--decimal comma or --decimal point"
 EVIDENCE_CELLS = 50_000
 TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 
@@ -31,6 +32,10 @@ class Habits:
     file_mark: str | None = None
     marks: dict[str, str] = field(default_factory=dict)
     orders: dict[str, str] = field(default_factory=dict)
+
+    def mark_of(self, name: str) -> str | None:
+        own = MARKS.get(self.told.decimal or "") or self.marks.get(name)
+        return own or self.file_mark or self.usual_mark
 
     def study(self, columns: list[pa.Array]) -> None:
         rows = max(EVIDENCE_CELLS // max(len(columns), 1), 10)
@@ -120,7 +125,7 @@ class Cells:
             return _finite(column), []
         mark = MARKS.get(habits.told.decimal or "") or habits.marks.get(name)
         is_text = isinstance(column, pa.StringArray)
-        if is_text and (mark or habits.file_mark or habits.usual_mark) == ".":
+        if is_text and habits.mark_of(name) == ".":
             with suppress(pa.ArrowInvalid):  # most columns need none of the care below
                 is_padded = len(column) and str(column[0]).startswith(" ")
                 return _finite(pc.ascii_trim_whitespace(column) if is_padded else column), []
@@ -135,7 +140,7 @@ class Cells:
                     numbers.readable(texts, ",") & np.asarray(pc.match_substring(texts, ","))
                 )
                 if len(commas):
-                    raise self._ambiguous(name, commas[0], "--decimal comma or --decimal point")
+                    raise self._ambiguous(name, commas[0], WHICH_MARK)
             return numbers.parse(texts, found or ".")
 
         return self._read(column, parse)
@@ -179,8 +184,14 @@ class Cells:
             )
         return values
 
-    def numbers(self, name: str) -> Array:
-        return self._only("numbers", name, *self.read_numbers(name))
+    def numbers(self, name: str, had_commas: bool = False) -> Array:
+        """If other files had decimal commas, a lone 1.234 is not taken for granted."""
+        values, column = self._only("numbers", name, *self.read_numbers(name)), self.columns[name]
+        if had_commas and column.type == pa.string() and not self.habits.mark_of(name):
+            doubtful = column.filter(pc.match_substring_regex(column, r"\d\.\d{3}"))
+            if len(doubtful):
+                raise self._ambiguous(name, doubtful[0], WHICH_MARK)
+        return values
 
     def times(self, name: str, usual_order: str | None = None) -> Array:
         return self._only("dates", name, *self.read_times(name, usual_order))

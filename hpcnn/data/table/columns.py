@@ -3,7 +3,7 @@
 The cache holds a few values a column. A network expands the codes among them for each batch.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, count
 from typing import TYPE_CHECKING
@@ -37,13 +37,16 @@ class Number:
     periods: tuple[float, ...] = ()  # in seconds, of the cycles that the times cover
     day_order: str | None = None
     edges: list[float] | None = None  # if it is embedded instead: the top of each bin but the last
+    had_commas: bool = field(default=False, compare=False)  # as decimal marks, in training
 
     @property
     def plain_width(self) -> int:
         return 1 + self.has_gaps + 2 * len(self.periods) if self.edges is None else 0
 
     def read(self, cells: "Cells") -> Array:
-        return cells.times(self.name, self.day_order) if self.is_time else cells.numbers(self.name)
+        if self.is_time:
+            return cells.times(self.name, self.day_order)
+        return cells.numbers(self.name, self.had_commas)
 
     def bins(self, cells: "Cells") -> Array:
         """Numbered from 1, with 0 for none."""

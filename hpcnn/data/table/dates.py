@@ -25,10 +25,8 @@ class Dates:
     def __init__(self, texts: pa.Array) -> None:
         self._fields = pc.extract_regex(texts, PATTERN)
         self._matched = np.asarray(self._fields.is_valid())
-        (self._a, a_named), (self._b, b_named) = (
-            self._month_or_number("a"),
-            self._month_or_number("b"),
-        )
+        self._a, a_named = self._month_or_number("a")
+        self._b, b_named = self._month_or_number("b")
         self._year_first, self._month_first = self._a > 31, a_named
         self._open = self._matched & ~(self._year_first | a_named | b_named)
 

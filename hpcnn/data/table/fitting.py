@@ -93,7 +93,7 @@ def _origin_and_spread(values: Array, median: float) -> tuple[float, float]:
     return median, 3 * float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
-def fit_number(name: str, values: Array, steps: Steps) -> Number | str:
+def _fit_values(name: str, values: Array, steps: Steps) -> Number | str:
     """The encoding, or why there is none."""
     missing = np.isnan(values)
     values = values[~missing]
@@ -118,8 +118,18 @@ def fit_number(name: str, values: Array, steps: Steps) -> Number | str:
     )
 
 
-def fit_time(name: str, values: Array, steps: Steps, day_order: str | None) -> Number | str:
-    number = fit_number(name, values, steps)
+def fit_number(name: str, sample: Sequence[Cells], kept: Array, steps: Steps) -> Number | str:
+    """From the sample's rows that are `kept` for training."""
+    number = _fit_values(name, np.concatenate([c.numbers(name) for c in sample])[kept], steps)
+    if isinstance(number, Number) and any(cells.habits.mark_of(name) == "," for cells in sample):
+        return replace(number, had_commas=True)
+    return number
+
+
+def fit_time(name: str, sample: Sequence[Cells], kept: Array, steps: Steps) -> Number | str:
+    day_order = next((c.habits.orders[name] for c in sample if name in c.habits.orders), None)
+    values = np.concatenate([cells.times(name, day_order) for cells in sample])[kept]
+    number = _fit_values(name, values, steps)
     if isinstance(number, str):
         return number
     values = values[~np.isnan(values)]
@@ -166,8 +176,9 @@ def fit_category(name: str, census: Census, asked_for: bool, config: DataConfig)
     overflows = len(counted) > config.hash_buckets
     if len(counted) > MOST_ONE_HOT:
         # Values that occur once train the embedding that unseen values will get.
+        is_common = counted["rows"][0].as_py() > len(counted) / 20
         counted = counted.filter(pc.greater(counted["rows"], 1))
-        if len(counted) <= 1 and not asked_for:
+        if len(counted) <= 1 and not (asked_for or is_common):
             return "all different"
     if overflows:
         return Category(name, [], is_case_exact(name), True, config.hash_buckets)

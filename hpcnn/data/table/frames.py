@@ -58,7 +58,10 @@ class Frame:
         return list(self._columns)
 
     def add(self, name: str, values: Any) -> None:
-        self._columns[name] = pa.array(values, from_pandas=True)
+        try:
+            self._columns[name] = pa.array(values, from_pandas=True)
+        except pa.ArrowException as error:
+            raise UserError(f"{name} must hold values of one type: {error}") from error
 
     def batches(self, names: Sequence[str]) -> Iterator[list[pa.Array]]:
         columns, step = [self._columns[name] for name in names], batch_rows(len(names))

@@ -37,7 +37,7 @@ def are_numeric(first: Cells, names: Sequence[str], task: str | None, is_typed: 
         return holds_typed_numbers(first.columns[names[0]])
     # Classes that are asked for are numbers only if they are written as such: 007 stays text.
     texts = first.texts(names[0])[0].to_pylist()
-    return all(re.fullmatch(r"(0|-?[1-9]\d{0,14})?", text) for text in texts)
+    return all(re.fullmatch(r"([+-]?(0|[1-9]\d{0,14})([.,]0{1,2})?)?", text) for text in texts)
 
 
 def is_numeric(target: Target) -> bool:

@@ -17,8 +17,12 @@ def batch_rows(columns: int) -> int:
 
 class Part(Protocol):
     name: str
-    has_header: bool
-    usual_mark: str | None
+
+    @property
+    def has_header(self) -> bool: ...
+
+    @property
+    def usual_mark(self) -> str | None: ...
 
     @property
     def names(self) -> list[str]: ...
@@ -26,7 +30,7 @@ class Part(Protocol):
     def batches(self, names: Sequence[str]) -> Iterator[list[pa.Array]]: ...
 
 
-def _own_names(part: Part, wanted: Sequence[str], layouts: Sequence[Sequence[str]]) -> list[str]:
+def own_names(part: Part, wanted: Sequence[str], layouts: Sequence[Sequence[str]]) -> list[str]:
     """What this part calls the wanted columns. Without names to go by, the positions count."""
     names = part.names
     unnamed = all(name == f"column{position}" for position, name in enumerate(layouts[0]))
@@ -57,7 +61,7 @@ class Table:
     ) -> Generator[Cells, None, None]:
         """`layouts` are the orders of columns that a part with no header may have."""
         for number, part in enumerate(self.parts):
-            for batch in part.batches(_own_names(part, wanted, layouts or [self.names])):
+            for batch in part.batches(own_names(part, wanted, layouts or [self.names])):
                 if number not in self._habits:
                     self._habits[number] = Habits(part.name, self._spelling, part.usual_mark)
                     self._habits[number].study(batch)

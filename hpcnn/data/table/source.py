@@ -15,11 +15,11 @@ from hpcnn.data.table.cells import Cells
 from hpcnn.data.table.columns import Category, Number, TableFeatures
 from hpcnn.data.table.frames import Frame
 from hpcnn.data.table.names import choose, find
-from hpcnn.data.table.reader import Table
-from hpcnn.errors import UserError, suggestion
+from hpcnn.data.table.reader import Table, own_names
+from hpcnn.data.table.roles import Roles
+from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
-MOST_COLUMNS = 20_000
 SAMPLE_ROWS, SAMPLE_CELLS = 100_000, 4_000_000
 
 
@@ -56,7 +56,7 @@ def _features_and_layouts(encoding: Encoding) -> tuple[TableFeatures, list[list[
 class TableSource:
     def __init__(self, table: Table) -> None:
         self.table = table
-        self._weight: str | None = None
+        self._roles = Roles([], [], [], [], [])  # until `count`, which only training calls
         self.unlabelled = 0
 
     def _labelled(
@@ -68,25 +68,10 @@ class TableSource:
             self.unlabelled += int((~present).sum())
             yield cells.select(present)
 
-    def _choose_columns(self, config: DataConfig) -> None:
-        names = self.table.names
-        if not config.target:
-            raise UserError(f"a table needs --target, the column to predict{suggestion('', names)}")
-        if len(names) > MOST_COLUMNS:
-            raise UserError(
-                f"a table can have {MOST_COLUMNS:,} columns: save {len(names):,} as .npz"
-            )
-        self._targets = choose("--target", config.target, names)
-        self._weight = choose("--weight", [config.weight], names)[0] if config.weight else None
-        self._unused = dict.fromkeys(choose("--ignore", config.ignore, names), "ignored")
-        self._unused |= {self._weight: "weights"} if self._weight else {}
-        self._categorical = choose("--categorical", config.categorical, names)
-        self._inputs = [n for n in names if n not in self._targets and n not in self._unused]
-
     def count(self, config: DataConfig) -> int:
-        self._choose_columns(config)
-        targets, others = self._targets, self._inputs + ([self._weight] if self._weight else [])
-        stream = self.table.read(list(dict.fromkeys(targets + others)))
+        roles = self._roles = Roles.of(self.table.names, config)
+        targets = roles.targets
+        stream = self.table.read(list(dict.fromkeys(targets + roles.inputs + roles.weight)))
         first = list(islice((c for c in stream if labels.present(c, targets, False).any()), 1))
         self._numeric = config.threshold is not None or any(
             labels.are_numeric(cells, targets, config.task, isinstance(self.table.parts[0], Frame))
@@ -98,13 +83,13 @@ class TableSource:
             self._sample.add(cells)
             self._labels.add(cells)
         if not self._sample.seen:
-            raise UserError(f"no row has a value in {', '.join(self._targets)}")
+            raise UserError(f"no row has a value in {', '.join(self._roles.targets)}")
         return self._sample.seen
 
     def _training(self, names: Sequence[str], training: Array) -> Iterator[Cells]:
         start = 0
-        stream = self.table.read([*self._targets, *names])
-        for cells in self._labelled(stream, self._targets, self._numeric):
+        stream = self.table.read([*self._roles.targets, *names])
+        for cells in self._labelled(stream, self._roles.targets, self._numeric):
             yield cells.select(training[start : start + len(cells)])
             start += len(cells)
 
@@ -112,8 +97,8 @@ class TableSource:
         sample = [cells for cells, _ in self._sample.parts]
         kept = np.concatenate([training[places] for _, places in self._sample.parts])
         kinds = {
-            n: "category" if n in self._categorical else fitting.kind_of(n, sample)
-            for n in self._inputs
+            n: "category" if n in self._roles.categorical else fitting.kind_of(n, sample)
+            for n in self._roles.inputs
         }
         censuses = {
             name: fitting.Census(
@@ -130,7 +115,7 @@ class TableSource:
                     census.add(cells)
                 yield cells
 
-        target = labels.fit(self._targets, self._numeric, config, self._labels, counting())
+        target = labels.fit(self._roles.targets, self._numeric, config, self._labels, counting())
         embeds_all, rows = config.embed == "all", int(training.sum())
         steps = fitting.Steps(
             fitting.ramp_count(rows, 1 if embeds_all else len(kinds) - len(censuses)), embeds_all
@@ -139,22 +124,21 @@ class TableSource:
         def fit_column(name: str) -> Number | Category | str:
             if name in censuses:
                 return fitting.fit_category(
-                    name, censuses.pop(name), name in self._categorical, config
+                    name, censuses.pop(name), name in self._roles.categorical, config
                 )
-            if kinds[name] == "number":
-                return fitting.fit_number(
-                    name, np.concatenate([c.numbers(name) for c in sample])[kept], steps
-                )
-            order = next((c.habits.orders[name] for c in sample if name in c.habits.orders), None)
-            times = np.concatenate([cells.times(name, order) for cells in sample])
-            return fitting.fit_time(name, times[kept], steps, order)
+            fit = fitting.fit_number if kinds[name] == "number" else fitting.fit_time
+            return fit(name, sample, kept, steps)
 
         columns = {name: fit_column(name) for name in kinds}
         features = TableFeatures(
             self.table.names,
             [column for column in columns.values() if isinstance(column, Number)],
             [column for column in columns.values() if isinstance(column, Category)],
-            [(name, why) for name, why in (self._unused | columns).items() if isinstance(why, str)],
+            [
+                (name, why)
+                for name, why in (self._roles.unused | columns).items()
+                if isinstance(why, str)
+            ],
         )
         if sum(features.vocabularies) >= 2**31:
             raise UserError("the embedding table would pass 2^31 rows: lower --hash-buckets")
@@ -183,16 +167,18 @@ class TableSource:
 
     def chunks(self, encoding: Encoding) -> Iterator[Rows]:
         (features, layouts), target = _features_and_layouts(encoding), encoding.target
-        others = features.names + ([self._weight] if self._weight else [])
-        stream = self.table.read([*target.names, *others], layouts)
+        if self._roles.targets:
+            uses = target.names, features.names, [number.name for number in features.numbers]
+            self._roles.check_against(*(own_names(self.table.parts[0], u, layouts) for u in uses))
+        stream = self.table.read([*target.names, *features.names, *self._roles.weight], layouts)
         for cells in self._labelled(stream, target.names, labels.is_numeric(target)):
-            rows = features.encode_cells(cells)._replace(y=labels.encode(cells, target))
-            yield (
-                rows._replace(weights=self._weights(cells, self._weight)) if self._weight else rows
-            )
+            rows = features.encode_cells(cells)
+            yield rows._replace(y=labels.encode(cells, target), weights=self._weights(cells))
 
-    def _weights(self, cells: Cells, name: str) -> Array:
-        weights = cells.numbers(name)
+    def _weights(self, cells: Cells) -> Array | None:
+        if not self._roles.weight:
+            return None
+        weights = cells.numbers(name := self._roles.weight[0])
         if not (weights >= 0).all():
             raise UserError(
                 f"{cells.habits.file}: each weight in {name!r} must be a number from 0 up"

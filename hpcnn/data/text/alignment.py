@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.data.text.pairs import Pairs
 from hpcnn.kernels import Array
 
@@ -12,7 +13,7 @@ MOST_LINKS = 20_000_000  # between words of a pair; a larger corpus is sampled e
 def _links(pairs: Pairs) -> tuple[Array, Array, Array]:
     """Every source word beside every target word of its pair, and that target word's place."""
     source, target = pairs.source, pairs.target
-    stride = -(-int(source.lengths @ target.lengths) // MOST_LINKS)
+    stride = ceil_div(int(source.lengths @ target.lengths), MOST_LINKS)
     chosen = np.arange(0, len(pairs), max(stride, 1))
 
     def places(starts: Array, lengths: Array) -> Array:

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.data.schedule import Schedule
 from hpcnn.kernels import Array, cpu
 from hpcnn.kernels.streams import Stream
@@ -48,7 +49,7 @@ def bucketed(lengths: Array, words: int, seed: int) -> Buckets:
     buckets = np.split(order, np.searchsorted(so_far, so_far[-1] * np.arange(1, count) / count))
     batches = []
     for number, rows in enumerate(buckets):
-        parts = min(-(-int(lengths[rows].sum()) // words), len(rows))
+        parts = min(ceil_div(int(lengths[rows].sum()), words), len(rows))
         edges = [len(rows) * part // max(parts, 1) for part in range(parts + 1)]
         batches += [(number, *pair) for pair in pairwise(edges)]
     return Buckets(len(lengths), words, 0, seed, buckets, batches)

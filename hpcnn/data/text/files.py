@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.config import DataConfig
 from hpcnn.data.schedule import held_out_rows
 from hpcnn.data.text.alignment import likeliest_translations
@@ -44,7 +45,8 @@ def _write(
             if not all(1 < len(words) <= MOST_WORDS for words in sentences):
                 skipped += any(pair)
                 continue
-            texts += [pair] * with_text
+            if with_text:
+                texts.append(pair)
             for file, ends, words in zip(files, starts, sentences, strict=True):
                 file.write(array("i", words))
                 ends.append(ends[-1] + len(words))
@@ -60,7 +62,7 @@ def open_pairs(entry: Path, part: str) -> Pairs:
 
 
 def _fit(config: DataConfig, paths: list[Path], training: Array) -> TextEncoding:
-    stride = -(-int(training.sum()) // FITTED_LINES)
+    stride = ceil_div(int(training.sum()), FITTED_LINES)
     if not (sample := list(filter(all, islice(_pairs(paths, training), 0, None, stride)))):
         raise UserError(f"{paths[0]} and {paths[1]} have no pair of sentences to train on")
     source, target = (

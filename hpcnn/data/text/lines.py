@@ -54,7 +54,8 @@ def count_pairs(paths: list[Path]) -> int:
         raise UserError(f"translation takes two files, a source and a target, not {len(paths)}")
     totals, filled = [0, 0], [0, 0]
     for side, path in enumerate(paths):
-        for totals[side], line in enumerate(lines_of(path), 1):
+        for line in lines_of(path):
+            totals[side] += 1
             filled[side] = totals[side] if line else filled[side]
     if min(totals) < max(filled):
         raise UserError(f"{paths[0]} has {totals[0]:,} lines, but {paths[1]} has {totals[1]:,}")

@@ -41,6 +41,8 @@ def search(
     sentences = parents = np.arange(len(limits))
     words, ended = np.full(len(limits), END), np.zeros(len(limits), np.int64)
     scores, lengths = np.zeros(len(limits), np.float32), np.zeros(len(limits), np.int64)
+    # The history keeps the rows of finished sentences, which the next step leaves out. `kept` is
+    # where that step's rows are among all of them.
     history: list[tuple[Array, Array, Array]] = []
     best, kept, next_limit = [Hypothesis([], [])] * len(limits), None, limits.min(initial=0)
     while len(sentences):

@@ -29,11 +29,9 @@ class Decoder:
         )
         self._states = [(h, np.zeros_like(h)) for h in starts]
         self._sentences, self._source = len(source.padded), source
-        table, precision, words = (
-            network.table(self._tape).values,
-            self._tape.precision,
-            len(network.encoding.target),
-        )
+        table = network.table(self._tape).values
+        precision = self._tape.precision
+        words = len(network.encoding.target)
         if shortlists is None:
             whole = self._tape.parameters.derived(
                 "softmax", lambda: cpu.Packed(table[:words].T, precision)

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from hpcnn.config import EvaluateConfig, PredictConfig
-from hpcnn.data.formats import expand
+from hpcnn.data.folders import expand
 from hpcnn.data.text.lines import STANDARD_INPUT, chunks_of, count_pairs, lines_of
 from hpcnn.errors import UserError
 from hpcnn.files import replacing
@@ -30,10 +30,8 @@ def translate_files(translator: Translator, config: PredictConfig, world: World)
                 for lines in chunks_of(path):
                     parts = spread([lines[rank :: world.size] for rank in range(world.size)])
                     for place in range(len(lines)):
-                        (text, was_cut), number = (
-                            parts[place % world.size][place // world.size],
-                            number + 1,
-                        )
+                        text, was_cut = parts[place % world.size][place // world.size]
+                        number = number + 1
                         out.write(f"{text}\n".encode())
                         if was_cut:
                             print(f"hpcnn: {path}: {cut_warning(number)}", file=sys.stderr)

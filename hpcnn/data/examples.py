@@ -1,0 +1,91 @@
+"""The x and y that a program holds in memory, as a cache entry."""
+
+import secrets
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hpcnn.config import DataConfig
+from hpcnn.data import corpus
+from hpcnn.data.arrays import ArraySource
+from hpcnn.data.encoding import Encoding
+from hpcnn.data.formats import is_frame, source_of_frame
+from hpcnn.data.source import Source
+from hpcnn.data.target import Classes, label_key
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array
+
+WEIGHT = "(weight)"
+
+
+class Examples(NamedTuple):
+    x: Any
+    y: Any
+    weights: Any = None
+
+    @property
+    def labels(self) -> Array:
+        y = np.asarray(self.y)
+        return np.asarray(np.strings.decode(y)) if y.dtype.kind == "S" else y
+
+    def target_names(self) -> tuple[str, ...]:
+        """Those that pandas gives y, so that the commands can find them in a file."""
+        if not is_frame(self.x):
+            return ()
+        count = self.labels.size // max(len(self.labels), 1)
+        names = list(getattr(self.y, "columns", [getattr(self.y, "name", None)]))
+        taken = list(getattr(self.x, "column_names", getattr(self.x, "columns", self.x)))
+        if len(set(names)) == count and all(isinstance(n, str) and n not in taken for n in names):
+            return tuple(names)
+        return tuple(f"(y{number or ''})" for number in range(count))
+
+    def source(self, config: DataConfig) -> Source:
+        y, weights = self.labels, None if self.weights is None else np.asarray(self.weights, "f4")
+        if not is_frame(self.x):
+            return ArraySource("x", np.asarray(self.x), y, weights)
+        from hpcnn.data.table.frames import Frame
+
+        frame = Frame(self.x)
+        if y.size != frame.rows * len(config.target) or (
+            weights is not None and len(weights) != len(y)
+        ):
+            raise UserError(f"x has {frame.rows:,} rows, and y and any weights need as many")
+        for name, column in zip(
+            config.target, y.reshape(frame.rows, len(config.target)).T, strict=True
+        ):
+            frame.add(name, column)
+        if weights is not None:
+            frame.add(WEIGHT, weights)
+        return source_of_frame(frame, config.spelling)
+
+    def cache(
+        self, config: DataConfig, seed: int, valid: "Examples | None", given: Encoding | None
+    ) -> Path:
+        """A new entry, which the caller deletes."""
+        config = corpus.like(given, config) if given else config
+        is_weighted = is_frame(self.x) and self.weights is not None
+        config = replace(
+            config,
+            target=config.target or self.target_names(),
+            weight=WEIGHT if is_weighted else None,
+        )
+        own, held = self.source(config), valid and valid.source(config)
+        openers = (lambda _: nullcontext(own)), (lambda _: nullcontext(held)) if held else None
+        return corpus.cached(
+            config, secrets.token_hex(), partial(corpus.encode, config, seed, *openers, given)
+        )
+
+    def with_own_labels(self, encoding: Encoding) -> Encoding:
+        """A table's labels were read as text. Give them back their own type."""
+        target, y = encoding.target, self.labels
+        if not isinstance(target, Classes) or target.threshold is not None or y.size > len(y):
+            return encoding
+        own = {label_key(label): label for label in set(y.ravel().tolist())}
+        labels = [own.get(label_key(label), label) for label in target.labels]
+        if len(set(labels)) < target.width:  # an array's labels were not merged, and are as given
+            return encoding
+        return replace(encoding, target=replace(target, labels=labels))

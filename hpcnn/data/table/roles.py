@@ -1,0 +1,48 @@
+"""What the options make of each column of a table."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hpcnn.config import DataConfig
+from hpcnn.data.table.names import choose
+from hpcnn.errors import UserError, suggestion
+
+MOST_COLUMNS = 20_000
+
+
+class Roles(NamedTuple):
+    targets: list[str]
+    inputs: list[str]
+    weight: list[str]  # one, or none
+    ignored: list[str]
+    categorical: list[str]
+
+    @staticmethod
+    def of(names: Sequence[str], config: DataConfig) -> "Roles":
+        if not config.target:
+            raise UserError(f"a table needs --target, the column to predict{suggestion('', names)}")
+        if len(names) > MOST_COLUMNS:
+            raise UserError(
+                f"a table can have {MOST_COLUMNS:,} columns: save {len(names):,} as .npz"
+            )
+        targets = choose("--target", config.target, names)
+        weight = choose("--weight", [config.weight] if config.weight else [], names)
+        ignored = choose("--ignore", config.ignore, names)
+        taken = {*targets, *weight, *ignored}
+        inputs = [name for name in names if name not in taken]
+        return Roles(
+            targets, inputs, weight, ignored, choose("--categorical", config.categorical, names)
+        )
+
+    @property
+    def unused(self) -> dict[str, str]:
+        return dict.fromkeys(self.ignored, "ignored") | dict.fromkeys(self.weight, "weights")
+
+    def check_against(self, targets: list[str], inputs: list[str], numbers: list[str]) -> None:
+        """A model that is trained further keeps its own use of each of this table's columns."""
+        if self.targets != targets:
+            raise UserError(f"--target differs from the trained model's, {', '.join(targets)}")
+        changes = ("--ignore", self.ignored, inputs), ("--categorical", self.categorical, numbers)
+        for option, names, used in changes:
+            if clash := [name for name in names if name in used]:
+                raise UserError(f"{option} cannot change how the trained model uses {clash[0]!r}")

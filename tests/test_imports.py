@@ -1,0 +1,39 @@
+"""The map in docs/design.md, as a rule."""
+
+import ast
+from pathlib import Path
+
+import hpcnn
+
+ROOT = Path(hpcnn.__file__).parent
+LAYERS = [  # each may import itself, and those before it
+    "arithmetic errors files launcher options config flags",
+    "kernels tensor_file products",
+    "data",
+    "model_file ops optim metrics",
+    "models",
+    "parallel",
+    "planning inference",
+    "training",
+    "study estimators",
+    "cli train predict evaluate export distill cascade scaling plan doctor __main__ __init__",
+]
+ORDER = " ".join(LAYERS).split()
+
+
+def imported(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+
+
+def test_imports_point_one_way_and_only_parallel_knows_mpi():
+    files = list(ROOT.rglob("*.py"))
+    assert len(files) > 100
+    for file in files:
+        own = file.relative_to(ROOT).parts[0].removesuffix(".py")
+        for package, *rest in imported(file):
+            assert package != "mpi4py" or own == "parallel", file
+            assert package != "hpcnn" or ORDER.index(rest[0]) <= ORDER.index(own), (file, rest)
