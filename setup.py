@@ -50,11 +50,7 @@ native = Extension(
     "hpcnn.kernels.native",
     [
         "csrc/native.pyx",
-        "csrc/paths.c",
-        "csrc/threads.c",
-        "csrc/gemm/driver.c",
-        "csrc/gemm/zeros.c",
-        "csrc/elementwise/rows.c",
+        *sorted(str(f) for f in Path("csrc").rglob("*.c") if f.parent.name != "isa"),
     ],
     depends=sorted(str(file) for file in Path("csrc").rglob("*.[ch]")),
     include_dirs=["csrc", numpy.get_include()],

@@ -47,6 +47,25 @@ cdef extern from "paths.h" nogil:
     ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *, ptrdiff_t k, ptrdiff_t n)
     void hp_pack(const hp_gemm_kernels *, hp_operand, ptrdiff_t k, ptrdiff_t n, hp_lane *)
 
+    const float HP_NEAR, HP_FAR
+
+    ctypedef struct hp_winograd:
+        const float *x
+        const float *other
+        const float *bias
+        const float *kernel
+        float *out
+        ptrdiff_t height, width, inputs, outputs, patches, slices
+        int *failed
+
+    ctypedef struct hp_standardising:
+        const float *x
+        const float *mean
+        const float *gain
+        ptrdiff_t columns
+        float *out
+        int *has_infinity
+
     ctypedef struct hp_update:
         float *values
         float *first
@@ -178,6 +197,7 @@ cdef extern from "paths.h" nogil:
     ctypedef struct hp_path:
         hp_gemm_kernels gemm[4]
         hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
+        hp_task winograd, winograd_kernel, softmax, standardise
         hp_task column_sums, row_squares, encode_signs, add_signs
         hp_task channel_sums, channel_affine, embed, embed_back, sum_rows
         hp_task cell, cell_back, attend, attend_back, advance_beam

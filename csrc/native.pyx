@@ -4,6 +4,8 @@ Arrays are read through NumPy's C interface, because a typed memoryview costs as
 as a small kernel takes to run.
 """
 
+import numpy as np
+
 cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int64_t, uint64_t
@@ -94,5 +96,6 @@ def empty(Py_ssize_t size):
 include "gemm/bindings.pxi"
 include "elementwise/bindings.pxi"
 include "gemm/convolution.pxi"
+include "gemm/winograd.pxi"
 include "elementwise/layers.pxi"
 include "sequences/bindings.pxi"

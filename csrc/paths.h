@@ -6,10 +6,11 @@
 
 typedef struct {
     hp_gemm_kernels gemm[HP_FORMATS];
+    hp_task winograd, winograd_kernel;
     hp_task sgd, adam;
-    hp_task softmax_loss, squared_loss;
+    hp_task softmax, softmax_loss, squared_loss;
     hp_task activate, uniform, dropout;
-    hp_task encode_numbers, expand;
+    hp_task standardise, encode_numbers, expand;
     hp_task column_sums, row_squares;
     hp_task encode_signs, add_signs;
     hp_task channel_sums, channel_affine;

@@ -1,7 +1,8 @@
 """The kernels in plain float64 NumPy. Only the random numbers come from the compiled ones."""
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy import special
+from scipy.special import expit
 
 from hpcnn.kernels import cpu
 
@@ -10,7 +11,7 @@ def empty(size):
     return np.full(size, np.nan)
 
 
-def gemm(a, b, out, accumulate=False, bias=None, slope=None, gate=None, *rounding):
+def gemm(a, b, out, accumulate=False, bias=None, slope=None, gate=None, **rounding):
     result = np.float64(a) @ np.float64(b) + (out if accumulate else 0)
     result = result + (0 if bias is None else bias)
     if slope is not None:
@@ -36,6 +37,10 @@ def _weighted(losses, slopes, weights, gradient, scale):
     if gradient is not None:
         gradient[...] = slopes * weights[:, None] * scale
     return float(losses @ weights)
+
+
+def softmax(logits, out):
+    out[...] = special.softmax(np.float64(logits), axis=1) if len(logits) else 0
 
 
 def softmax_loss(logits, labels, weights, gradient, scale):
@@ -106,9 +111,9 @@ def _rows_at(places, width):
     return places[:, None] + np.arange(width)
 
 
-def convolve(x, pixels, taps, w, out, places, *epilogue):
+def convolve(x, pixels, taps, w, out, places, *epilogue, **rounding):
     at = _rows_at(places, w.shape[1])
-    out.flat[at] = gemm(x.ravel()[pixels[:, None] + taps], w, out.ravel()[at], *epilogue[:3])
+    out.flat[at] = gemm(x.ravel()[pixels[:, None] + taps], w, out.ravel()[at], *epilogue)
 
 
 def convolve_weights(x, pixels, taps, dz, places, out):
@@ -116,6 +121,27 @@ def convolve_weights(x, pixels, taps, dz, places, out):
 
 
 INSIDE = np.s_[:, 1:-1, 1:-1]
+
+
+def _patches(x):
+    return np.lib.stride_tricks.sliding_window_view(np.float64(x), (3, 3), (1, 2))
+
+
+def winograd_prepare(kernel):
+    return kernel.reshape(3, 3, -1, kernel.shape[1])
+
+
+def winograd(x, prepared, out, added=None, bias=None):
+    result = np.tensordot(_patches(x), prepared, ((4, 5, 3), (0, 1, 2)))
+    result += 0 if added is None else added[INSIDE]
+    if bias is not None:
+        out[...], result = 0, np.maximum(result + bias, 0)
+    out[INSIDE] = result
+
+
+def winograd_kernel(x, dz, out):
+    sums = np.tensordot(_patches(x), dz[INSIDE], ((0, 1, 2), (0, 1, 2)))
+    out[...] = sums.transpose(1, 2, 0, 3).reshape(out.shape)
 
 
 def channel_sums(z, out, gradient=None, gate=None):
@@ -170,4 +196,4 @@ def attend(queries, asking, keys, values, asked, weights, out):
     groups = (np.split(rows, starts[1:-1]) for rows, starts in (asking, asked))
     for mine, theirs in zip(*groups, strict=True):
         if len(mine):
-            out[mine] += softmax(queries[mine] @ keys[theirs].T, axis=1) @ values[theirs]
+            out[mine] += special.softmax(queries[mine] @ keys[theirs].T, axis=1) @ values[theirs]

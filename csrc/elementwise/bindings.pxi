@@ -54,6 +54,14 @@ def softmax_loss(logits, labels, weights, gradient, scale):
     return loss(current.path.softmax_loss, logits, label, weights, gradient, scale)
 
 
+def softmax(logits, out):
+    cdef hp_loss args
+    cdef Py_ssize_t rows = extent(logits, 0)
+    args.columns = extent(logits, 1)
+    args.outputs, args.gradient = floats(logits, rows * args.columns), floats(out, rows * args.columns)
+    run(current.path.softmax, &args, rows, args.columns + 16)
+
+
 def squared_loss(outputs, targets, weights, gradient, scale):
     cdef const float *wanted = floats(targets, outputs.size)
     return loss(current.path.squared_loss, outputs, wanted, weights, gradient, scale)
@@ -93,6 +101,17 @@ def dropout(key, rows, first_column, rate, x, out):
     cdef hp_random block = random_block(key, rows, first_column, out)
     block.rate, block.x = rate, floats(x, out.size)
     run(current.path.dropout, &block, len(rows), block.columns)
+
+
+def standardise(x, mean, gain, out):
+    cdef hp_standardising args
+    cdef Py_ssize_t rows = extent(x, 0)
+    cdef int has_infinity = False
+    args.columns, args.has_infinity = extent(x, 1), &has_infinity
+    args.mean, args.gain = floats(mean, args.columns), floats(gain, args.columns)
+    args.x, args.out = floats(x, rows * args.columns), floats(out, rows * args.columns)
+    run(current.path.standardise, &args, rows, args.columns)
+    return not has_infinity
 
 
 def encode_numbers(list columns, fits, knots, knot_starts, slots, out):

@@ -4,6 +4,13 @@ INLINE ptrdiff_t pixel_at(const hp_channels *p, ptrdiff_t image, ptrdiff_t y, pt
     return ((image * (p->height + 2) + y) * (p->width + 2) + x) * p->channels;
 }
 
+INLINE void zero_border(float *image, ptrdiff_t height, ptrdiff_t width, ptrdiff_t channels) {
+    const ptrdiff_t line = (width + 2) * channels, pixel = channels * sizeof(float);
+    memset(image, 0, (width + 3) * pixel);
+    for (ptrdiff_t y = 2; y <= height; y++) memset(image + y * line - channels, 0, 2 * pixel);
+    memset(image + (height + 1) * line - channels, 0, (width + 3) * pixel);
+}
+
 /* Sums of z and of z z; or, with a gradient, of that and of its product with z. */
 static void channel_sums(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_channels p = *(const hp_channels *)args;
@@ -32,10 +39,8 @@ static void channel_sums(const void *args, ptrdiff_t begin, ptrdiff_t end) {
 /* a z + b other + c, with the factors of each channel, and zeros in the border. */
 static void channel_affine(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_channels p = *(const hp_channels *)args;
-    const size_t pixel = p.channels * sizeof(float);
     const floats least = splat(p.rectify ? 0 : -INFINITY);
     for (ptrdiff_t image = begin; image < end; image++) {
-        memset(p.out + pixel_at(&p, image, 0, 0), 0, (p.width + 3) * pixel);
         for (ptrdiff_t y = 1; y <= p.height; y++) {
             for (ptrdiff_t c = 0, left = p.channels; left > 0; c += WIDTH, left -= WIDTH) {
                 const floats a = load_upto(p.factors + c, left);
@@ -48,8 +53,7 @@ static void channel_affine(const void *args, ptrdiff_t begin, ptrdiff_t end) {
                     store_upto(p.out + at, maximum(least, value), left);
                 }
             }
-            memset(p.out + pixel_at(&p, image, y, p.width + 1), 0, 2 * pixel);
         }
-        memset(p.out + pixel_at(&p, image, p.height + 1, 1), 0, (p.width + 1) * pixel);
+        zero_border(p.out + pixel_at(&p, image, 0, 0), p.height, p.width, p.channels);
     }
 }

@@ -73,6 +73,14 @@ typedef struct {
     float *out;
 } hp_expansion;
 
+/* Items are rows. out = (x - mean) * gain, with 0 for NaN. */
+typedef struct {
+    const float *x, *mean, *gain;
+    ptrdiff_t columns;
+    float *out;
+    int *has_infinity; /* set if a result is infinite */
+} hp_standardising;
+
 /* Items are the rows of a table. Each column of numbers has a fit, some ascending knots, and the
  * three columns of `out` that get its tamed value, a flag where it is missing, and its place among
  * the knots. One that is not wanted is `width`. */

@@ -1,4 +1,17 @@
-/* From a table's numbers to their inputs and codes, and from codes to the inputs they stand for. */
+/* From raw numbers to inputs and codes, and from codes to the inputs that they stand for. */
+
+static void standardise(const void *args, ptrdiff_t begin, ptrdiff_t end) {
+    const hp_standardising s = *(const hp_standardising *)args;
+    ints infinite = {0};
+    for (ptrdiff_t row = begin * s.columns; row < end * s.columns; row += s.columns)
+        for (ptrdiff_t j = 0, left = s.columns; left > 0; j += WIDTH, left -= WIDTH) {
+            floats z = load_upto(s.x + row + j, left) - load_upto(s.mean + j, left);
+            z *= load_upto(s.gain + j, left);
+            infinite |= magnitude(z) == INFINITY;
+            store_upto(s.out + row + j, choose(z == z, z, splat(0)), left);
+        }
+    if (sign_bits((floats)infinite)) *s.has_infinity = 1;
+}
 
 enum { NUMBER_ROWS = 128 }; /* whose cache lines of the result stay in L1 */
 

@@ -18,6 +18,21 @@ INLINE float sum_of_powers(const float *x, ptrdiff_t count, float top, float *po
     return sum_of_lanes(totals);
 }
 
+INLINE void scale_row(float *x, ptrdiff_t count, float factor) {
+    for (ptrdiff_t j = 0, left = count; left > 0; j += WIDTH, left -= WIDTH)
+        store_upto(x + j, load_upto(x + j, left) * factor, left);
+}
+
+/* The probabilities go where the gradient would. */
+static void softmax(const void *args, ptrdiff_t begin, ptrdiff_t end) {
+    const hp_loss l = *(const hp_loss *)args;
+    for (ptrdiff_t row = begin; row < end; row++) {
+        const float *logits = l.outputs + row * l.columns, top = largest_of(logits, l.columns);
+        float *shares = l.gradient + row * l.columns;
+        scale_row(shares, l.columns, 1 / sum_of_powers(logits, l.columns, top, shares));
+    }
+}
+
 static void softmax_loss(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_loss l = *(const hp_loss *)args;
     for (ptrdiff_t row = begin; row < end; row++) {
@@ -31,8 +46,7 @@ static void softmax_loss(const void *args, ptrdiff_t begin, ptrdiff_t end) {
         const float scale = weight * l.gradient_scale;
         l.losses[row] = weight * (logf(total) + gap);
         if (!gradient) continue;
-        for (ptrdiff_t j = 0, left = l.columns; left > 0; j += WIDTH, left -= WIDTH)
-            store_upto(gradient + j, load_upto(gradient + j, left) * (scale / total), left);
+        scale_row(gradient, l.columns, scale / total);
         gradient[label] -= scale;
     }
 }

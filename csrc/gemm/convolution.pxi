@@ -7,7 +7,10 @@ cdef hp_product scattered(a, lines, ks, out, c_rows, Py_ssize_t columns, hp_prod
     p.m, p.k, p.n = len(lines), len(ks), columns
     p.a.data, p.a.type, p.a.k_stride = floats(a, a.size), HP_F32, 1
     p.at.ks = offsets(ks, a.size)
-    p.at.lines = offsets(lines, a.size - 1 - ks.max(initial=0))
+    cdef int64_t reach = 0
+    for k in range(p.k):
+        reach = max(reach, p.at.ks[k])
+    p.at.lines = offsets(lines, a.size - 1 - reach)
     p.c = floats(out, out.size)
     p.at.c_rows = indices(c_rows, p.m, out.size - columns + 1)
     return p

@@ -16,6 +16,7 @@
 #include "../gemm/tile.h"
 
 #include "../gemm/sparse.h"
+#include "../gemm/winograd.h"
 #include "../sequences/attention.h"
 #include "../sequences/beam.h"
 #include "../sequences/cells.h"
@@ -57,7 +58,11 @@ const hp_path PATH = {
     .gemm = {KERNELS_OF(HP_FP32, 1, KC), KERNELS_OF(HP_BF16, BF16_PER_LANE, KC *BF16_PER_LANE),
              KERNELS_OF(HP_INT16, 2, HP_INT16_DEPTH),
              KERNELS_OF(HP_INT8, INT8_PER_LANE, HP_INT8_DEPTH)},
+    .winograd = winograd,
+    .winograd_kernel = winograd_kernel,
     .sgd = sgd,
+    .softmax = softmax,
+    .standardise = standardise,
     .adam = adam,
     .softmax_loss = softmax_loss,
     .squared_loss = squared_loss,

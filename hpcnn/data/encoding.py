@@ -46,7 +46,8 @@ class ArrayFeatures:
 
     @cached_property
     def _float32_mean_and_gain(self) -> tuple[Array, Array]:
-        return np.array(self.mean, np.float32), (1 / np.array(self.scale)).astype(np.float32)
+        mean, scale = (np.resize(part, self.width) for part in (self.mean, self.scale))
+        return mean.astype(np.float32), (1 / scale).astype(np.float32)
 
     def encode(self, x: Array) -> Array:
         if x.ndim < 1 or math.prod(x.shape[1:]) != self.width or x.dtype.kind not in "buif":
@@ -54,15 +55,12 @@ class ArrayFeatures:
                 f"the model takes rows of {self.width} numbers, not {x.dtype} of shape {x.shape}"
             )
         mean, gain = self._float32_mean_and_gain
-        # Wide types are centred before they are rounded to float32.
-        is_narrow = x.itemsize < 4 or x.dtype == np.float32
-        centred = x.reshape(len(x), self.width) - (mean if is_narrow else np.array(self.mean))
-        encoded: Array = np.ascontiguousarray(centred, np.float32)
-        encoded *= gain
-        if x.dtype.kind == "f" and not math.isfinite(cpu.sum_of_squares(encoded)):
-            if np.isinf(encoded).any():
-                raise UserError("x holds an infinite value")
-            encoded[np.isnan(encoded)] = 0
+        x = x.reshape(len(x), self.width)
+        if x.itemsize >= 4 and x.dtype != np.float32:  # centred before it is rounded to float32
+            x, mean = x - np.array(self.mean), np.zeros_like(mean)
+        encoded = np.empty(x.shape, np.float32)
+        if not cpu.standardise(np.ascontiguousarray(x, np.float32), mean, gain, encoded):
+            raise UserError("x holds an infinite value")
         return encoded
 
 

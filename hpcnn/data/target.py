@@ -9,7 +9,7 @@ import numpy as np
 
 from hpcnn.config import DataConfig
 from hpcnn.errors import UserError
-from hpcnn.kernels import Array
+from hpcnn.kernels import Array, cpu
 
 Label: TypeAlias = str | int | float | bool
 
@@ -83,10 +83,10 @@ class Classes:
         distinct, places = np.unique(labels, return_inverse=True)
         return self.numbers(distinct.tolist())[places.ravel()]
 
-    def probabilities(self, logits: Array) -> Array:
-        powers: Array = np.exp(logits - logits.max(axis=1, keepdims=True))
-        powers /= powers.sum(axis=1, keepdims=True)
-        return powers
+    def probabilities(self, logits: Array, in_place: bool = False) -> Array:
+        shares = logits if in_place else np.empty(logits.shape, np.float32)
+        cpu.softmax(logits, shares)
+        return shares
 
     def decode(self, logits: Array) -> Array:
         labels: Array = self._label_array[logits.argmax(axis=1)]

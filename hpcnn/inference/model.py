@@ -63,7 +63,7 @@ class Model(ABC):
         return answers[:, 0] if answers.shape[1:] == (1,) else answers
 
     def predict_proba(self, x: Any) -> Array:
-        return self._classes().probabilities(self._outputs_for(x))
+        return self._classes().probabilities(self._outputs_for(x), in_place=True)
 
 
 class SingleModel(Model):

@@ -73,6 +73,17 @@ def convolve_weights(
 ) -> None:
     """The gradient of that product's w, given that of its result."""
 
+def winograd_prepare(kernel: Array) -> Array:
+    """From a kernel of 9 inputs x outputs, both multiples of 16, to what `winograd` takes."""
+
+def winograd(
+    x: Array, prepared: Array, out: Array, added: Array | None = None, bias: Array | None = None
+) -> None:
+    """out = x * kernel + added, within the border. With a bias: rectified, and with a border."""
+
+def winograd_kernel(x: Array, dz: Array, out: Array) -> None:
+    """The gradient of that kernel, given that of the result with a border of zeros."""
+
 def sgd(
     values: Array,
     gradient: Array,
@@ -101,6 +112,7 @@ def adam(
 ) -> None:
     """As `sgd`. Steps count from 1."""
 
+def softmax(logits: Array, out: Array) -> None: ...
 def softmax_loss(
     logits: Array, labels: Array, weights: Array | None, gradient: Array | None, scale: float
 ) -> float:
@@ -124,6 +136,9 @@ def uniform(key: int, rows: Array, first_column: int, low: float, high: float, o
 
 def dropout(key: int, rows: Array, first_column: int, rate: float, x: Array, out: Array) -> None:
     """Zero where that block, on [0, 1), is under `rate`, and x / (1 - rate) elsewhere."""
+
+def standardise(x: Array, mean: Array, gain: Array, out: Array) -> bool:
+    """out = (x - mean) * gain, with 0 for NaN. Says whether all of it is finite."""
 
 def encode_numbers(
     columns: list[Array], fits: Array, knots: Array, knot_starts: Array, slots: Array, out: Array

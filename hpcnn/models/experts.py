@@ -1,6 +1,6 @@
 """A mixture of experts: a shared layer, several networks, and a gate that weighs them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from hpcnn import ops
 from hpcnn.errors import UserError
@@ -27,7 +27,7 @@ class Experts:
 
     def member(self, number: int) -> Mlp:
         own = self.layers.hidden[bool(self.shared) :]
-        return replace(self.layers, hidden=own, prefix=f"expert{number + 1}.")
+        return Mlp(own, self.layers.activation, self.layers.dropout, f"expert{number + 1}.")
 
     def __call__(self, tape: Tape, x: Tensor, outputs: int) -> Tensor:
         if self.shared:

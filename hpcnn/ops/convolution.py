@@ -1,17 +1,17 @@
 """A 3 x 3 convolution, its batch normalisation, a residual and a rectifier, as one operation."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpcnn.kernels import Array
+from hpcnn.ops.filters import Direct, Winograd, filter_for
 from hpcnn.ops.images import Images, Plane, image_buffer
 from hpcnn.ops.parameters import Parameter
-from hpcnn.ops.patches import backward_patches, forward_patches
 from hpcnn.ops.tape import Tape
 
 EPSILON = 1e-5
-NARROW_CHANNELS = 16  # narrow formats need a multiple of this
 
 
 class Convolution(NamedTuple):
@@ -43,23 +43,6 @@ def folded(
     return kernel * scale, shift - mean * scale
 
 
-def _precision(tape: Tape, source: Plane) -> str:
-    return "fp32" if source.channels % NARROW_CHANNELS else tape.precision
-
-
-def _infer(
-    tape: Tape, x: Images, layer: Convolution, stride: int, out: Array, residual: Images | None
-) -> None:
-    def prepare() -> tuple[Any, Array]:
-        weights, bias = folded(*(parameter.values for parameter in layer))
-        return tape.kernels.Packed(weights, _precision(tape, x.plane)), bias
-
-    weights, bias = tape.parameters.derived(layer.kernel.name, prepare)
-    pixels, taps, places = forward_patches(len(out), x.plane, Images(out).plane, stride)
-    out[...] = residual.data if residual else 0
-    tape.kernels.convolve(x.data, pixels, taps, weights, out, places, bool(residual), bias, 0.0)
-
-
 def _sums(tape: Tape, z: Array, *gradient_and_gate: Array) -> Array:
     """Each channel's two sums over this rank's images."""
     parts = tape.buffer(len(z), 2 * z.shape[-1])
@@ -67,57 +50,75 @@ def _sums(tape: Tape, z: Array, *gradient_and_gate: Array) -> Array:
     return np.asarray(parts.sum(axis=0, dtype=np.float64).reshape(2, -1))
 
 
-def _pass_back(tape: Tape, x: Images, kernel: Array, stride: int, dz: Array) -> None:
-    begun, result = x.grad is not None, Images(dz).plane
-    x.grad = image_buffer(tape, len(dz), x.plane) if x.grad is None else x.grad
-    for part, (pixels, taps, places) in backward_patches(len(dz), x.plane, result, stride):
-        turned = (
-            kernel.reshape(3, 3, x.plane.channels, -1)[part].swapaxes(2, 3).reshape(len(taps), -1)
-        )
-        how = begun, None, None, _precision(tape, result), tape.dither
-        tape.kernels.convolve(dz, pixels, taps, turned, x.grad, places, *how)
+def _infer(
+    tape: Tape, x: Images, name: str, channels: int, stride: int, residual: Array | None
+) -> Images:
+    def prepare() -> tuple[Plane, Direct | Winograd, Any, Array]:
+        plane = x.plane.strided(stride, channels)
+        weights, bias = folded(*(part.values for part in _declare(tape, name, x.plane, plane)))
+        method = filter_for(x.plane, plane, stride)
+        return plane, method, method.prepare(tape, weights), bias
+
+    plane, method, prepared, bias = tape.parameters.derived(name, prepare)
+    y = image_buffer(tape, len(x.data), plane)
+    method.apply_rectified(tape, x.data, prepared, y, residual, bias)
+    return Images(y)
+
+
+def _normalise(
+    tape: Tape, layer: Convolution, z: Array, residual: Array | None, y: Array
+) -> Callable[[Array], None]:
+    """Returns the backward pass, which turns z into its own gradient."""
+    kernels, (height, width, channels) = tape.kernels, Images(z).plane
+    values = len(z) * height * width
+    mean, squares = tape.layout.batch_means(_sums(tape, z), values)
+    variance = np.maximum(squares - mean**2, 0)
+    precision = 1 / (variance + EPSILON)
+    scale, factors = layer.gain.values[0] * np.sqrt(precision), tape.buffer(3, channels)
+    factors[0], factors[1], factors[2] = scale, 1, layer.shift.values[0] - mean * scale
+    kernels.channel_affine(z, residual, factors, True, y)
+    if batches := tape.measured_batches:
+        tape.measured[layer.mean] = tape.measured.get(layer.mean, 0) + mean / batches
+        tape.measured[layer.variance] = tape.measured.get(layer.variance, 0) + variance / batches
+
+    def backward(dy: Array) -> None:
+        sums = _sums(tape, z, dy, y)
+        sums[1] -= mean * sums[0]
+        layer.shift.gradient[0], layer.gain.gradient[0] = sums[0], sums[1] * np.sqrt(precision)
+        level, tilt = tape.layout.batch_means(sums, values) * scale
+        factors[...] = -tilt * precision, scale, tilt * precision * mean - level
+        kernels.channel_affine(z, dy, factors, False, z)
+
+    return backward
 
 
 def convolution(
     tape: Tape, x: Images, name: str, channels: int, stride: int = 1, residual: Images | None = None
 ) -> Images:
     """relu(normalised(x * kernel) + residual). Each name may be used once in a pass."""
-    count, plane, kernels = len(x.data), x.plane.strided(stride, channels), tape.kernels
+    count, added = len(x.data), None if residual is None else residual.data
+    is_learning = tape.training or tape.measured_batches
+    if count and not is_learning:
+        return _infer(tape, x, name, channels, stride, added)
+    plane = x.plane.strided(stride, channels)
     layer, y = _declare(tape, name, x.plane, plane), Images(image_buffer(tape, count, plane))
-    if not (tape.training or tape.measured_batches):
-        if count:
-            _infer(tape, x, layer, stride, y.data, residual)
+    if not is_learning:
         return y
+    method, kernel = filter_for(x.plane, plane, stride), layer.kernel
     z = image_buffer(tape, count, plane)
-    pixels, taps, places = forward_patches(count, x.plane, plane, stride)
-    how = False, None, None, _precision(tape, x.plane)
-    kernels.convolve(x.data, pixels, taps, layer.kernel.values, z, places, *how)
-    values = count * plane.height * plane.width
-    mean, squares = tape.layout.batch_means(_sums(tape, z), values)
-    variance = np.maximum(squares - mean**2, 0)
-    precision = 1 / (variance + EPSILON)
-    scale, factors = layer.gain.values[0] * np.sqrt(precision), tape.buffer(3, channels)
-    factors[0], factors[1], factors[2] = scale, 1, layer.shift.values[0] - mean * scale
-    kernels.channel_affine(z, residual and residual.data, factors, True, y.data)
-    if batches := tape.measured_batches:
-        tape.measured[layer.mean] = tape.measured.get(layer.mean, 0) + mean / batches
-        tape.measured[layer.variance] = tape.measured.get(layer.variance, 0) + variance / batches
+    method.apply(tape, x.data, method.prepare(tape, kernel.values), z)
+    normalise_back = _normalise(tape, layer, z, added, y.data)
 
     def backward(dy: Array) -> None:
-        sums = _sums(tape, z, dy, y.data)
-        sums[1] -= mean * sums[0]
-        layer.shift.gradient[0], layer.gain.gradient[0] = sums[0], sums[1] * np.sqrt(precision)
-        level, tilt = tape.layout.batch_means(sums, values) * scale
-        factors[0] = -tilt * precision
-        factors[1] = scale
-        factors[2] = tilt * precision * mean - level
-        kernels.channel_affine(z, dy, factors, False, z)
-        kernels.convolve_weights(x.data, pixels, taps, z, places, layer.kernel.gradient)
+        normalise_back(dy)
+        method.kernel_gradient(tape, x.data, z, kernel.gradient)
         for parameter in layer[:3]:
             tape.claim(parameter)
         if residual:
             tape.add_gradient(residual, dy)
         if x.needs_grad:
-            _pass_back(tape, x, layer.kernel.values, stride, z)
+            begun = x.grad is not None
+            x.grad = image_buffer(tape, count, x.plane) if x.grad is None else x.grad
+            method.pass_back(tape, z, kernel.values, x.grad, begun)
 
     return tape.record(y, backward)

@@ -38,7 +38,8 @@ class Images(Tensor):
 
 
 def image_buffer(tape: Tape, count: int, plane: Plane) -> Array:
-    return tape.buffer(count, math.prod(plane.bordered)).reshape(count, *plane.bordered)
+    shape = plane.bordered
+    return tape.buffer(count, math.prod(shape)).reshape(count, *shape)
 
 
 def as_images(tape: Tape, x: Tensor, plane: Plane, augment: str) -> Images:
@@ -63,9 +64,9 @@ def as_images(tape: Tape, x: Tensor, plane: Plane, augment: str) -> Images:
 
 def shortcut(tape: Tape, x: Images, stride: int, channels: int) -> Images:
     """Every so many pixels, with zeros for the new channels on both sides of the old ones."""
-    plane = x.plane.strided(stride, channels)
-    if plane == x.plane:
+    if stride == 1 and channels == x.data.shape[3]:
         return x
+    plane = x.plane.strided(stride, channels)
     first = (channels - x.plane.channels) // 2
     kept = np.s_[:, 1:-1, 1:-1, first : first + x.plane.channels]
     taken = np.s_[:, 1:-1:stride, 1:-1:stride]

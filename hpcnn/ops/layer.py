@@ -26,9 +26,8 @@ class Layer(NamedTuple):
     def multiply(self, x: Array, out: Array, begun: bool = False, complete: bool = True) -> None:
         tape, weight, bias, slope, precision = self
         offsets = bias.values if bias.rows else None
-        tape.kernels.gemm(
-            x, weight.values, out, begun, offsets, slope if complete else None, None, precision
-        )
+        slope = slope if complete else None
+        tape.kernels.gemm(x, weight.values, out, begun, offsets, slope, precision=precision)
 
     def multiply_back(
         self, dy: Array, dx: Array, x: Array, x_slope: float | None, begun: bool = False
@@ -36,22 +35,21 @@ class Layer(NamedTuple):
         """With a slope, dx also passes back through the rectifier that made x."""
         tape, gate = self.tape, None if x_slope is None else x
         tape.kernels.gemm(
-            dy, self.weight.values.T, dx, begun, None, x_slope, gate, self.precision, tape.dither
+            dy,
+            self.weight.values.T,
+            dx,
+            begun,
+            slope=x_slope,
+            gate=gate,
+            precision=self.precision,
+            a_dither=tape.dither,
         )
 
     def add_gradients(self, x: Array, dy: Array) -> None:
         tape, weight, bias, _, precision = self
+        begun = tape.claim(weight)
         tape.kernels.gemm(
-            x.T,
-            dy,
-            weight.gradient,
-            tape.claim(weight),
-            None,
-            None,
-            None,
-            precision,
-            0,
-            tape.dither,
+            x.T, dy, weight.gradient, begun, precision=precision, b_dither=tape.dither
         )
         begun = tape.claim(bias)
         if bias.rows:

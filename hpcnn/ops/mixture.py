@@ -36,15 +36,19 @@ def mixture(
     """
     count, experts = gate.data.shape
     gain = gate_gain(x.width)
-    weights = np.exp(gain * (gate.data - gate.data.max(axis=1, keepdims=True)))
-    weights /= weights.sum(axis=1, keepdims=True)
+    weights = tape.buffer(count, experts)
+    tape.kernels.softmax(gate.data * gain, weights)
     picks = np.zeros(weights.shape, bool)
-    np.put_along_axis(picks, np.argsort(-weights, axis=1, kind="stable")[:, :chosen], True, axis=1)
-    groups = [np.flatnonzero(column) for column in picks.T]
-    results = [expert(number, _rows_for(tape, x, rows)) for number, rows in enumerate(groups)]
-    y = Tensor(tape.zeros(count, results[0].width))
-    for number, (rows, result) in enumerate(zip(groups, results, strict=True)):
-        y.data[rows] += weights[rows, number, None] * result.data
+    picks[np.arange(count)[:, None], (-weights).argsort(kind="stable")[:, :chosen]] = True
+    # Dropout's keys are dealt out in turn, and parameters are declared on no rows.
+    asked = (
+        range(experts) if tape.training or not count else np.flatnonzero(picks.any(axis=0)).tolist()
+    )
+    groups = {number: picks[:, number].nonzero()[0] for number in asked}
+    results = {number: expert(number, _rows_for(tape, x, rows)) for number, rows in groups.items()}
+    y = Tensor(tape.zeros(count, results[asked[0]].width))
+    for number, rows in groups.items():
+        y.data[rows] += weights[rows, number, None] * results[number].data
     loads = picks.sum(axis=0) / chosen if chosen < experts else weights.sum(axis=0)
     tape.counted["expert_shares"] = tape.counted.get("expert_shares", 0) + loads
 
@@ -54,8 +58,8 @@ def mixture(
             slopes += (
                 BALANCE * experts / max(tape.divisor, 1) * tape.layout.batch_means(loads, count)
             )
-        for number, (rows, result) in enumerate(zip(groups, results, strict=True)):
-            part = dy[rows]
+        for number, rows in groups.items():
+            part, result = dy[rows], results[number]
             slopes[rows, number] += np.einsum("ij,ij->i", part, result.data)
             tape.add_gradient(result, part * weights[rows, number, None])
         slopes -= np.einsum("ij,ij->i", slopes, weights)[:, None]

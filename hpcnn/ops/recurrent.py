@@ -58,31 +58,16 @@ def recurrent(
         dhs[:count], dhs[count:] = 0, dy
         d_product = tape.buffer(rows, wide) if cell == "gru" else gates
         turned = kernels.Packed(weights.values.T, precision)
+        dh = dhs[count:]
         for now, before in reversed(steps):
-            states = (
-                hs[before],
-                cs[before],
-                dhs[count:][now],
-                c[now],
-                dhs[before],
-                dc[: now.stop - now.start],
-            )
+            states = hs[before], cs[before], dh[now], c[now], dhs[before], dc[: len(dh[now])]
             kernels.cell_back(gates[now], d_product[now], *states)
-            kernels.gemm(
-                d_product[now],
-                turned,
-                dhs[before],
-                True,
-                None,
-                None,
-                None,
-                precision,
-                tape.dither + 2 * now.start,
-            )
+            dither = tape.dither + 2 * now.start
+            kernels.gemm(d_product[now], turned, dhs[before], True, a_dither=dither)
         earlier = tape.buffer(rows, width)
         kernels.gather_rows(hs, sequences.before, earlier)
-        how = tape.claim(weights), None, None, None, precision, 0, tape.dither
-        kernels.gemm(earlier.T, d_product, weights.gradient, *how)
+        rounding = {"precision": precision, "b_dither": tape.dither}
+        kernels.gemm(earlier.T, d_product, weights.gradient, tape.claim(weights), **rounding)
         tape.add_gradient(x, gates)
         if start:
             tape.add_gradient(start, dhs[:count])

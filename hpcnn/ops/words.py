@@ -76,7 +76,7 @@ def word_loss(
         gradient = logits if tape.training else None
         total += kernels.softmax_loss(logits, labels[part], None, gradient, 1 / divisor)
         if tape.training:
-            how = None, None, None, precision, tape.dither
-            kernels.gemm(logits, back, dx[part], False, *how)
-            kernels.gemm(logits.T, x.data[part], d_vectors, True, *how)
+            rounding = {"precision": precision, "a_dither": tape.dither}
+            kernels.gemm(logits, back, dx[part], **rounding)
+            kernels.gemm(logits.T, x.data[part], d_vectors, True, **rounding)
     return total

@@ -27,7 +27,7 @@ class _ShapesOnly:
         return np.lib.stride_tricks.as_strided(np.zeros(1, np.float32), (size,), (0,))
 
     def __getattr__(self, name: str) -> Callable[..., None]:
-        return lambda *arguments: None
+        return lambda *_, **__: None
 
 
 @dataclass(frozen=True)

@@ -166,6 +166,28 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
             &(hp_beam){2, 1 + n / 50, n, x, y, (int64_t[64]){0, 1}, parents, words, out}, 0, m);
         break;
     }
+    case 17: {
+        hp_winograd w = {x,         y,   choices & 1 ? inputs[2] : NULL,
+                         inputs[3], out, 1 + n % 4,
+                         4 * m,     16,  16 << choices % 3,
+                         m,         2,   &(int){0}};
+        path->winograd(&w, 0, m);
+        w.out = out + SIZE;
+        path->winograd_kernel(&w, 0, 2);
+        for (int i = 0; i < 2 * SIZE; i++) out[i] /= 100; /* the points magnify the sums */
+        break;
+    }
+    case 18: {
+        const double *numbers = (double[21]){-3e9, NAN, 0.25, 7, 1e40, -0.5};
+        const hp_number_fit fit = {.5, .1, 2, .3, 1.5, 20};
+        path->encode_numbers(&(hp_numbers){&numbers, (double[]){-1, 0, 9}, &fit, (int64_t[]){0, 3},
+                                           (int64_t[]){0, 1, 2}, 1, 3, out},
+                             0, m);
+        path->standardise(&(hp_standardising){x, y, inputs[2], n, out + SIZE, &(int){0}}, 0, m);
+        classes.gradient = out + 2 * SIZE;
+        path->softmax(&classes, 0, m);
+        break;
+    }
     default:
         product(path, m, n, k, choices, out);
     }

@@ -110,3 +110,18 @@ def test_indices_are_checked():
         cpu.gather_rows(normal(3, 2), np.array([0, 3]), normal(2, 2))
     with pytest.raises(ValueError, match="label 2"):
         cpu.softmax_loss(normal(1, 2), np.array([2], np.int32), None, None, 1)
+
+
+@given(shapes)
+def test_probabilities(path, shape):
+    assert_like_oracle("softmax", 30 * normal(*shape), normal(*shape))
+
+
+@given(shapes)
+def test_standardising_fills_gaps_and_finds_infinities(path, shape):
+    x, mean, gain, out = normal(*shape), normal(shape[1]), normal(shape[1], seed=1), normal(*shape)
+    x.flat[::5] = np.nan
+    assert cpu.standardise(x, mean, gain, out)
+    assert_array_equal(out, np.nan_to_num((x - mean) * gain))
+    x[-1:, -1] = -np.inf
+    assert cpu.standardise(x, mean, gain, out) == (not len(x))

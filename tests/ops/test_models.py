@@ -71,6 +71,25 @@ def test_a_convolution_and_its_two_gradients(path, count, height, width, inputs,
     assert sums == pytest.approx([np.vdot(dz[INSIDE], wanted)] * 2, abs=1e-2)
 
 
+@given(
+    st.integers(0, 5), st.integers(1, 18), st.integers(1, 18), *[st.sampled_from([16, 32, 80])] * 2
+)
+def test_winograds_method_and_its_kernels_gradient(path, count, height, width, inputs, outputs):
+    cpu.use_threads(3)
+    x, dz = (bordered(normal(count, height, width, channels)) for channels in (inputs, outputs))
+    w, bias = normal(9 * inputs, outputs) / (9 * inputs) ** 0.5, normal(outputs)
+
+    def results(kernels):
+        plain, rectified, dw = dz.copy(), np.full_like(dz, np.nan), np.full_like(w, np.nan)
+        kernels.winograd(x, kernels.winograd_prepare(w), plain, plain)
+        kernels.winograd(x, kernels.winograd_prepare(w), rectified, dz, bias)
+        kernels.winograd_kernel(x, dz, dw)
+        return plain, rectified, dw / max(count * height * width, 1) ** 0.5
+
+    for found, wanted in zip(results(cpu), results(oracle), strict=True):
+        assert_allclose(found, wanted, atol=3e-5, equal_nan=False)
+
+
 def test_an_int8_image_does_not_depend_on_its_batch_mates():
     plane, w, results = Plane(4, 5, 16), normal(144, 16), []
     for x in (normal(1, *plane), np.concatenate([normal(1, *plane), 1000 * normal(1, *plane)])):

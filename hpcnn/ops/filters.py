@@ -1,0 +1,81 @@
+"""The two ways to slide a 3 x 3 kernel over images, each with its two gradients."""
+
+from typing import Any, NamedTuple
+
+from hpcnn.kernels import Array
+from hpcnn.ops.images import Plane
+from hpcnn.ops.patches import backward_patches, forward_patches
+from hpcnn.ops.tape import Tape
+
+CHANNEL_UNIT = 16  # Winograd's method and the narrow formats need a multiple of this
+
+
+class Direct(NamedTuple):
+    """A plain product whose rows are the patches."""
+
+    source: Plane
+    result: Plane
+    stride: int
+
+    def prepare(self, tape: Tape, kernel: Array) -> Any:
+        return tape.kernels.Packed(kernel, _precision(tape, self.source))
+
+    def apply(self, tape: Tape, x: Array, prepared: Any, out: Array) -> None:
+        pixels, taps, places = forward_patches(len(x), *self)
+        tape.kernels.convolve(x, pixels, taps, prepared, out, places)
+
+    def apply_rectified(
+        self, tape: Tape, x: Array, prepared: Any, out: Array, residual: Array | None, bias: Array
+    ) -> None:
+        pixels, taps, places = forward_patches(len(x), *self)
+        out[...] = 0 if residual is None else residual
+        tape.kernels.convolve(
+            x, pixels, taps, prepared, out, places, residual is not None, bias, 0.0
+        )
+
+    def kernel_gradient(self, tape: Tape, x: Array, dz: Array, out: Array) -> None:
+        pixels, taps, places = forward_patches(len(x), *self)
+        tape.kernels.convolve_weights(x, pixels, taps, dz, places, out)
+
+    def pass_back(self, tape: Tape, dz: Array, kernel: Array, dx: Array, begun: bool) -> None:
+        rounding = {"precision": _precision(tape, self.result), "dither": tape.dither}
+        for part, (pixels, taps, places) in backward_patches(len(dz), *self):
+            turned = _turned(kernel, part)
+            tape.kernels.convolve(dz, pixels, taps, turned, dx, places, begun, **rounding)
+
+
+class Winograd:
+    """A quarter of the multiplications. It stays in fp32, which saves more than rounding would."""
+
+    def prepare(self, tape: Tape, kernel: Array) -> Any:
+        return tape.kernels.winograd_prepare(kernel)
+
+    def apply(self, tape: Tape, x: Array, prepared: Any, out: Array) -> None:
+        tape.kernels.winograd(x, prepared, out)
+
+    def apply_rectified(
+        self, tape: Tape, x: Array, prepared: Any, out: Array, residual: Array | None, bias: Array
+    ) -> None:
+        tape.kernels.winograd(x, prepared, out, residual, bias)
+
+    def kernel_gradient(self, tape: Tape, x: Array, dz: Array, out: Array) -> None:
+        tape.kernels.winograd_kernel(x, dz, out)
+
+    def pass_back(self, tape: Tape, dz: Array, kernel: Array, dx: Array, begun: bool) -> None:
+        turned = self.prepare(tape, _turned(kernel, (slice(None, None, -1),) * 2))
+        tape.kernels.winograd(dz, turned, dx, dx if begun else None)
+
+
+def _precision(tape: Tape, plane: Plane) -> str:
+    return "fp32" if plane.channels % CHANNEL_UNIT else tape.precision
+
+
+def _turned(kernel: Array, taps: tuple[slice, ...]) -> Array:
+    """These taps, from the outputs to the inputs."""
+    inputs = len(kernel) // 9
+    return kernel.reshape(3, 3, inputs, -1)[taps].swapaxes(2, 3).reshape(-1, inputs)
+
+
+def filter_for(source: Plane, result: Plane, stride: int) -> Direct | Winograd:
+    suits = stride == 1 and not (source.channels % CHANNEL_UNIT or result.channels % CHANNEL_UNIT)
+    return Winograd() if suits else Direct(source, result, stride)
