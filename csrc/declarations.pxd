@@ -43,6 +43,7 @@ cdef extern from "paths.h" nogil:
         hp_type c_type
         hp_epilogue epilogue
         hp_offsets at
+        bint any_order
     bint hp_multiply(const hp_product *)
     ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *, ptrdiff_t k, ptrdiff_t n)
     void hp_pack(const hp_gemm_kernels *, hp_operand, ptrdiff_t k, ptrdiff_t n, hp_lane *)

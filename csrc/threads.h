@@ -15,8 +15,8 @@ int hp_threads(void);
 /* Share `count` items among the threads, at least `grain` each, with denormals flushed. */
 void hp_parallel(hp_task task, const void *args, ptrdiff_t count, ptrdiff_t grain);
 
-/* A thread has one work space for itself, and one for what it hands to the other threads. */
-typedef enum { HP_OWN, HP_SHARED, HP_USES } hp_use;
+/* A thread has one work space for itself, and two for what it hands to the other threads. */
+typedef enum { HP_OWN, HP_SHARED, HP_SUMS, HP_USES } hp_use;
 
 /* This thread's reusable, page-aligned work space, or NULL when memory has run out. */
 void *hp_scratch(hp_use use, size_t bytes);

@@ -123,6 +123,7 @@ def gemm(
     str precision="fp32",
     uint64_t a_dither=0,
     uint64_t b_dither=0,
+    bint any_order=False,
 ):
     cdef hp_product p = product(a, cnp.NPY_FLOAT32, b, cnp.NPY_FLOAT32, FORMATS[precision])
     if out is None:
@@ -131,6 +132,7 @@ def gemm(
     p.c, p.c_stride = <void *>view.data, view.line_stride
     p.a.dither, p.b.dither = a_dither, b_dither
 
+    p.any_order = any_order and bias is None and slope is None and p.c_stride == p.n and not p.packed_b
     p.epilogue.accumulate = accumulate
     p.epilogue.bias = floats(bias, p.n)
     if slope is not None:

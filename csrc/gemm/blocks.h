@@ -9,7 +9,6 @@
 enum {
     SLACK_LANES = 64,       /* at least a panel, and the vector by which packers may overrun */
     THREAD_GRAIN = 1 << 18, /* fewer multiplications than this do not repay a thread */
-    PIXELS = 128,           /* of a sum over pixels, whose scattered rows must stay in L1 */
 };
 
 typedef struct {
@@ -21,6 +20,7 @@ typedef struct {
     ptrdiff_t row_parts, column_parts, depth_parts;
     atomic_bool *failed;
     bool is_sparse;
+    float *sums;     /* of the slices of k after the first, which goes to C */
     hp_block images; /* all of an A that lies at offsets */
 } job;
 
@@ -86,11 +86,7 @@ static inline hp_epilogue epilogue_at(const hp_product *p, ptrdiff_t row, ptrdif
     return epilogue;
 }
 
-/* In driver.c. Returns false when memory has run out. */
-bool hp_multiply_part(const job *work, const hp_product *p, span rows, span columns);
-
 /* In offsets.c. */
 void hp_multiply_at_offsets(const hp_product *p, span rows, hp_strip *strip, span columns,
                             span depth);
 bool hp_prepare_images(job *work);
-bool hp_sum_over_pixels(job work);

@@ -40,5 +40,6 @@ def convolve_weights(x, pixels, taps, dz, places, out):
     p = scattered(x, taps, pixels, out, rows, extent(out, 1), p)
     p.kernels = &current.path.gemm[<int>HP_FP32]
     p.b.data, p.b.type, p.b.line_stride = floats(dz, dz.size), HP_F32, 1
+    p.any_order, p.c_stride = True, p.n
     p.b.k_offsets = indices(places, p.k, dz.size - p.n + 1)
     multiply(&p)

@@ -8,7 +8,10 @@
 enum {
     A_BLOCK_LANES = 1 << 19, /* a packed block of A waits in L3 */
     FEW_ROWS = 8,            /* up to here the time goes into reading B, whatever the rows */
-    BAND = 8,                /* rows of an unpacked B that are read together */
+    PIXELS = 128,            /* of a sum over pixels, whose scattered rows must stay in L1 */
+    LEAST_SLICE = 64,        /* of k, for a thread of its own */
+    FETCH = 12, /* multiplications in the time of one value from another core's cache */
+    BAND = 8,   /* rows of an unpacked B that are read together */
 };
 
 static bool packs_a(const hp_product *p) {
@@ -68,7 +71,7 @@ static span multiply_in_place(const hp_product *p, span rows, span columns) {
     return (span){whole.end, columns.end};
 }
 
-bool hp_multiply_part(const job *work, const hp_product *p, span rows, span columns) {
+static bool multiply_part(const job *work, const hp_product *p, span rows, span columns) {
     const hp_gemm_kernels *kernels = p->kernels;
     const ptrdiff_t kc = p->b.k_offsets ? PIXELS : depth_block(kernels, p->k),
                     lanes = lanes_in(kernels, kc);
@@ -104,36 +107,78 @@ bool hp_multiply_part(const job *work, const hp_product *p, span rows, span colu
     return true;
 }
 
+static hp_product slice_of(const job *work, ptrdiff_t slice) {
+    hp_product p = *work->product;
+    const span depth = share(p.k, 16, work->depth_parts, slice);
+    p.k = depth.end - depth.begin;
+    if (!slice) return p;
+    if (p.at.lines)
+        p.at.ks += depth.begin;
+    else
+        p.a = hp_starting_at(p.a, 0, depth.begin);
+    p.b = hp_starting_at(p.b, 0, depth.begin);
+    p.c = work->sums + (slice - 1) * p.m * p.n, p.epilogue.accumulate = false;
+    return p;
+}
+
 static void multiply_parts(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const job *work = args;
-    const hp_product *p = work->product;
     for (ptrdiff_t part = begin; part < end; part++) {
-        span rows = share(p->m, 1, work->row_parts, part / work->column_parts);
-        span columns = share(p->n, p->kernels->nr, work->column_parts, part % work->column_parts);
-        if (!hp_multiply_part(work, p, rows, multiply_in_place(p, rows, columns)))
+        const ptrdiff_t band = part / work->column_parts;
+        const hp_product p = slice_of(work, band / work->row_parts);
+        span rows = share(p.m, 1, work->row_parts, band % work->row_parts);
+        span columns = share(p.n, p.kernels->nr, work->column_parts, part % work->column_parts);
+        if (!multiply_part(work, &p, rows, multiply_in_place(&p, rows, columns)))
             *work->failed = true;
     }
 }
 
-/* One thread's time for a part of C, in multiplications a lane of depth. Each thread packs for
- * itself, which costs less than to wait for another and then fetch from its cache. */
-static ptrdiff_t part_cost(const hp_product *p, ptrdiff_t row_parts, ptrdiff_t column_parts) {
-    ptrdiff_t rows = hp_ceil_div(p->m, row_parts);
-    ptrdiff_t columns = round_up(hp_ceil_div(p->n, column_parts), p->kernels->nr);
-    return rows * columns + rows * (packs_a(p) ? 16 : 8) + columns * (p->packed_b ? 4 : 8);
+/* Items are the values of C. */
+static void add_slices(const void *args, ptrdiff_t begin, ptrdiff_t end) {
+    const job *work = args;
+    const ptrdiff_t size = work->product->m * work->product->n;
+    float *restrict c = work->product->c;
+    for (ptrdiff_t slice = 0; slice < work->depth_parts - 1; slice++)
+        for (ptrdiff_t i = begin; i < end; i++) c[i] += work->sums[slice * size + i];
+}
+
+/* One thread's time, in multiplications. Each thread packs for itself, which costs less than to
+ * wait for another and then fetch from its cache. A slice of k has the rows of the batch that this
+ * thread has just written, where any other part of a weight's gradient needs those of all threads.
+ */
+static ptrdiff_t cost_of(const job *work) {
+    const hp_product *p = work->product;
+    const ptrdiff_t rows = hp_ceil_div(p->m, work->row_parts), slices = work->depth_parts;
+    const ptrdiff_t columns = round_up(hp_ceil_div(p->n, work->column_parts), p->kernels->nr);
+    const ptrdiff_t fetch = p->any_order && work->row_parts * work->column_parts > 1 ? FETCH : 0;
+    const ptrdiff_t lane = rows * columns + rows * (fetch + (packs_a(p) ? 16 : 8)) +
+                           columns * (fetch + (p->packed_b ? 4 : 8));
+    return lane * hp_ceil_div(p->k, slices) +
+           (slices > 1) * (THREAD_GRAIN / 4 + FETCH * rows * columns);
+}
+
+static job cheapest_split(job best) {
+    const hp_product *p = best.product;
+    const ptrdiff_t work = hp_max(p->m, FEW_ROWS) * p->n * p->k;
+    const ptrdiff_t parts = hp_min(hp_threads(), work / THREAD_GRAIN);
+    const ptrdiff_t most_slices = p->any_order ? hp_min(parts, p->k / LEAST_SLICE) : 1;
+    for (job j = best; j.depth_parts <= hp_max(most_slices, 1); j.depth_parts++)
+        for (j.row_parts = hp_min(parts / j.depth_parts, p->m); j.row_parts > 0; j.row_parts--) {
+            j.column_parts =
+                hp_min(parts / j.depth_parts / j.row_parts, hp_ceil_div(p->n, p->kernels->nr));
+            if (cost_of(&j) < cost_of(&best)) best = j;
+        }
+    return best;
 }
 
 bool hp_multiply_in_parts(const hp_product *p, bool is_sparse) {
     atomic_bool failed = false;
-    job best = {p, 1, 1, 1, &failed, is_sparse, {0}};
-    if (p->at.lines && !hp_prepare_images(&best)) return false;
-    if (p->b.k_offsets) return hp_sum_over_pixels(best);
-    ptrdiff_t parts = hp_min(hp_threads(), hp_max(p->m, FEW_ROWS) * p->n * p->k / THREAD_GRAIN);
-    for (ptrdiff_t row_parts = hp_min(parts, p->m); row_parts > 0; row_parts--) {
-        ptrdiff_t column_parts = hp_min(parts / row_parts, hp_ceil_div(p->n, p->kernels->nr));
-        if (part_cost(p, row_parts, column_parts) < part_cost(p, best.row_parts, best.column_parts))
-            best.row_parts = row_parts, best.column_parts = column_parts;
-    }
-    hp_parallel(multiply_parts, &best, best.row_parts * best.column_parts, 1);
+    job work = cheapest_split((job){p, 1, 1, 1, &failed, is_sparse, NULL, {0}});
+    const ptrdiff_t slices = work.depth_parts, size = p->m * p->n;
+    if (p->at.lines && !hp_prepare_images(&work)) return false;
+    if (slices > 1 && !(work.sums = hp_scratch(HP_SUMS, (slices - 1) * size * sizeof(float))))
+        return false;
+    hp_parallel(multiply_parts, &work, slices * work.row_parts * work.column_parts, 1);
+    if (slices > 1) hp_parallel(add_slices, &work, size, THREAD_GRAIN / 64);
     return !failed;
 }

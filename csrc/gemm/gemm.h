@@ -118,6 +118,8 @@ typedef struct {
     hp_type c_type;
     hp_epilogue epilogue;
     hp_offsets at;
+    bool any_order; /* threads may each sum a slice of k, which makes the rounding depend on their
+                       number. Only for floats, in a dense C with no epilogue but `accumulate` */
 } hp_product;
 
 /* Returns false when memory has run out. */

@@ -6,7 +6,7 @@
  * patch's 4 x 4 results are interpolated. A block of patches stays in L2 through all three steps.
  */
 
-enum { SIDE = 6, STEP = 4, POINTS = SIDE * SIDE, BLOCK_PATCHES = 48 };
+enum { SIDE = 6, STEP = 4, POINTS = SIDE * SIDE, BLOCK_PATCHES = 24 };
 
 typedef enum { FROM_PIXELS, TO_RESULTS, FROM_RESULTS } transform;
 

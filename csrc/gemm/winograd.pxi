@@ -44,7 +44,7 @@ def winograd(x, prepared, out, added=None, bias=None):
     cdef Py_ssize_t size = x.size // args.inputs * args.outputs
     args.kernel = floats(prepared, POINTS * args.inputs * args.outputs)
     args.out, args.other, args.bias = floats(out, size), floats(added, size), floats(bias, args.outputs)
-    run_winograd(current.path.winograd, &args, args.patches, args.inputs * args.outputs)
+    run_winograd(current.path.winograd, &args, args.patches, 4 * args.inputs * args.outputs)
 
 
 def winograd_kernel(x, dz, out):

@@ -58,7 +58,8 @@ bool hp_multiply(const hp_product *p) {
                          .k = p->k,
                          .a = p->b,
                          .b = p->a,
-                         .c_stride = p->m};
+                         .c_stride = p->m,
+                         .any_order = p->any_order};
     if (p->packed_b || e->accumulate || e->bias || e->rectify || e->gate || !is_sparse(&turned))
         return hp_multiply_in_parts(p, false);
     turned.kernels -= p->kernels->format;

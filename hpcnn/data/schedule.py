@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Schedule:
     total_steps: int
     seed: int
 
-    @property
+    @cached_property
     def steps_per_epoch(self) -> int:
         return ceil_div(self.rows, self.full_batch)
 

@@ -49,6 +49,6 @@ class SyntheticRows:
         return len(self._rows)
 
     def take(self, indices: Array) -> Rows:
-        x, bound = self._workspace.matrix("x", len(indices), self._width), MEAN / DEVIATION
+        x, bound = self._workspace.array("x", (len(indices), self._width)), MEAN / DEVIATION
         cpu.uniform(self._key, indices + self._rows.start, 0, -bound, bound, x)
         return Rows(x, x)

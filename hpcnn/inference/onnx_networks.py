@@ -97,7 +97,7 @@ class Writer:
         g, channels = self.g, network.widths[0]
         x = g.op("Transpose", g.op("Reshape", x, [-1, *network.plane]), perm=[0, 3, 1, 2])
         x = g.op("Relu", self.convolution(x, "stem"))
-        for name, width, stride in network.blocks():
+        for name, width, stride in network.blocks:
             inner = g.op("Relu", self.convolution(x, f"{name}.first", stride))
             if stride > 1:
                 x = g.op("Slice", x, [0, 0], [1 << 62] * 2, [2, 3], [stride] * 2)

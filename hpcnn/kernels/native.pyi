@@ -40,6 +40,7 @@ def gemm(
     precision: str = "fp32",
     a_dither: int = 0,
     b_dither: int = 0,
+    any_order: bool = False,
 ) -> Array:
     """out = a b [+ out] [+ bias], where a and b have contiguous rows or contiguous columns.
 
@@ -48,6 +49,8 @@ def gemm(
 
     The operands are rounded to the precision, or to that of a packed b. In fixed point, a dither
     other than 0 is the key with which that operand is rounded stochastically.
+
+    With `any_order` the threads may share out a deep sum, whose rounding then depends on them.
     """
 
 def convolve(

@@ -1,5 +1,6 @@
 """Arrays that are used again from step to step, so that a step allocates nothing large."""
 
+import math
 from collections.abc import Hashable
 
 from hpcnn.kernels import Array, Kernels
@@ -11,12 +12,12 @@ class Workspace:
         self._spaces: dict[Hashable, Array] = {}
         self._views: dict[Hashable, Array] = {}
 
-    def matrix(self, key: Hashable, rows: int, columns: int) -> Array:
-        """An uninitialised matrix, valid until `key` is asked for again."""
+    def array(self, key: Hashable, shape: tuple[int, ...]) -> Array:
+        """Uninitialised, and valid until `key` is asked for again."""
         view = self._views.get(key)
-        if view is None or view.shape != (rows, columns):
-            size = rows * columns
+        if view is None or view.shape != shape:
+            size = math.prod(shape)
             if view is None or self._spaces[key].size < size:
                 self._spaces[key] = self._kernels.empty(size)
-            view = self._views[key] = self._spaces[key][:size].reshape(rows, columns)
+            view = self._views[key] = self._spaces[key][:size].reshape(shape)
         return view

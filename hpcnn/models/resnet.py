@@ -1,6 +1,5 @@
 """The CIFAR network of He, Zhang, Ren and Sun, "Deep Residual Learning for Image Recognition"."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,18 +45,21 @@ class ResNet(RowNetwork):
             )
         return Plane(*shape)
 
-    def blocks(self) -> Iterator[tuple[str, int, int]]:
+    @cached_property
+    def blocks(self) -> list[tuple[str, int, int]]:
         """Each one's name, channels and stride."""
-        for stage, width in enumerate(self.widths, 1):
-            for block in range(1, BLOCKS_A_STAGE + 1):
-                yield f"stage{stage}.block{block}", width, 2 if stage > 1 and block == 1 else 1
+        return [
+            (f"stage{stage}.block{block}", width, 2 if stage > 1 and block == 1 else 1)
+            for stage, width in enumerate(self.widths, 1)
+            for block in range(1, BLOCKS_A_STAGE + 1)
+        ]
 
     def __call__(self, tape: Tape, rows: Rows) -> Tensor:
         pixels = expand(tape, rows.x, self.encoding.features.expansion)
         x = convolution(
             tape, as_images(tape, pixels, self.plane, self.augment), "stem", self.widths[0]
         )
-        for name, width, stride in self.blocks():
+        for name, width, stride in self.blocks:
             around = shortcut(tape, x, stride, width)
             x = convolution(tape, x, f"{name}.first", width, stride)
             x = convolution(tape, x, f"{name}.second", width, residual=around)

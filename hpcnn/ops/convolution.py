@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcnn.kernels import Array
 from hpcnn.ops.filters import Direct, Winograd, filter_for
-from hpcnn.ops.images import Images, Plane, image_buffer
+from hpcnn.ops.images import Images, Plane
 from hpcnn.ops.parameters import Parameter
 from hpcnn.ops.tape import Tape
 
@@ -60,7 +60,7 @@ def _infer(
         return plane, method, method.prepare(tape, weights), bias
 
     plane, method, prepared, bias = tape.parameters.derived(name, prepare)
-    y = image_buffer(tape, len(x.data), plane)
+    y = tape.buffer(len(x.data), *plane.bordered)
     method.apply_rectified(tape, x.data, prepared, y, residual, bias)
     return Images(y)
 
@@ -101,11 +101,11 @@ def convolution(
     if count and not is_learning:
         return _infer(tape, x, name, channels, stride, added)
     plane = x.plane.strided(stride, channels)
-    layer, y = _declare(tape, name, x.plane, plane), Images(image_buffer(tape, count, plane))
+    layer, y = _declare(tape, name, x.plane, plane), Images(tape.buffer(count, *plane.bordered))
     if not is_learning:
         return y
     method, kernel = filter_for(x.plane, plane, stride), layer.kernel
-    z = image_buffer(tape, count, plane)
+    z = tape.buffer(count, *plane.bordered)
     method.apply(tape, x.data, method.prepare(tape, kernel.values), z)
     normalise_back = _normalise(tape, layer, z, added, y.data)
 
@@ -118,7 +118,7 @@ def convolution(
             tape.add_gradient(residual, dy)
         if x.needs_grad:
             begun = x.grad is not None
-            x.grad = image_buffer(tape, count, x.plane) if x.grad is None else x.grad
+            x.grad = tape.buffer(count, *x.plane.bordered) if x.grad is None else x.grad
             method.pass_back(tape, z, kernel.values, x.grad, begun)
 
     return tape.record(y, backward)

@@ -8,24 +8,26 @@ from hpcnn.ops.tape import Tape
 from hpcnn.ops.tensor import Tensor
 
 
-def _declare(tape: Tape, x: Tensor, name: str, width: int) -> None:
-    rows, columns, has_bias = tape.layout.weight_block(x, width)
-    bound = max(x.width, 1) ** -0.5
-    declare = tape.parameters.declare
-    declare(Parameter(f"{name}.weight", (x.width, width), rows, columns, bound, uses=1))
-    declare(Parameter(f"{name}.bias", (1, width), range(has_bias), columns, bound))
+def _layer(tape: Tape, x: Tensor, name: str, width: int, activation: str | None) -> Layer:
+    known, declare = tape.parameters.by_name, tape.parameters.declare
+    if f"{name}.weight" not in known:
+        rows, columns, has_bias = tape.layout.weight_block(x, width)
+        bound = max(x.width, 1) ** -0.5
+        declare(Parameter(f"{name}.weight", (x.width, width), rows, columns, bound, uses=1))
+        declare(Parameter(f"{name}.bias", (1, width), range(has_bias), columns, bound))
+    weight, bias = known[f"{name}.weight"], known[f"{name}.bias"]
+    if weight.shape != (x.width, width):
+        raise UserError(f"layer {name} is {weight.shape}, but is used as {x.width, width}")
+    return Layer(
+        weight, bias, RECTIFIER_SLOPES.get(activation), precision_of(weight, tape.precision)
+    )
 
 
 def dense(tape: Tape, x: Tensor, name: str, width: int, activation: str | None = None) -> Tensor:
     """activation(x W + b). Calls with the same name share W and b."""
     x = tape.layout.for_product(tape, x, name)
-    known = tape.parameters.by_name
-    if f"{name}.weight" not in known:
-        _declare(tape, x, name, width)
-    slope = RECTIFIER_SLOPES.get(activation)
-    weight = known[f"{name}.weight"]
-    layer = Layer(tape, weight, known[f"{name}.bias"], slope, precision_of(weight, tape.precision))
-    if layer.weight.shape != (x.width, width):
-        raise UserError(f"layer {name} is {layer.weight.shape}, but is used as {x.width, width}")
+    use = name, x.width, width, activation
+    if not (layer := tape.layers.get(use)):
+        layer = tape.layers[use] = _layer(tape, x, name, width, activation)
     y = tape.layout.product(tape, x, layer)
-    return activate(tape, y, activation) if activation and slope is None else y
+    return activate(tape, y, activation) if activation and layer.slope is None else y

@@ -1,6 +1,5 @@
 """Batches of images. Each has a border of zeros, so that a convolution needs no special edges."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,14 +36,9 @@ class Images(Tensor):
         return Plane(height - 2, width - 2, channels)
 
 
-def image_buffer(tape: Tape, count: int, plane: Plane) -> Array:
-    shape = plane.bordered
-    return tape.buffer(count, math.prod(shape)).reshape(count, *shape)
-
-
 def as_images(tape: Tape, x: Tensor, plane: Plane, augment: str) -> Images:
     """From rows of pixels. In training, each may be shifted and mirrored at random."""
-    pixels, out = x.data.reshape(len(x.data), *plane), image_buffer(tape, len(x.data), plane)
+    pixels, out = x.data.reshape(len(x.data), *plane), tape.buffer(len(x.data), *plane.bordered)
     out.fill(0)
     inside = out[:, 1:-1, 1:-1]
     if not tape.training or augment == "none":
@@ -70,13 +64,13 @@ def shortcut(tape: Tape, x: Images, stride: int, channels: int) -> Images:
     first = (channels - x.plane.channels) // 2
     kept = np.s_[:, 1:-1, 1:-1, first : first + x.plane.channels]
     taken = np.s_[:, 1:-1:stride, 1:-1:stride]
-    out = image_buffer(tape, len(x.data), plane)
+    out = tape.buffer(len(x.data), *plane.bordered)
     out.fill(0)
     out[kept] = x.data[taken]
 
     def backward(dy: Array) -> None:
         if x.grad is None:
-            x.grad = image_buffer(tape, len(dy), x.plane)
+            x.grad = tape.buffer(len(dy), *x.plane.bordered)
             x.grad.fill(0)
         x.grad[taken] += dy[kept]
 
@@ -91,7 +85,7 @@ def mean_pool(tape: Tape, x: Images) -> Tensor:
     np.divide(sums[:, :channels], height * width, out=out)
 
     def backward(dy: Array) -> None:
-        dx = image_buffer(tape, count, x.plane)
+        dx = tape.buffer(count, *x.plane.bordered)
         dx[...] = dy[:, None, None] / (height * width)
         tape.add_gradient(x, dx)
 

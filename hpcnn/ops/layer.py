@@ -1,10 +1,12 @@
 """The three products of a dense layer, on whatever panel of rows a layout hands it."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hpcnn.kernels import Array
 from hpcnn.ops.parameters import Parameter
-from hpcnn.ops.tape import Tape
+
+if TYPE_CHECKING:
+    from hpcnn.ops.tape import Tape
 
 THIN = 32
 
@@ -17,39 +19,36 @@ def precision_of(weight: Parameter | Array, wanted: str) -> str:
 class Layer(NamedTuple):
     """A sum over several panels is `begun` after the first, and `complete` with the last."""
 
-    tape: Tape
     weight: Parameter
     bias: Parameter
     slope: float | None  # of its fused rectifier
     precision: str
 
-    def multiply(self, x: Array, out: Array, begun: bool = False, complete: bool = True) -> None:
-        tape, weight, bias, slope, precision = self
-        offsets = bias.values if bias.rows else None
-        slope = slope if complete else None
+    def multiply(
+        self, tape: "Tape", x: Array, out: Array, begun: bool = False, complete: bool = True
+    ) -> None:
+        weight, bias, slope, precision = self
+        offsets, slope = bias.values if bias.rows else None, slope if complete else None
         tape.kernels.gemm(x, weight.values, out, begun, offsets, slope, precision=precision)
 
     def multiply_back(
-        self, dy: Array, dx: Array, x: Array, x_slope: float | None, begun: bool = False
+        self,
+        tape: "Tape",
+        dy: Array,
+        dx: Array,
+        x: Array,
+        x_slope: float | None,
+        begun: bool = False,
     ) -> None:
         """With a slope, dx also passes back through the rectifier that made x."""
-        tape, gate = self.tape, None if x_slope is None else x
-        tape.kernels.gemm(
-            dy,
-            self.weight.values.T,
-            dx,
-            begun,
-            slope=x_slope,
-            gate=gate,
-            precision=self.precision,
-            a_dither=tape.dither,
-        )
+        w, gate, precision = self.weight.values.T, None if x_slope is None else x, self.precision
+        tape.kernels.gemm(dy, w, dx, begun, None, x_slope, gate, precision, a_dither=tape.dither)
 
-    def add_gradients(self, x: Array, dy: Array) -> None:
-        tape, weight, bias, _, precision = self
-        begun = tape.claim(weight)
+    def add_gradients(self, tape: "Tape", x: Array, dy: Array) -> None:
+        weight, bias, _, precision = self
+        dw, begun = weight.gradient, tape.claim(weight)
         tape.kernels.gemm(
-            x.T, dy, weight.gradient, begun, precision=precision, b_dither=tape.dither
+            x.T, dy, dw, begun, precision=precision, b_dither=tape.dither, any_order=True
         )
         begun = tape.claim(bias)
         if bias.rows:

@@ -40,13 +40,13 @@ class Layout:
     def product(self, tape: Tape, x: Tensor, layer: Layer) -> Tensor:
         """Apply the layer to x, and record the backward pass."""
         out = tape.buffer(len(x.data), layer.weight.shape[1])
-        layer.multiply(x.data, out)
+        layer.multiply(tape, x.data, out)
 
         def backward(dy: Array) -> None:
-            layer.add_gradients(x.data, dy)
+            layer.add_gradients(tape, x.data, dy)
             if x.needs_grad:
                 dx = tape.buffer(*x.data.shape)
-                layer.multiply_back(dy, dx, x.data, x.slope)
+                layer.multiply_back(tape, dy, dx, x.data, x.slope)
                 tape.add_gradient(x, dx, gated=True)
 
         block = x.block and Block(x.block.rows, range(out.shape[1]), out.shape[1])

@@ -66,7 +66,7 @@ def recurrent(
             kernels.gemm(d_product[now], turned, dhs[before], True, a_dither=dither)
         earlier = tape.buffer(rows, width)
         kernels.gather_rows(hs, sequences.before, earlier)
-        rounding = {"precision": precision, "b_dither": tape.dither}
+        rounding = {"precision": precision, "b_dither": tape.dither, "any_order": True}
         kernels.gemm(earlier.T, d_product, weights.gradient, tape.claim(weights), **rounding)
         tape.add_gradient(x, gates)
         if start:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hpcnn.kernels import Array, cpu
 from hpcnn.kernels.workspace import Workspace
+from hpcnn.ops.layer import Layer
 from hpcnn.ops.parameters import Parameter, Parameters
 from hpcnn.ops.sparse import RowGradient
 from hpcnn.ops.tensor import Block, Tensor
@@ -33,6 +34,7 @@ class Tape:
         self.measured: dict[Parameter, Array] = {}
         self.counted: dict[str, Array] = {}  # for reports, over all passes
         self.divisor = 1  # of the summed loss, for operations that add a penalty to it
+        self.layers: dict[object, Layer] = {}  # by their use, since finding one takes a while
         self.begin(range(0), 0)
 
     def begin(self, rows: range, batch_size: int, key: int | None = None) -> None:
@@ -52,10 +54,10 @@ class Tape:
         twin.workspace = self.workspace
         return twin
 
-    def buffer(self, rows: int, columns: int) -> Array:
-        """An uninitialised matrix that lasts until the next pass begins."""
+    def buffer(self, *shape: int) -> Array:
+        """An uninitialised array that lasts until the next pass begins."""
         self._buffers += 1
-        return self.workspace.matrix(self._buffers, rows, columns)
+        return self.workspace.array(self._buffers, shape)
 
     def zeros(self, rows: int, columns: int) -> Array:
         array = self.buffer(rows, columns)

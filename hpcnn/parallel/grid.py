@@ -102,8 +102,8 @@ class Grid:
             elif start + window == self.panels and last is not None:
                 held = last
             else:
-                held = self._transit.matrix(
-                    (role, start // window % 2), edges[-1], len(block.columns)
+                held = self._transit.array(
+                    (role, start // window % 2), (edges[-1], len(block.columns))
                 )
             panels += [held[top:bottom] for top, bottom in pairwise(edges)]
         return Traveller(1 - block.axis, window, panels, range(self.panels))

@@ -42,7 +42,7 @@ class GridLayout(Layout):
 
         def multiply(step: int) -> None:
             begun, complete = step >= ys.window, step >= grid.panels - ys.window
-            layer.multiply(xs.panels[step], ys.panels[step], begun, complete)
+            layer.multiply(tape, xs.panels[step], ys.panels[step], begun, complete)
 
         grid.circulate(FORWARD, [xs], [ys], multiply)
 
@@ -54,11 +54,11 @@ class GridLayout(Layout):
 
             def multiply_back(step: int) -> None:
                 x_panel, dy_panel = xs.panels[step], dys.panels[step]
-                layer.add_gradients(x_panel, dy_panel)
+                layer.add_gradients(tape, x_panel, dy_panel)
                 if x.needs_grad:
                     begun, complete = step < grid.panels - dxs.window, step < dxs.window
                     slope = x.slope if complete else None
-                    layer.multiply_back(dy_panel, dxs.panels[step], x_panel, slope, begun)
+                    layer.multiply_back(tape, dy_panel, dxs.panels[step], x_panel, slope, begun)
 
             grid.circulate(BACKWARD, [xs, dys], [dxs] if x.needs_grad else [], multiply_back)
             if x.needs_grad:
@@ -101,7 +101,7 @@ class GridLayout(Layout):
 
     def _pieces(self, tape: Tape, route: Route, rows: int) -> list[tuple[int, Array]]:
         return [
-            (rank, tape.workspace.matrix(("piece", number), rows, columns.stop - columns.start))
+            (rank, tape.workspace.array(("piece", number), (rows, columns.stop - columns.start)))
             for number, (rank, columns) in enumerate(route.share_columns)
         ]
 

@@ -1,6 +1,7 @@
 """Batches of sentences of similar length, each with about the same number of target words."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -20,7 +21,7 @@ class Buckets(Schedule):
     buckets: list[Array]
     batches: list[tuple[int, int, int]]  # each one's bucket, and its first and last places there
 
-    @property
+    @cached_property
     def steps_per_epoch(self) -> int:
         return len(self.batches)
 
