@@ -151,6 +151,7 @@ cdef extern from "paths.h" nogil:
         const int64_t *starts
         ptrdiff_t width
         float *out
+    ptrdiff_t hp_group_rows(const int64_t *, ptrdiff_t, int64_t *, int64_t *, int64_t *)
     int64_t hp_take_ticket(int64_t *counter, int64_t limit)
     ctypedef struct hp_gather:
         const char *source

@@ -11,7 +11,7 @@ def empty(size):
     return np.full(size, np.nan)
 
 
-def gemm(a, b, out, accumulate=False, bias=None, slope=None, gate=None, **rounding):
+def gemm(a, b, out, accumulate=False, bias=None, slope=None, gate=None, precision="", **rounding):
     result = np.float64(a) @ np.float64(b) + (out if accumulate else 0)
     result = result + (0 if bias is None else bias)
     if slope is not None:
@@ -175,9 +175,11 @@ def embed_back(fields, factors, joined, sums, joined_gradient, pooled_gradient, 
     out[...] = each.reshape(out.shape)
 
 
-def sum_rows(values, order, starts, out):
-    for row, places in zip(out, np.split(order, starts[1:-1]), strict=False):
-        row[...] = np.float64(values)[places].sum(axis=0)
+def sum_rows(rows, values):
+    distinct, places = np.unique(rows, return_inverse=True)
+    sums = np.zeros((len(distinct), values.shape[1]))
+    np.add.at(sums, places, values)
+    return distinct, sums
 
 
 def cell(gates, recurrent, h_before, c_before, h, c):

@@ -123,6 +123,11 @@ typedef struct {
     float *out;
 } hp_row_sums;
 
+/* Groups equal rows, from 0 to 2^31, stably: `distinct` ascends, and the places of its i-th row are
+ * order[starts[i] : starts[i + 1]]. Returns how many differ, or -1 when memory has run out. */
+ptrdiff_t hp_group_rows(const int64_t *rows, ptrdiff_t count, int64_t *distinct, int64_t *order,
+                        int64_t *starts);
+
 /* Return the counter and raise it by one, atomically, unless it has reached `limit`. */
 int64_t hp_take_ticket(int64_t *counter, int64_t limit);
 

@@ -44,10 +44,19 @@ def embed_back(fields, factors, joined, sums, joined_gradient, pooled_gradient, 
     run(current.path.embed_back, &args, len(joined), args.fields * args.width)
 
 
-def sum_rows(values, order, starts, out):
+def sum_rows(rows, values):
     cdef hp_row_sums args
-    cdef Py_ssize_t rows = len(values)
-    args.width = extent(values, 1)
-    args.values, args.out = floats(values, rows * args.width), floats(out, len(out) * args.width)
-    args.order, args.starts = indices(order, rows, rows), indices(starts, len(out) + 1, rows + 1)
-    run(current.path.sum_rows, &args, len(out), args.width + 64)
+    cdef Py_ssize_t count = len(rows)
+    cdef cnp.ndarray distinct = np.empty(count, np.int64), places = np.empty(2 * count + 1, np.int64)
+    cdef int64_t *order = <int64_t *>cnp.PyArray_DATA(places)
+    args.width, args.order, args.starts = extent(values, 1), order, order + count
+    args.values = floats(values, count * args.width)
+    cdef Py_ssize_t found = hp_group_rows(
+        indices(rows, count, 2**31), count, <int64_t *>cnp.PyArray_DATA(distinct), order, order + count
+    )
+    if found < 0:
+        raise MemoryError("no room to sort the rows")
+    sums = np.empty((found, args.width), np.float32)
+    args.out = floats(sums, found * args.width)
+    run(current.path.sum_rows, &args, found, args.width + 64)
+    return distinct[:found], sums

@@ -1,9 +1,10 @@
-/* Choosing and fetching the rows of a batch. */
+/* Choosing, fetching and grouping the rows of a batch. */
 #include "elementwise.h"
 
 #include <string.h>
 
 enum { FEISTEL_ROUNDS = 6, LOOK_AHEAD = 4, PREFETCHED_BYTES = 256 };
+enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
 
 /* A Feistel network permutes a power of four; walking on until the result is in range permutes
  * any size. No rank ever holds an epoch's whole order. */
@@ -35,6 +36,30 @@ void hp_gather_rows(const void *args, ptrdiff_t begin, ptrdiff_t end) {
             __builtin_prefetch(soon + at);
         memcpy(g.out + i * g.row_bytes, g.source + g.rows[i] * g.row_bytes, g.row_bytes);
     }
+}
+
+/* A radix sort of keys that have a row above its place. */
+ptrdiff_t hp_group_rows(const int64_t *rows, ptrdiff_t count, int64_t *distinct, int64_t *order,
+                        int64_t *starts) {
+    uint64_t *keys = hp_scratch(HP_OWN, (2 * count + 1) * sizeof(uint64_t)), all = 0;
+    if (!keys) return -1;
+    uint64_t *sorted = keys + count;
+    for (ptrdiff_t i = 0; i < count; i++) all |= keys[i] = (uint64_t)rows[i] << 32 | i;
+    for (int shift = 32; shift < 64 && all >> shift; shift += DIGIT_BITS) {
+        uint32_t next[DIGITS + 1] = {0};
+        for (ptrdiff_t i = 0; i < count; i++) next[(keys[i] >> shift) % DIGITS + 1]++;
+        for (int digit = 1; digit < DIGITS; digit++) next[digit] += next[digit - 1];
+        for (ptrdiff_t i = 0; i < count; i++) sorted[next[(keys[i] >> shift) % DIGITS]++] = keys[i];
+        uint64_t *spare = keys;
+        keys = sorted, sorted = spare;
+    }
+    ptrdiff_t found = 0;
+    for (ptrdiff_t i = 0; i < count; i++) { /* without a branch: a repeated row is written over */
+        distinct[found] = keys[i] >> 32, starts[found] = i, order[i] = (uint32_t)keys[i];
+        found += !i || (keys[i] ^ keys[i - 1]) >> 32;
+    }
+    starts[found] = count;
+    return found;
 }
 
 int64_t hp_take_ticket(int64_t *counter, int64_t limit) {

@@ -49,6 +49,24 @@ INLINE void finish_row(hp_strip *s, const hp_strip *first, ptrdiff_t row, const 
     }
 }
 
+/* Adds the terms that `bits` marks, of HP_WORD values of A and as many rows of B. */
+INLINE void add_terms(uint64_t bits, const float *a, ptrdiff_t a_step, const hp_lane *b,
+                      ptrdiff_t b_panel, const int vectors, floats sums[ROW_ROOM]) {
+    const hp_lane *panels[SPARSE_PANELS];
+    UNROLLED for (int p = 0; p < vectors / PANEL_VECTORS; p++) {
+        panels[p] = b + p * b_panel;
+        __asm__("" : "+r"(panels[p])); /* or the compiler works each address out again, each term */
+    }
+    for (; bits; bits &= bits - 1) {
+        const size_t j = (unsigned)__builtin_ctzll(bits);
+        const floats left = splat(a[j * a_step]);
+        size_t row = j * NR;
+        __asm__("" : "+r"(row));
+        UNROLLED for (int v = 0; v < vectors; v++) sums[v] = multiply_add(
+            left, load(panels[v / PANEL_VECTORS] + row + v % PANEL_VECTORS * WIDTH), sums[v]);
+    }
+}
+
 INLINE void sweep_sparse(const hp_strip *s, const uint64_t *marks, const int vectors) {
     const ptrdiff_t a_step = s->a_step, b_panel = s->b_panel;
     floats waiting[RUN_ROWS][SPARSE_VECTORS], sums[MR][ROW_ROOM];
@@ -68,15 +86,8 @@ INLINE void sweep_sparse(const hp_strip *s, const uint64_t *marks, const int vec
                     __builtin_prefetch(rows[i + 2] + (k + line) * a_step);
                 UNROLLED for (int v = 0; v < vectors; v++) sums[0][v] =
                     k ? waiting[i][v] : splat(0);
-                for (uint64_t bits = marks[(top + i) * HP_WORDS + k / HP_WORD]; bits;
-                     bits &= bits - 1) {
-                    const size_t j = __builtin_ctzll(bits);
-                    const hp_lane *b = s->b.lanes + (k + j) * NR;
-                    const floats left = splat(a[j * a_step]);
-                    UNROLLED for (int v = 0; v < vectors; v++) sums[0][v] = multiply_add(
-                        left, load(b + v / PANEL_VECTORS * b_panel + v % PANEL_VECTORS * WIDTH),
-                        sums[0][v]);
-                }
+                add_terms(marks[(top + i) * HP_WORDS + k / HP_WORD], a, a_step, s->b.lanes + k * NR,
+                          b_panel, vectors, sums[0]);
                 if (k + HP_WORD >= s->depth)
                     finish_row(&finishing, s, top + i, vectors, sums);
                 else

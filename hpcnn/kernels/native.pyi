@@ -192,8 +192,8 @@ def embed_back(
 ) -> None:
     """The gradient of each id's row, in the order of the ids."""
 
-def sum_rows(values: Array, order: Array, starts: Array, out: Array) -> None:
-    """out[i] is the sum of values[order[starts[i] : starts[i + 1]]]."""
+def sum_rows(rows: Array, values: Array) -> tuple[Array, Array]:
+    """The different int64 rows, ascending, and the sum of the values that go with each."""
 
 def cell(
     gates: Array, recurrent: Array, h_before: Array, c_before: Array, h: Array, c: Array

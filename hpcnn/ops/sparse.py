@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcnn.kernels import Array, Kernels
+from hpcnn.kernels import Array
 
 
 def union(parts: list[Array]) -> Array:
@@ -16,18 +16,6 @@ def union(parts: list[Array]) -> Array:
 class RowGradient(NamedTuple):
     rows: Array  # ascending, each once
     values: Array
-
-    @staticmethod
-    def summed(kernels: Kernels, rows: Array, values: Array) -> "RowGradient":
-        """From rows that may repeat."""
-        keys = rows << 32 | np.arange(len(rows))
-        keys.sort()  # many times faster than argsort
-        rows, is_first = keys >> 32, np.ones(len(keys) + 1, bool)
-        np.not_equal(rows[1:], rows[:-1], out=is_first[1:-1])
-        starts = np.flatnonzero(is_first)
-        sums = np.empty((len(starts) - 1, values.shape[1]), values.dtype)
-        kernels.sum_rows(values, keys & 0xFFFFFFFF, starts, sums)
-        return RowGradient(rows[starts[:-1]], sums)
 
     def within(self, rows: range) -> "RowGradient":
         part = slice(*np.searchsorted(self.rows, [rows.start, rows.stop]))

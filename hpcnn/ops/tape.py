@@ -96,6 +96,13 @@ class Tape:
         self._written.add(parameter)
         return written
 
+    def _joined_table_rows(self) -> tuple[Array, Array]:
+        if len(self._table_rows) == 1:
+            return self._table_rows[0]
+        rows, parts = zip(*self._table_rows, strict=True)
+        values = self.buffer(sum(map(len, rows)), parts[0].shape[1])
+        return np.concatenate(rows), np.concatenate(parts, out=values)
+
     def backward(self) -> None:
         for result, backward in reversed(self._closures):
             if result.grad is not None:
@@ -104,12 +111,5 @@ class Tape:
             if not (parameter in self._written or parameter.sparse):
                 parameter.gradient.fill(0)
         if self._table_rows:
-            rows, parts = zip(*self._table_rows, strict=True)
-            values = parts[0]
-            if len(parts) > 1:
-                values = np.concatenate(
-                    parts, out=self.buffer(sum(map(len, rows)), values.shape[1])
-                )
-            self.parameters.table_gradient = RowGradient.summed(
-                self.kernels, np.concatenate(rows), values
-            )
+            rows, values = self._joined_table_rows()
+            self.parameters.table_gradient = RowGradient(*self.kernels.sum_rows(rows, values))

@@ -66,7 +66,7 @@ class Allreduce(Strategy):
         if len(listed) < 2 * len(rows):
             with world.traffic.sending(mine.values.nbytes * others):
                 values = np.concatenate(world.allgather(mine.values))
-            return RowGradient.summed(self.kernels, listed, values)
+            return RowGradient(*self.kernels.sum_rows(listed, values))
         # The ranks share many rows, as in a softmax, so a sum moves fewer bytes than a gather.
         values = np.zeros((len(rows), mine.values.shape[1]), np.float32)
         values[np.searchsorted(rows, mine.rows)] = mine.values

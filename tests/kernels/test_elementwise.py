@@ -125,3 +125,15 @@ def test_standardising_fills_gaps_and_finds_infinities(path, shape):
     assert_array_equal(out, np.nan_to_num((x - mean) * gain))
     x[-1:, -1] = -np.inf
     assert cpu.standardise(x, mean, gain, out) == (not len(x))
+
+
+@given(shapes, st.sampled_from([1, 50, 3000, 2**22 + 9, 2**31]))
+def test_the_sums_of_rows_that_repeat(path, shape, limit):
+    random = np.random.default_rng(limit)
+    rows, values = (
+        random.choice(limit - 1 - random.integers(limit, size=300), shape[0]),
+        normal(*shape),
+    )
+    (found, sums), (distinct, exact) = cpu.sum_rows(rows, values), oracle.sum_rows(rows, values)
+    assert_array_equal(found, distinct)
+    assert_allclose(sums, exact, atol=2e-4)

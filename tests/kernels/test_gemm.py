@@ -118,3 +118,17 @@ def test_skipping_zeros_changes_no_bit(path, m, n, k, order):
     if m > 16:  # fewer rows read an unpacked B in another order
         assert_array_equal(cpu.gemm(b.T, a.T), cpu.gemm(b.T, both.T)[:, :m])
     assert_allclose(cpu.gemm(a, b), np.float64(a) @ b, atol=1e-4)
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+@pytest.mark.parametrize("precision, error", [("fp32", 1e-3), ("int16", 0.3)])
+@pytest.mark.parametrize(
+    "m, n, k, zeros", [(37, 50, 2001, 0), (130, 140, 777, 1), (140, 130, 900, 2)]
+)
+def test_a_deep_sum_that_the_threads_share(path, threads, precision, error, m, n, k, zeros):
+    cpu.use_threads(threads)
+    x, dy, before = normal(k, m), normal(k, n, seed=1), normal(m, n)
+    x, dy = (a * (a > 1) if zeros == side else a for side, a in ((1, x), (2, dy)))
+    for begun in (False, True):
+        found = cpu.gemm(x.T, dy, before.copy(), begun, precision=precision, any_order=True)
+        assert_allclose(found, np.float64(x.T) @ dy + begun * before, atol=error)
