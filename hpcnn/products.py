@@ -1,12 +1,13 @@
 """The matrix product, on NumPy arrays."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from hpcnn.config import ComputeConfig
 from hpcnn.kernels import Array, cpu
 
+FLOAT32 = np.dtype(np.float32)
 INT32_MAX = 2**31 - 1
 INT8_DEPTH = 2**31 // (255 * 128)  # no sum of this many terms can overflow
 INT16_TERM = INT32_MAX // 512  # the kernels sum 512 terms in int32 before they widen
@@ -15,8 +16,7 @@ LEFT_TYPES: dict[object, object] = {
 }
 
 
-@dataclass(frozen=True)
-class Packed:
+class Packed(NamedTuple):
     """The right side of a product, copied into the order in which the kernels read it."""
 
     shape: tuple[int, ...]
@@ -42,9 +42,10 @@ def _split(b: Array) -> Packed:
     b = _operand(b)
     if b.dtype not in LEFT_TYPES:
         raise TypeError(f"the right side must be float32, int8 or int16, not {b.dtype}")
-    is_deep = b.dtype == np.int8 and len(b) > INT8_DEPTH
-    parts = [b[top : top + INT8_DEPTH] for top in range(0, len(b), INT8_DEPTH)] if is_deep else [b]
-    return Packed(b.shape, b.dtype, list(parts), _largest(b) if b.dtype == np.int16 else 0)
+    parts: list[Array | cpu.Packed] = [b]
+    if b.itemsize == 1 and len(b) > INT8_DEPTH:
+        parts = [b[top : top + INT8_DEPTH] for top in range(0, len(b), INT8_DEPTH)]
+    return Packed(b.shape, b.dtype, parts, _largest(b) if b.itemsize == 2 else 0)
 
 
 def pack(b: Array, precision: str = "fp32") -> Packed:
@@ -75,15 +76,16 @@ def _deep_int8_product(a: Array, b: Packed) -> Array:
 
 def matmul(a: Array, b: Array | Packed) -> Array:
     """float32 by float32; or, exactly, uint8 by int8 to int32, or int16 by int16 to int64."""
-    a, b = _operand(a), b if isinstance(b, Packed) else _split(b)
+    a, right = _operand(a), b.parts[0] if isinstance(b, Packed) else _operand(b)
+    if a.dtype == right.dtype == FLOAT32:
+        return cpu.gemm(a, right)
+    b = b if isinstance(b, Packed) else _split(b)
     if a.dtype != LEFT_TYPES[b.dtype]:
         raise TypeError(
             f"a {b.dtype} matrix needs {LEFT_TYPES[b.dtype]} on its left, not {a.dtype}"
         )
     if a.shape[1] != b.shape[0]:
         raise ValueError("cannot multiply {} x {} by {} x {}".format(*a.shape, *b.shape))
-    if a.itemsize == 4:
-        return cpu.gemm(a, b.parts[0])
     if a.itemsize == 2:
         return _int16_product(a, b)
     return cpu.integer_gemm(a, b.parts[0]) if len(b.parts) == 1 else _deep_int8_product(a, b)

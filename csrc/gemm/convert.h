@@ -92,6 +92,14 @@ INLINE void convert_typed(const hp_format format, const hp_type type, const bool
     }
 }
 
+INLINE void shrink_panels(hp_lane *panel, ptrdiff_t lines, ptrdiff_t lanes) {
+    for (ptrdiff_t line = 0; line < lines; line += NR, panel += NR * lanes)
+        for (ptrdiff_t at = 0; at < NR * lanes; at += WIDTH) {
+            const words pairs = (words)load(panel + at);
+            store_shorts(panel + at / 2, (pairs & 0xff) | (pairs >> 8 & 0xff00));
+        }
+}
+
 INLINE void convert(const hp_format format, const bool is_a, hp_operand from, ptrdiff_t lines,
                     ptrdiff_t depth, hp_block to) {
     const hp_type exact = format == HP_INT16 ? HP_I16 : is_a ? HP_U8 : HP_I8;
@@ -99,6 +107,7 @@ INLINE void convert(const hp_format format, const bool is_a, hp_operand from, pt
         convert_typed(format, exact, is_a, from, lines, depth, to);
     else
         convert_typed(format, HP_F32, is_a, from, lines, depth, to);
+    if (!is_a && b_shrink(format) == 2) shrink_panels(to.lanes, lines, hp_ceil_div(depth, 2));
     if (is_a || per_lane(format) != 4) return;
     /* B's sums let the kernel take A's shift out again. */
     const ptrdiff_t lanes = hp_ceil_div(depth, 4);

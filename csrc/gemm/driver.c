@@ -65,8 +65,9 @@ static span multiply_in_place(const hp_product *p, span rows, span columns) {
         p->k == 0)
         return columns;
     span whole = {columns.begin, columns.end - (columns.end - columns.begin) % p->kernels->nr};
-    for (ptrdiff_t k = 0; k < p->k; k += BAND)
-        multiply_block(p, rows, whole, (span){k, hp_min(k + BAND, p->k)}, (hp_block){0},
+    const int band = p->b.k_stride % 256 ? 2 * BAND : BAND; /* such rows share a cache set */
+    for (ptrdiff_t k = 0; k < p->k; k += band)
+        multiply_block(p, rows, whole, (span){k, hp_min(k + band, p->k)}, (hp_block){0},
                        (hp_block){0}, NULL, false);
     return (span){whole.end, columns.end};
 }

@@ -29,6 +29,15 @@ INLINE int per_lane(const hp_format format) {
     return format == HP_INT8 ? INT8_PER_LANE : format == HP_INT16 ? 2 : 1;
 }
 
+/* Widened int8 keeps B as bytes, in the first half of each panel, since a few rows wait for B. */
+INLINE int b_shrink(const hp_format format) {
+    return format == HP_INT8 && INT8_PER_LANE == 2 ? 2 : 1;
+}
+
+INLINE floats load_b(const hp_format format, const hp_lane *from) {
+    return b_shrink(format) == 2 ? (floats)load_byte_pairs(from) : load(from);
+}
+
 INLINE floats multiply_floats(const hp_format format, floats a, floats b, floats sums) {
     return format == HP_BF16 ? multiply_add_bf16(a, b, sums) : multiply_add(a, b, sums);
 }

@@ -62,7 +62,7 @@ INLINE void finish_tile(const hp_format format, const hp_strip *s, const tile_ro
 INLINE void tile(const hp_format format, const hp_strip *s, const tile_rows *at, ptrdiff_t column,
                  const int rows, const int vectors, const ptrdiff_t last_lanes) {
     const ptrdiff_t depth = s->depth, a_row = s->a_row, a_step = s->a_step;
-    const ptrdiff_t b_panel = s->b_panel, b_step = s->b_step;
+    const ptrdiff_t b_panel = s->b_panel, b_step = s->b_step / b_shrink(format);
     const hp_lane *a = s->a.lanes, *b = s->b.lanes + column / NR * b_panel;
     const int64_t *ks = s->at.ks;
     floats sums[MR][ROW_ROOM];
@@ -76,14 +76,20 @@ INLINE void tile(const hp_format format, const hp_strip *s, const tile_rows *at,
 #pragma GCC unroll 4
     for (ptrdiff_t k = 0; k < depth; k++, a += a_step, b += b_step) {
         const ptrdiff_t tap = at ? ks[k] : 0;
-        floats right[MOST_VECTORS];
-        UNROLLED for (int v = 0; v < vectors; v++) right[v] =
-            load(b + v / PANEL_VECTORS * b_panel + v % PANEL_VECTORS * WIDTH);
-        UNROLLED for (int i = 0; i < rows; i++) {
-            floats left = (floats)((words){0} + (at ? at->a[i][tap] : a[i * a_row]));
-            UNROLLED for (int v = 0; v < vectors; v++) if (is_fixed(format)) whole[i][v] =
-                multiply_ints(format, (ints)left, (ints)right[v], whole[i][v]);
-            else sums[i][v] = multiply_floats(format, left, right[v], sums[i][v]);
+        /* The shorter side waits in registers while the longer one passes. */
+        const bool holds_a = rows < vectors;
+        floats left[MR], right[MOST_VECTORS];
+        UNROLLED for (int term = 0; term < rows * vectors; term++) {
+            const int i = holds_a ? term % rows : term / vectors,
+                      v = holds_a ? term / rows : term % vectors;
+            if (!i)
+                right[v] = load_b(format, b + v / PANEL_VECTORS * b_panel +
+                                              v % PANEL_VECTORS * WIDTH / b_shrink(format));
+            if (!v) left[i] = (floats)((words){0} + (at ? at->a[i][tap] : a[i * a_row]));
+            if (is_fixed(format))
+                whole[i][v] = multiply_ints(format, (ints)left[i], (ints)right[v], whole[i][v]);
+            else
+                sums[i][v] = multiply_floats(format, left[i], right[v], sums[i][v]);
         }
     }
     finish_tile(format, s, at, column, rows, vectors, last_lanes, sums, whole);

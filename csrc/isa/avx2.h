@@ -32,6 +32,10 @@ INLINE ints load_shorts(const void *from) {
     return (ints)_mm256_cvtepi16_epi32(_mm_loadu_si128(from));
 }
 
+INLINE ints load_byte_pairs(const void *from) {
+    return (ints)_mm256_cvtepi8_epi16(_mm_loadu_si128(from));
+}
+
 INLINE __m128i to_shorts(words x) {
     return _mm_packus_epi32(_mm256_castsi256_si128((__m256i)x),
                             _mm256_extracti128_si256((__m256i)x, 1));

@@ -33,6 +33,10 @@ INLINE ints load_bytes(const void *from) {
 INLINE ints load_shorts(const void *from) {
     return (ints)_mm512_cvtepi16_epi32(_mm256_loadu_si256(from));
 }
+INLINE ints load_byte_pairs(const void *from) {
+    return (ints)_mm512_cvtepi8_epi16(_mm256_loadu_si256(from));
+}
+
 INLINE void store_bytes(void *to, words x) {
     _mm_storeu_si128(to, _mm512_cvtepi32_epi8((__m512i)x));
 }

@@ -32,5 +32,11 @@ INLINE ints load_bytes(const void *from) {
 INLINE ints load_shorts(const void *from) {
     return __builtin_convertvector(*(const shorts *)from, ints);
 }
+INLINE ints load_byte_pairs(const void *from) {
+    typedef int8_t narrow __attribute__((vector_size(2 * WIDTH), aligned(1), may_alias));
+    typedef int16_t wide __attribute__((vector_size(4 * WIDTH)));
+    return (ints) __builtin_convertvector(*(const narrow *)from, wide);
+}
+
 INLINE void store_bytes(void *to, words x) { *(bytes *)to = __builtin_convertvector(x, bytes); }
 INLINE void store_shorts(void *to, words x) { *(shorts *)to = __builtin_convertvector(x, shorts); }

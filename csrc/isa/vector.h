@@ -21,7 +21,8 @@ INLINE floats square_root(floats x);
 INLINE ints multiply_add_pairs(ints a, ints b, ints c); /* two int16 products a lane */
 INLINE ints load_bytes(const void *from); /* WIDTH narrow integers, with their signs */
 INLINE ints load_shorts(const void *from);
-INLINE void store_bytes(void *to, words x); /* the low bits of each lane */
+INLINE ints load_byte_pairs(const void *from); /* each as two int16 in a lane */
+INLINE void store_bytes(void *to, words x);    /* the low bits of each lane */
 INLINE void store_shorts(void *to, words x);
 INLINE unsigned sign_bits(floats x);                        /* bit i is the sign of lane i */
 INLINE floats load_some(const void *from, ptrdiff_t count); /* count < WIDTH; the rest is zero */
@@ -84,7 +85,8 @@ INLINE floats exp_of_negative(floats x) {
     return series * (floats)(((words)shifted + 127) << 23);
 }
 
-/* ln(x) for a normal x > 0, as n ln(2) + 2 atanh((m - 1) / (m + 1)) where x = 2^n m and m is near 1. */
+/* ln(x) for a normal x > 0, as n ln(2) + 2 atanh((m - 1) / (m + 1)) where x = 2^n m and m is
+ * near 1. */
 INLINE floats logarithm(floats x) {
     const ints n = ((ints)x - (ints)splat(0.70710678f)) >> 23;
     const floats m = (floats)((words)x - ((words)n << 23)), s = (m - 1) / (m + 1);

@@ -37,8 +37,8 @@ def run_to_the_end(
             run_folder.RunFolder(group, config.out) as folder,
             closing(Progress(trainer.schedule.total_steps, speaks and world.is_root)) as progress,
         ):
-            run = Run(config, architecture, trainer, folder, progress, seating)
-            run.to_the_end(stopper)
+            run = Run(config, architecture, trainer, folder, progress, seating, stopper)
+            run.to_the_end()
         trainer.strategy.cleanup.close()
         return Outcome(folder.path, run.result, run.record.history)
 

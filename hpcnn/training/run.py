@@ -41,17 +41,19 @@ class Run:
         folder: RunFolder,
         progress: Progress,
         seating: Seating,
+        stopper: Stopper,
     ) -> None:
         self.config, self.architecture, self.trainer = config, architecture, trainer
         self.world, self.strategy, self.schedule = trainer.world, trainer.strategy, trainer.schedule
         self.folder, self.progress, self.seating = folder, progress, seating
+        self.stopper = stopper
         self.record = Record.start(config, trainer.corpus)
         self.checkpoints = Checkpoints(folder, self.strategy)
         self.figures: dict[str, object] = {}
         self.result: dict[str, Any] = {}  # the summary, once the run has finished
         self._saved_step, self._saved_at, self._save_seconds = 0, monotonic(), 0.0
 
-    def to_the_end(self, stopper: Stopper) -> None:
+    def to_the_end(self) -> None:
         self.progress.say("\n".join(introduction(self.config, self.trainer)))
         if self._resume():
             wanted = "--patience" if self._is_out_of_patience() else "--epochs or --steps"
@@ -65,9 +67,11 @@ class Run:
                 start = monotonic()
                 self._round()
                 watchdog.feed()
-                reason = stopper.reason(self.world, monotonic() - start + 2 * self._save_seconds)
+                reason = self.stopper.reason(
+                    self.world, monotonic() - start + 2 * self._save_seconds
+                )
                 if reason and not self._is_finished():
-                    if not stopper.resumable:
+                    if not self.stopper.resumable:
                         cut_short_by = reason
                         break
                     self._checkpoint()
@@ -96,7 +100,8 @@ class Run:
                 read_into(file, self.strategy.parameters, self.strategy.parameters.values)
             self.strategy.start_at(0)
         self.folder.write_history([])
-        self.checkpoints.save(asdict(self.record))  # so a rerun can check its options
+        if self.stopper.resumable:
+            self.checkpoints.save(asdict(self.record))  # so a rerun can check its options
 
     def _resume(self) -> bool:
         """Take up the last checkpoint, if there is one, and say whether the run had finished."""
@@ -136,7 +141,7 @@ class Run:
         return self.world.max(monotonic() - self._saved_at - interval) > 0
 
     def _checkpoint(self) -> None:
-        if self.strategy.step > self._saved_step:
+        if self.stopper.resumable and self.strategy.step > self._saved_step:
             start = monotonic()
             self.checkpoints.save(asdict(self.record))
             self._saved_step, self._saved_at = self.strategy.step, monotonic()

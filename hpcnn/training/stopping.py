@@ -30,7 +30,7 @@ def slurm_seconds_left() -> float | None:
 
 class Stopper:
     def __init__(self, world: World, time_limit: float | None, resumable: bool = True) -> None:
-        """A run that nobody could resume ends as a finished one does, with its best model."""
+        """A run that nobody could resume has no checkpoints, and stops as if it had finished."""
         self.resumable = resumable
         self._signal, now = 0, time.monotonic()
         self._deadlines = {"the time limit": now + time_limit} if time_limit else {}

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import cache
 from importlib.metadata import distributions
 from itertools import islice
 
@@ -14,6 +15,7 @@ from hpcnn.training.record import Record
 from hpcnn.training.trainer import Trainer
 
 
+@cache
 def _versions() -> str:
     names = ("hpcnn", "numpy", "mpi4py")
     found = (f"{d.name} {d.version}" for n in names for d in islice(distributions(name=n), 1))

@@ -5,30 +5,28 @@ A ratio above 1 means that hpcnn is faster. Name parts to run only those.
 
 import argparse
 import os
-import pickle
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import numpy as np
-import pandas as pd
-import tables
+import torch_translator
 import training
-from common import train
-from products import median_seconds
-from workloads import WORKLOADS
+import translation
+from inference import timings as quantised_timings
+from products import ratio
+from whole_commands import Ratios, on_arrays_and_images, on_tables, without_peers
+from workloads import REFERENCE, UNTUNED
 
 import hpcnn
 from hpcnn import kernels
 from hpcnn.config import ExportConfig
+from hpcnn.data.text.encoding import END
 from hpcnn.inference.onnx_model import export
+from hpcnn.inference.translation.translator import Translator
 
-Ratios = Iterator[tuple[str, float]]
 ONLY_AVX2 = {
     "HPCNN_KERNEL": "avx2",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -40,67 +38,20 @@ ONLY_AVX2 = {
 random = np.random.default_rng(0)
 
 
-def ratio(ours: Callable[[], object], *peers: Callable[[], object], repeats: int = 5) -> float:
-    seconds = median_seconds(dict(enumerate([ours, *peers])), repeats)
-    return min(seconds[n + 1] for n in range(len(peers))) / seconds[0]
-
-
-def steps(folder: Path) -> Ratios:
-    """`hpcnn train` in fp32, beside PyTorch and JAX."""
-    options = argparse.Namespace(peers=["torch", "jax"], precisions=[], ranks=False)
-    for name in ("odd", "batch1", "batch32", "batch8192", "classes1000"):
-        speeds = {who: run() for who, run in training.contenders(name, folder, options).items()}
-        peer = max(speeds[who] for who in options.peers)
-        yield f"training steps, {name}", speeds["hpcnn"] / peer
+def steps(names: list[str], folder: Path) -> Ratios:
+    """`hpcnn train` beside the best of PyTorch, eager and compiled, and JAX."""
+    options = argparse.Namespace(peers=training.PEERS, precisions=["int16"], ranks=False)
+    for name in names:
+        runs = training.contenders(name, folder, options)
         if name == "batch8192":
-            flags = training.flags_for(WORKLOADS[name], folder)
+            runs["hpcnn on 3 ranks"] = partial(runs["hpcnn"], ranks=3)
+        speeds = training.median_speeds(runs, 3)
+        peer = max(speeds[who] for who in training.peers_of(name, options))
+        for who in (who for who in speeds if who.startswith("hpcnn")):
             yield (
-                f"training steps, {name}, 3 ranks",
-                train(*flags, "--steps", 40, ranks=3)[0]["samples_per_s"] / peer,
+                f"training steps, {name}{who.replace('hpcnn', ',').rstrip(',')}",
+                speeds[who] / peer,
             )
-
-
-def frame(rows: int, columns: int) -> pd.DataFrame:
-    x = random.standard_normal((rows, columns)).round(3)
-    table = pd.DataFrame(x).add_prefix("x").assign(kind=random.choice(list("abcde"), rows))
-    return table.assign(y=np.where(x[:, :5].sum(axis=1) + x[:, 0] * x[:, 1] > 0, "yes", "no"))
-
-
-def commands(folder: Path) -> Ratios:
-    """Whole commands with their defaults, start-up included, beside pandas with scikit-learn."""
-    for rows, columns in ((700, 7), (60_000, 23), (3000, 2000)):
-        table, name = frame(rows, columns), f"{rows:,} x {columns:,} table"
-        data, run, model, out = (
-            folder / f"{columns}{end}" for end in (".csv", "-run", "-peer", "-out.csv")
-        )
-        table.to_csv(data, index=False)
-        ours, _ = tables.timed(
-            "-m",
-            "hpcnn.train",
-            "--data",
-            data,
-            "--target",
-            "y",
-            "--out",
-            run,
-            "--cache-dir",
-            folder,
-        )
-        yield (
-            f"train command, {name}",
-            tables.timed(tables.__file__, "peer_train", data, data, "y")[0] / ours,
-        )
-        x, y = tables.read(str(data), "y")
-        peer = tables.pipeline(x, y, hidden_layer_sizes=(256, 128), max_iter=1).fit(x, y)
-        model.write_bytes(pickle.dumps(peer))
-        ours, _ = tables.timed("-m", "hpcnn.predict", run, data, "--out", out)
-        yield (
-            f"predict command, {name}",
-            tables.timed(tables.__file__, "peer_predict", model, data, "y", out)[0] / ours,
-        )
-        for part in (x[:1], x):
-            calls = (partial(m.predict_proba, part) for m in (hpcnn.load(run), peer))
-            yield f"predict in Python, {len(part):,} rows of the {name}", ratio(*calls, repeats=3)
 
 
 def estimators(folder: Path) -> Ratios:
@@ -114,7 +65,7 @@ def estimators(folder: Path) -> Ratios:
         peer = MLPClassifier((333, 77), max_iter=5, early_stopping=True, **settings)
         yield (
             f"fit in Python, {rows:,} x {width}",
-            ratio(partial(ours.fit, x, y), partial(peer.fit, x, y), repeats=1),
+            ratio(partial(ours.fit, x, y), partial(peer.fit, x, y), repeats=3),
         )
 
 
@@ -146,54 +97,57 @@ def inference(folder: Path) -> Ratios:
                 yield f"predict in Python, {name}, {precision}, batch {batch:,}", ratio(*calls)
 
 
+def int8_inference(_: Path) -> Ratios:
+    """Beside ONNX Runtime's own quantising of the bare network, whose sums may saturate."""
+    for name, batch, seconds in quantised_timings():
+        yield (
+            f"predict in Python, {name}, int8, batch {batch}, bare peer",
+            seconds["peer"] / seconds["int8"],
+        )
+
+
 def products(_: Path) -> Ratios:
+    """Beside NumPy."""
     for m, n, k in ((1, 777, 901), (33, 45, 67), (1531, 1217, 999)):
         a, b = random.random((m, k), np.float32), random.random((k, n), np.float32)
-        yield (
-            f"matmul, packed, {m} x {n} x {k}",
-            ratio(partial(hpcnn.matmul, a, hpcnn.pack(b)), partial(np.matmul, a, b)),
-        )
+        for name, right in (("matmul", b), ("packed matmul", hpcnn.pack(b))):
+            calls = partial(hpcnn.matmul, a, right), partial(np.matmul, a, b)
+            yield f"{name}, {m} x {n} x {k}", ratio(*calls)
 
 
 def long_sentences(folder: Path) -> Ratios:
     """Of 60 to 140 words, beside the same model in PyTorch."""
-    import translation
-
-    files = [folder / "long.en", folder / "long.de"]
-    for file in files:
-        lines = (
-            (3000 ** random.random(n)).astype(int).astype(str)
-            for n in random.integers(60, 140, 400)
-        )
-        file.write_text("".join(f"{' '.join(words)}\n" for words in lines))
-    trainer, ours = translation.stepper(
-        translation.corpus_of(files, tokens="words", cache_dir=folder)
-    )
+    lines = [
+        " ".join((3000 ** random.random(n)).astype(int).astype(str))
+        for n in random.integers(60, 140, 400)
+    ]
+    (text := folder / "long.txt").write_text("\n".join(lines))
+    corpus = translation.corpus_of([text, text], tokens="words", cache_dir=folder)
+    trainer, ours = translation.stepper(corpus)
     yield (
         "training steps, seq2seq, long sentences",
-        ratio(ours, translation.peer_stepper(trainer, False), repeats=1),
+        ratio(ours, translation.peer_stepper(trainer, False), repeats=3),
     )
-
-
-def start_up(folder: Path) -> None:
-    def until(line: str, *flags: str) -> float:
-        start, command = time.perf_counter(), [sys.executable, "-m", "hpcnn.train", *flags]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder) as process:
-            next(found for found in process.stdout if line in found)
-            seconds = time.perf_counter() - start
-            process.communicate()
-        return seconds
-
-    print(f"train --help: {median(until('usage', '--help') for _ in range(3)):.2f} s")
-    first_step = median(until("epoch", "--steps", "1") for _ in range(3))
-    print(f"the default run's first step, and a validation: {first_step:.2f} s")
+    tensors, source = (
+        {p.name: p.values for p in trainer.strategy.parameters},
+        corpus.encoding.source,
+    )
+    tensors["embedding"][END] = 0  # so that neither side ends a sentence early
+    own = Translator([(replace(trainer.network, precomputes=True), tensors)], "fp32")
+    peer = torch_translator.Translator(tensors, len(corpus.encoding.target), 0, False).eval()
+    for some in (lines[:1], lines[:8]):
+        numbers = [source.numbers(source.split(line)) for line in some]
+        calls = (
+            partial(own.translate, some),
+            lambda n=numbers: [peer.translate(words, 5) for words in n],
+        )
+        yield f"translate in Python, {len(some)} long", ratio(*calls, repeats=3)
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part
-        for part in (steps, commands, estimators, inference, products, long_sentences)
-    }
+    parts = {"reference": partial(steps, REFERENCE), "untuned": partial(steps, UNTUNED)}
+    in_python = estimators, inference, int8_inference, products, long_sentences
+    parts |= {p.__name__: p for p in (*in_python, on_tables, on_arrays_and_images, without_peers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument(
@@ -206,7 +160,6 @@ def main() -> None:
         )
     print(f"{kernels.processor_name()}, {kernels.cpu.path()}, {kernels.cpu.threads()} cores")
     with tempfile.TemporaryDirectory() as folder:
-        start_up(Path(folder))
         for part in options.parts:
             found |= dict(parts[part](Path(folder)))
     for name in sorted(found, key=found.__getitem__):

@@ -4,6 +4,7 @@ The peer gets the bare network, with no scaling of inputs and no decoding of lab
 """
 
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -36,7 +37,8 @@ def peer_session(run: Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(run / "int8.onnx", options)
 
 
-def main() -> None:
+def timings() -> Iterator[tuple[str, int, dict[str, float]]]:
+    """Each network and batch, with the seconds of fp32, int8 and the peer."""
     for name in ("mlp", "wide"):
         widths = WORKLOADS[name].widths
         x = np.random.default_rng(0).random((256, widths[0]), np.float32)
@@ -47,17 +49,18 @@ def main() -> None:
             models = {precision: hpcnn.load(run, precision) for precision in ("fp32", "int8")}
             peer = peer_session(Path(run))
         for batch in (1, 32, 256):
-            calls = {
-                precision: partial(model.predict, x[:batch]) for precision, model in models.items()
-            }
-            seconds = median_seconds(
-                {**calls, "peer": partial(peer.run, None, {"x": x[:batch]})}, 9
-            )
-            print(
-                f"{name:5} batch {batch:<4} int8 {batch / seconds['int8']:9,.0f} rows/s: "
-                f"{seconds['fp32'] / seconds['int8']:.2f} x our fp32, "
-                f"{seconds['peer'] / seconds['int8']:.2f} x ONNX Runtime"
-            )
+            calls = {who: partial(model.predict, x[:batch]) for who, model in models.items()}
+            calls["peer"] = partial(peer.run, None, {"x": x[:batch]})
+            yield name, batch, median_seconds(calls, 9)
+
+
+def main() -> None:
+    for name, batch, seconds in timings():
+        print(
+            f"{name:5} batch {batch:<4} int8 {batch / seconds['int8']:9,.0f} rows/s: "
+            f"{seconds['fp32'] / seconds['int8']:.2f} x our fp32, "
+            f"{seconds['peer'] / seconds['int8']:.2f} x ONNX Runtime"
+        )
 
 
 if __name__ == "__main__":

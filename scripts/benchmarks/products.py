@@ -100,6 +100,12 @@ def median_seconds(calls: Calls, repeats: int) -> dict[str, float]:
     return {who: statistics.median(found[who] for found in rounds) for who in calls}
 
 
+def ratio(ours: Callable[[], object], *peers: Callable[[], object], repeats: int = 5) -> float:
+    """The best peer's time over ours."""
+    own, *theirs = median_seconds(dict(enumerate([ours, *peers])), repeats).values()
+    return min(theirs) / own
+
+
 TYPES = {"fp32": fp32, "bf16": bf16, "int8": int8, "int16": int16}
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from common import FASHION_MNIST, output_of, train
 from pyarrow.parquet import write_table
-from workloads import FEATURES, FIELDS, WORKLOADS, Workload
+from workloads import FEATURES, FIELDS, REFERENCE, WORKLOADS, Workload
 
 from hpcnn import kernels
 
@@ -31,6 +31,7 @@ def flags_for(workload: Workload, folder: Path) -> list[object]:
     random, rows, data = np.random.default_rng(0), 64 * batch, folder / "data.npz"
     if model == "deepfm":
         each = FEATURES // FIELDS  # hashing gives the table its full size, from fewer rows
+        rows = max(rows, 2 * each)
         ids = (each ** random.random((FIELDS, rows))).astype(int)
         ids[:, : each + 1] = np.arange(each + 1)
         columns = {f"id_{field}": column for field, column in enumerate(ids)}
@@ -77,7 +78,11 @@ def peer_speed(peer: str, workload: str) -> float:
 
 
 def peers_of(name: str, options: argparse.Namespace) -> list[str]:
-    return [p for p in options.peers if "jax" not in p or name not in ("resnet20", "deepfm")]
+    return [
+        p
+        for p in options.peers
+        if "jax" not in p or WORKLOADS[name].model not in ("resnet20", "deepfm")
+    ]
 
 
 def contenders(
@@ -102,9 +107,14 @@ def contenders(
     return found
 
 
+def median_speeds(runs: dict[str, Callable[[], float]], repeats: int) -> dict[str, float]:
+    rounds = [{who: run() for who, run in runs.items()} for _ in range(repeats)]
+    return {who: statistics.median(found[who] for found in rounds) for who in runs}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS)[:7])
+    parser.add_argument("workloads", nargs="*", default=REFERENCE)
     parser.add_argument("--peers", nargs="*", default=PEERS, help="such as 'jax bf16'")
     parser.add_argument("--precisions", nargs="*", default=[], help="to time beside fp32")
     parser.add_argument("--repeats", type=int, default=3)
@@ -113,9 +123,7 @@ def main() -> None:
     print(f"{kernels.processor_name()}, {kernels.cpu.path()}, {kernels.cpu.threads()} cores")
     for name in options.workloads:
         with tempfile.TemporaryDirectory() as folder:
-            runs = contenders(name, Path(folder), options)
-            rounds = [{who: run() for who, run in runs.items()} for _ in range(options.repeats)]
-        speeds = {who: statistics.median(found[who] for found in rounds) for who in runs}
+            speeds = median_speeds(contenders(name, Path(folder), options), options.repeats)
         best_peer = max((speeds[peer] for peer in peers_of(name, options)), default=speeds["hpcnn"])
         for who, speed in speeds.items():
             line = f"{name:10}{who:20}{speed:12,.0f} a second {speed / best_peer:6.2f} x the peers"

@@ -55,15 +55,17 @@ class Kernels:
 
 
 class ProductAStep(Kernels):
-    def gemm(self, a: Array, b: Any, out: Array, begun: bool = False, *rest: Any) -> Array:
+    def gemm(
+        self, a: Array, b: Any, out: Array, begun: bool = False, *rest: Any, **more: Any
+    ) -> Array:
         if isinstance(b, cpu.Packed) or (
             b.shape[1] != 4 * b.shape[0] and b.shape[1] != 8 * b.shape[0]
         ):
-            return cpu.gemm(a, b, out, begun, *rest)
+            return cpu.gemm(a, b, out, begun, *rest, **more)
         for rows in (slice(start, start + 80) for start in range(0, len(a), 80)):
             for gate in np.array_split(np.arange(b.shape[1]), 4):
                 columns = slice(gate[0], gate[-1] + 1)
-                bias = None if rest[0] is None else rest[0][0, columns]
+                bias = None if not rest or rest[0] is None else rest[0][0, columns]
                 cpu.gemm(a[rows], b[:, columns], out[rows, columns], begun, bias)
         return out
 

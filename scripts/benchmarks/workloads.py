@@ -33,7 +33,10 @@ WORKLOADS = {
     "batch32": Workload([301, 555, 77, 7], 32),
     "batch8192": Workload([101, 555, 77, 7], 8192),
     "classes1000": Workload([301, 555, 1000], 200),
+    "resnet20-odd": Workload([27, 37, 3], 50, "resnet20"),
+    "deepfm-500": Workload([390, 400, 400, 400, 1], 500, "deepfm"),
 }
+REFERENCE, UNTUNED = list(WORKLOADS)[:6], list(WORKLOADS)[6:]
 
 
 def median_step_seconds(run_steps: Callable[[int], object], seconds: float = 2.0) -> float:
