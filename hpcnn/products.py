@@ -77,7 +77,7 @@ def _deep_int8_product(a: Array, b: Packed) -> Array:
 def matmul(a: Array, b: Array | Packed) -> Array:
     """float32 by float32; or, exactly, uint8 by int8 to int32, or int16 by int16 to int64."""
     a, right = _operand(a), b.parts[0] if isinstance(b, Packed) else _operand(b)
-    if a.dtype == right.dtype == FLOAT32:
+    if a.dtype == right.dtype == FLOAT32 and a.shape[1] == right.shape[0]:
         return cpu.gemm(a, right)
     b = b if isinstance(b, Packed) else _split(b)
     if a.dtype != LEFT_TYPES[b.dtype]:

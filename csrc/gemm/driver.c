@@ -58,18 +58,32 @@ static void multiply_block(const hp_product *p, span rows, span columns, span de
     }
 }
 
-/* A few rows do not repay packing. They read the whole panels of a row-major B where it lies, in
- * bands that the prefetcher can follow. Returns the columns that are left. */
-static span multiply_in_place(const hp_product *p, span rows, span columns) {
-    if (p->packed_b || p->at.lines || packs_a(p) || p->b.line_stride != 1 || p->m > 2 * FEW_ROWS ||
-        p->k == 0)
-        return columns;
-    span whole = {columns.begin, columns.end - (columns.end - columns.begin) % p->kernels->nr};
-    const int band = p->b.k_stride % 256 ? 2 * BAND : BAND; /* such rows share a cache set */
-    for (ptrdiff_t k = 0; k < p->k; k += band)
-        multiply_block(p, rows, whole, (span){k, hp_min(k + band, p->k)}, (hp_block){0},
-                       (hp_block){0}, NULL, false);
-    return (span){whole.end, columns.end};
+/* Some of the terms of a product's sums. */
+static hp_product terms_of(hp_product p, span depth) {
+    p.k = depth.end - depth.begin;
+    if (!depth.begin) return p; /* a packed B has no data to move along */
+    if (p.at.lines)
+        p.at.ks += depth.begin;
+    else
+        p.a = hp_starting_at(p.a, 0, depth.begin);
+    p.b = hp_starting_at(p.b, 0, depth.begin);
+    return p;
+}
+
+/* A few rows do not repay packing. They read a row-major B where it lies, in bands that the
+ * prefetcher can follow. A row's last vector runs on into the next row, so the last band is left,
+ * as the product that is returned. */
+static hp_product multiply_in_place(hp_product p, span rows, span columns) {
+    const int band = p.b.k_stride % 256 ? 2 * BAND : BAND; /* such rows share a cache set */
+    if (p.packed_b || p.at.lines || packs_a(&p) || p.b.line_stride != 1 || p.m > 2 * FEW_ROWS ||
+        p.k <= band || p.b.k_stride < p.kernels->nr)
+        return p;
+    ptrdiff_t k = 0;
+    for (; k + band < p.k; k += band)
+        multiply_block(&p, rows, columns, (span){k, k + band}, (hp_block){0}, (hp_block){0}, NULL,
+                       false);
+    p.epilogue.accumulate = true, p.epilogue.bias = NULL;
+    return terms_of(p, (span){k, p.k});
 }
 
 static bool multiply_part(const job *work, const hp_product *p, span rows, span columns) {
@@ -109,16 +123,8 @@ static bool multiply_part(const job *work, const hp_product *p, span rows, span 
 }
 
 static hp_product slice_of(const job *work, ptrdiff_t slice) {
-    hp_product p = *work->product;
-    const span depth = share(p.k, 16, work->depth_parts, slice);
-    p.k = depth.end - depth.begin;
-    if (!slice) return p;
-    if (p.at.lines)
-        p.at.ks += depth.begin;
-    else
-        p.a = hp_starting_at(p.a, 0, depth.begin);
-    p.b = hp_starting_at(p.b, 0, depth.begin);
-    p.c = work->sums + (slice - 1) * p.m * p.n, p.epilogue.accumulate = false;
+    hp_product p = terms_of(*work->product, share(work->product->k, 16, work->depth_parts, slice));
+    if (slice) p.c = work->sums + (slice - 1) * p.m * p.n, p.epilogue.accumulate = false;
     return p;
 }
 
@@ -126,11 +132,11 @@ static void multiply_parts(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const job *work = args;
     for (ptrdiff_t part = begin; part < end; part++) {
         const ptrdiff_t band = part / work->column_parts;
-        const hp_product p = slice_of(work, band / work->row_parts);
+        hp_product p = slice_of(work, band / work->row_parts);
         span rows = share(p.m, 1, work->row_parts, band % work->row_parts);
         span columns = share(p.n, p.kernels->nr, work->column_parts, part % work->column_parts);
-        if (!multiply_part(work, &p, rows, multiply_in_place(&p, rows, columns)))
-            *work->failed = true;
+        p = multiply_in_place(p, rows, columns);
+        if (!multiply_part(work, &p, rows, columns)) *work->failed = true;
     }
 }
 

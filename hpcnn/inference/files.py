@@ -1,7 +1,7 @@
 """Running a model over files: the root reads and writes, and all ranks compute."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from hpcnn.data.formats import open_source
 from hpcnn.data.rows import Rows
 from hpcnn.data.source import Source
 from hpcnn.data.table.columns import TableFeatures
+from hpcnn.data.target import Target
 from hpcnn.data.text.lines import STANDARD_INPUT
 from hpcnn.errors import UserError
 from hpcnn.inference.loading import load
@@ -31,6 +32,7 @@ from hpcnn.parallel.world import World
 
 Compute = Callable[[Rows], Array]  # gives the outputs of each model
 T = TypeVar("T")
+MOST_OUTPUTS = 1 << 23
 
 
 def _load(config: EvaluateConfig, world: World) -> Model | Translator:
@@ -63,6 +65,12 @@ def sharing_rows(world: World, models: list[Model], lead: Callable[[Compute], T]
     return with_helpers(world, outputs, lambda spread: lead(partial(compute, spread)))
 
 
+def _parts(rows: Rows, target: Target) -> Iterator[slice]:
+    """Narrow rows come in long chunks, whose answers would not fit with very many classes."""
+    step = max(MOST_OUTPUTS // target.width, 1)
+    return (slice(top, top + step) for top in range(0, rows.size, step))
+
+
 def _check_out(config: PredictConfig) -> None:
     inputs = [name for name in config.file if name != STANDARD_INPUT]
     if config.out and config.out.exists() and any(map(config.out.samefile, expand(inputs))):
@@ -84,7 +92,8 @@ def predict_files(config: PredictConfig, world: World) -> None:
             prediction_writer(config.out, model.encoding.target) as append,
         ):
             for rows, kept in source.unlabelled_chunks(model.encoding, config.keep):
-                append(compute(rows)[0], kept)
+                for part in _parts(rows, model.encoding.target):
+                    append(compute(rows.select(part))[0], {n: c[part] for n, c in kept.items()})
 
     sharing_rows(world, [model], write)
 
@@ -97,11 +106,11 @@ def _score_rows(
     def score(compute: Compute) -> tuple[list[Scores], dict[str, int]]:
         tallies, count = [Tally() for _ in models], 0
         with open_for(encoding, config.file, config.spelling) as source:
-            for rows in source.chunks(encoding):
-                assert rows.y is not None
+            chunks = source.chunks(encoding)
+            for rows in (c.select(part) for c in chunks for part in _parts(c, encoding.target)):
                 count += rows.size
                 for tally, outputs in zip(tallies, compute(rows), strict=True):
-                    tally.observe(outputs, rows.y)
+                    tally.observe(outputs, np.asarray(rows.y))
         if not count:
             raise UserError("the data has no labelled rows")
         counts = {"rows": count, "unlabelled_rows": source.unlabelled}

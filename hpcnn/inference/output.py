@@ -2,18 +2,22 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+from pyarrow.csv import WriteOptions, write_csv
 
+from hpcnn.arithmetic import ceil_div
 from hpcnn.data.source import Kept
 from hpcnn.data.table.formulas import as_text
 from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
 from hpcnn.files import replacing
-from hpcnn.kernels import Array
+from hpcnn.kernels import Array, cpu
 
 
 def _answers(target: Target, outputs: Array, protect: Callable[[pa.Array], pa.Array]) -> Kept:
@@ -35,18 +39,39 @@ def _table(target: Target, outputs: Array, kept: Kept, for_csv: bool) -> pa.Tabl
     )
 
 
+class _CsvWriter(ThreadPoolExecutor):
+    """Spelling out the numbers takes longer than predicting them, so the threads share it."""
+
+    def __init__(self, sink: BinaryIO, schema: pa.Schema) -> None:
+        super().__init__(cpu.threads())
+        self._sink = sink
+        sink.write(self._text(schema.empty_table(), header=True))
+
+    @staticmethod
+    def _text(table: pa.Table, header: bool = False) -> pa.Buffer:
+        text = pa.BufferOutputStream()
+        write_csv(table, text, WriteOptions(include_header=header))
+        return text.getvalue()
+
+    def write_table(self, table: pa.Table) -> None:
+        step = ceil_div(len(table), cpu.threads()) or 1
+        parts = (table.slice(top, step) for top in range(0, len(table), step))
+        self._sink.writelines(self.map(self._text, parts))
+
+
 @contextmanager
 def prediction_writer(path: Path | None, target: Target) -> Iterator[Callable[[Array, Kept], None]]:
     """Gives a function that takes the network's outputs. A file appears only when it is whole."""
     suffix = path.suffix.lower() if path else ".csv"
-    if suffix == ".csv":
-        from pyarrow.csv import CSVWriter as Writer
-    elif suffix == ".parquet":
-        from pyarrow.parquet import ParquetWriter as Writer
-    else:
+    kind: Any = _CsvWriter
+    if suffix == ".parquet":
+        from pyarrow.parquet import ParquetWriter
+
+        kind = ParquetWriter
+    elif suffix != ".csv":
         raise UserError(f"--out must end in .csv or .parquet, not {path}")
     with ExitStack() as stack:
-        writers: list[Writer] = []
+        writers: list[Any] = []
         schemas: list[pa.Schema] = []
 
         def append(outputs: Array, kept: Kept) -> None:
@@ -54,7 +79,7 @@ def prediction_writer(path: Path | None, target: Target) -> Iterator[Callable[[A
             if not writers:  # opened late, so that bad input leaves no header behind
                 schemas.append(table.schema)
                 sink = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
-                writers.append(stack.enter_context(Writer(sink, table.schema)))
+                writers.append(stack.enter_context(kind(sink, table.schema)))
             writers[0].write_table(table.cast(schemas[0]))
 
         yield append

@@ -1,7 +1,9 @@
+import json
 import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet
 import pytest
 from numpy.testing import assert_allclose
@@ -169,3 +171,13 @@ def test_doctor_reports_each_rank_and_crowded_cores():
     assert "2 ranks on 1 nodes" in report and report.count(f"kernel {cpu.path()}") == 2
     assert "2000 threads" in report
     assert "HPCNN_KERNEL is mmx" in refusal("doctor", ranks=2, env={"HPCNN_KERNEL": "mmx"})
+
+
+def test_many_classes_are_answered_in_parts_and_in_order():
+    x = np.random.default_rng(0).random((4500, 2), np.float32)
+    np.savez("d.npz", x=x, y=np.arange(4500) % 2000)
+    train("--data", "d.npz", "--task", "classification", "--steps", 1, "--hidden", 4)
+    succeed("predict", "run", "d.npz", "--out", "p.parquet")
+    found = pd.read_parquet("p.parquet", columns=["p_1999"]).p_1999
+    np.testing.assert_array_equal(found, hpcnn.load("run").predict_proba(x)[:, -1])
+    assert json.loads(succeed("evaluate", "run", "d.npz"))["rows"] == 4500
