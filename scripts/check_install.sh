@@ -22,5 +22,5 @@ if command -v qemu-x86_64 >/dev/null && [[ $(uname -m) == x86_64 ]]; then
 fi
 
 python3 -m venv url
-url/bin/pip install --quiet "hpcnn[mpich] @ git+file://$work/clone"
+url/bin/pip install --quiet "hpcnn[mpich] @ git+file://localhost$work/clone"
 trains url

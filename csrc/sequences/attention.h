@@ -18,6 +18,11 @@ INLINE void add_multiple(float *to, float factor, const float *x, ptrdiff_t widt
                    left);
 }
 
+INLINE const int64_t *keys_of(const hp_attention *p, ptrdiff_t sentence, ptrdiff_t *count) {
+    *count = p->asked.starts[sentence + 1] - p->asked.starts[sentence];
+    return p->asked.rows + p->asked.starts[sentence];
+}
+
 #define EACH_QUERY                                                                                 \
     for (ptrdiff_t sentence = begin; sentence < end; sentence++)                                   \
         for (int64_t at = p.asking.starts[sentence]; at < p.asking.starts[sentence + 1]; at++)
@@ -26,8 +31,8 @@ static void attend(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_attention p = *(const hp_attention *)args;
     const ptrdiff_t kw = p.key_width, vw = p.value_width;
     EACH_QUERY {
-        const int64_t row = p.asking.rows[at], *keys = p.asked.rows + p.asked.starts[sentence];
-        const ptrdiff_t count = p.asked.starts[sentence + 1] - p.asked.starts[sentence];
+        ptrdiff_t count;
+        const int64_t row = p.asking.rows[at], *keys = keys_of(&p, sentence, &count);
         float *weights = memset(p.weights + row * p.most_keys, 0, p.most_keys * sizeof(float));
         for (ptrdiff_t k = 0; k < count; k++)
             weights[k] = dot(p.queries + row * kw, p.keys + keys[k] * kw, kw);
@@ -41,8 +46,8 @@ static void attend_back(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_attention p = *(const hp_attention *)args;
     const ptrdiff_t kw = p.key_width, vw = p.value_width;
     EACH_QUERY {
-        const int64_t row = p.asking.rows[at], *keys = p.asked.rows + p.asked.starts[sentence];
-        const ptrdiff_t count = p.asked.starts[sentence + 1] - p.asked.starts[sentence];
+        ptrdiff_t count;
+        const int64_t row = p.asking.rows[at], *keys = keys_of(&p, sentence, &count);
         const float *weights = p.weights + row * p.most_keys, *dy = p.out + row * vw;
         float slopes[p.most_keys], mean = 0;
         for (ptrdiff_t k = 0; k < count; k++)

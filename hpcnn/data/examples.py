@@ -1,5 +1,6 @@
 """The x and y that a program holds in memory, as a cache entry."""
 
+import math
 import secrets
 from contextlib import nullcontext
 from dataclasses import replace
@@ -50,13 +51,10 @@ class Examples(NamedTuple):
         from hpcnn.data.table.frames import Frame
 
         frame = Frame(self.x)
-        if y.size != frame.rows * len(config.target) or (
-            weights is not None and len(weights) != len(y)
-        ):
+        shape = frame.rows, len(config.target)
+        if y.size != math.prod(shape) or (weights is not None and len(weights) != frame.rows):
             raise UserError(f"x has {frame.rows:,} rows, and y and any weights need as many")
-        for name, column in zip(
-            config.target, y.reshape(frame.rows, len(config.target)).T, strict=True
-        ):
+        for name, column in zip(config.target, y.reshape(shape).T, strict=True):
             frame.add(name, column)
         if weights is not None:
             frame.add(WEIGHT, weights)
@@ -67,17 +65,15 @@ class Examples(NamedTuple):
     ) -> Path:
         """A new entry, which the caller deletes."""
         config = corpus.like(given, config) if given else config
-        is_weighted = is_frame(self.x) and self.weights is not None
-        config = replace(
-            config,
-            target=config.target or self.target_names(),
-            weight=WEIGHT if is_weighted else None,
-        )
-        own, held = self.source(config), valid and valid.source(config)
-        openers = (lambda _: nullcontext(own)), (lambda _: nullcontext(held)) if held else None
-        return corpus.cached(
-            config, secrets.token_hex(), partial(corpus.encode, config, seed, *openers, given)
-        )
+        weight = WEIGHT if is_frame(self.x) and self.weights is not None else None
+        config = replace(config, target=config.target or self.target_names(), weight=weight)
+
+        def opener(examples: Examples) -> corpus.Opener:
+            return lambda _: nullcontext(examples.source(config))
+
+        openers = opener(self), opener(valid) if valid else None
+        fill = partial(corpus.encode, config, seed, *openers, given)
+        return corpus.cached(config, secrets.token_hex(), fill)
 
     def with_own_labels(self, encoding: Encoding) -> Encoding:
         """A table's labels were read as text. Give them back their own type."""

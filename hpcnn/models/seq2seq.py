@@ -67,12 +67,8 @@ class Seq2Seq(Network):
             return self.gates(tape, look_up(tape, table, first_row + words), name, width)
 
         def precompute() -> Array:
-            common = np.arange(
-                min(
-                    PRECOMPUTED_WORDS,
-                    table.shape[0] - first_row if first_row else len(self.encoding.target),
-                )
-            )
+            vocabulary = self.encoding.source if first_row else self.encoding.target
+            common = np.arange(min(PRECOMPUTED_WORDS, len(vocabulary)))
             return of(Tape(tape.parameters, tape.layout), common).data
 
         if self.precomputes and len(words) and words.max() < PRECOMPUTED_WORDS:

@@ -24,10 +24,11 @@ class Convolution(NamedTuple):
     variance: Parameter
 
 
-def _declare(tape: Tape, name: str, source: Plane, result: Plane) -> Convolution:
+def _declare(tape: Tape, name: str, source: Plane, result: Plane, stride: int) -> Convolution:
     inputs, width, use = 9 * source.channels, result.channels, tape.parameters.whole
+    uses = result.height * result.width * filter_for(source, result, stride).cost
     return Convolution(
-        use(f"{name}.kernel", inputs, width, inputs**-0.5, uses=result.height * result.width),
+        use(f"{name}.kernel", inputs, width, inputs**-0.5, uses=uses),
         *(
             use(f"{name}.{part}", 1, width, centre=float(part in ("gain", "variance")))
             for part in Convolution._fields[1:]
@@ -55,7 +56,9 @@ def _infer(
 ) -> Images:
     def prepare() -> tuple[Plane, Direct | Winograd, Any, Array]:
         plane = x.plane.strided(stride, channels)
-        weights, bias = folded(*(part.values for part in _declare(tape, name, x.plane, plane)))
+        weights, bias = folded(
+            *(part.values for part in _declare(tape, name, x.plane, plane, stride))
+        )
         method = filter_for(x.plane, plane, stride)
         return plane, method, method.prepare(tape, weights), bias
 
@@ -101,7 +104,10 @@ def convolution(
     if count and not is_learning:
         return _infer(tape, x, name, channels, stride, added)
     plane = x.plane.strided(stride, channels)
-    layer, y = _declare(tape, name, x.plane, plane), Images(tape.buffer(count, *plane.bordered))
+    layer, y = (
+        _declare(tape, name, x.plane, plane, stride),
+        Images(tape.buffer(count, *plane.bordered)),
+    )
     if not is_learning:
         return y
     method, kernel = filter_for(x.plane, plane, stride), layer.kernel

@@ -17,6 +17,10 @@ class Direct(NamedTuple):
     result: Plane
     stride: int
 
+    @property
+    def cost(self) -> float:
+        return 1
+
     def prepare(self, tape: Tape, kernel: Array) -> Any:
         return tape.kernels.Packed(kernel, _precision(tape, self.source))
 
@@ -46,6 +50,8 @@ class Direct(NamedTuple):
 
 class Winograd:
     """A quarter of the multiplications. It stays in fp32, which saves more than rounding would."""
+
+    cost = 0.4  # of a direct one's time, with the transforms
 
     def prepare(self, tape: Tape, kernel: Array) -> Any:
         return tape.kernels.winograd_prepare(kernel)

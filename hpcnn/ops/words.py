@@ -59,9 +59,8 @@ def word_loss(
     kernels, words, precision = tape.kernels, candidates.words, tape.precision
     vectors, labels = _rows(tape, table, words), np.searchsorted(words, targets).astype(np.int32)
     rows, total = len(labels), 0.0
-    step = (
-        ceil_div(rows, ceil_div(rows, max(LOGITS_AT_ONCE // len(words), LEAST_ROWS))) if rows else 1
-    )
+    parts = ceil_div(rows, max(LOGITS_AT_ONCE // len(words), LEAST_ROWS))
+    step = ceil_div(rows, parts) if rows else 1
     space, forward = tape.buffer(step, len(words)), kernels.Packed(vectors.T, precision)
     if tape.training:
         dx = tape.buffer(*x.data.shape)

@@ -6,7 +6,6 @@ from hpcnn.kernels import Array
 from hpcnn.ops.layout import Layout
 from hpcnn.ops.sparse import RowGradient, union
 from hpcnn.parallel.shards import Shards
-from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.strategy import Assignment, Job, Strategy
 from hpcnn.parallel.world import World
 
@@ -27,8 +26,7 @@ class SharedBatch(Layout):
             return round(self._world.sum(count))
 
     def batch_union(self, values: Array) -> Array:
-        with self._world.traffic.sending(values.nbytes * (self._world.size - 1)):
-            return np.unique(np.concatenate(self._world.allgather(values)))
+        return np.unique(self._world.pool(values))
 
 
 class Allreduce(Strategy):
@@ -59,17 +57,12 @@ class Allreduce(Strategy):
         """Only the rows that were used travel, and every rank then updates them all."""
         if mine is None or self.world.size == 1:
             return mine
-        world, others = self.world, self.world.size - 1
-        with world.traffic.sending(mine.rows.nbytes * others):
-            listed = np.concatenate(world.allgather(mine.rows))
+        listed = self.world.pool(mine.rows)
         rows = union([listed])
         if len(listed) < 2 * len(rows):
-            with world.traffic.sending(mine.values.nbytes * others):
-                values = np.concatenate(world.allgather(mine.values))
-            return RowGradient(*self.kernels.sum_rows(listed, values))
+            return RowGradient(*self.kernels.sum_rows(listed, self.world.pool(mine.values)))
         # The ranks share many rows, as in a softmax, so a sum moves fewer bytes than a gather.
         values = np.zeros((len(rows), mine.values.shape[1]), np.float32)
         values[np.searchsorted(rows, mine.rows)] = mine.values
-        with world.traffic.sending(2 * values.nbytes * others // world.size):
-            world.comm.Allreduce(MPI.IN_PLACE, values)
+        self.world.add_up(values)
         return RowGradient(rows, values)

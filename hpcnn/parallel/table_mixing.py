@@ -34,11 +34,9 @@ class TouchedRows:
 
 def average_rows(world: World, table: Array, touched: Array) -> None:
     """Exact, because the copies of every other row are still equal."""
-    with world.traffic.sending(touched.nbytes * (world.size - 1)):
-        rows = union(world.allgather(touched))
+    rows = union([world.pool(touched)])
     values = table[rows]
-    with world.traffic.sending(2 * values.nbytes * (world.size - 1) // world.size):
-        world.comm.Allreduce(MPI.IN_PLACE, values)
+    world.add_up(values)
     table[rows] = values / world.size
 
 

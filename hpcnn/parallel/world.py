@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from hpcnn.errors import Failure
+from hpcnn.kernels import Array
 from hpcnn.parallel import startup
 from hpcnn.parallel.blocks import block_range
 from hpcnn.parallel.startup import MPI, pkl5
@@ -107,6 +108,16 @@ class World:
         array = np.array(values, np.float64)
         self.comm.Allreduce(MPI.IN_PLACE, array, operation)
         return cast(list[float], array.tolist())
+
+    def add_up(self, values: Array) -> None:
+        """Replace an array of training payload by its sum over the ranks."""
+        with self.traffic.sending(2 * values.nbytes * (self.size - 1) // self.size):
+            self.comm.Allreduce(MPI.IN_PLACE, values)
+
+    def pool(self, values: Array) -> Array:
+        """The ranks' arrays of training payload, end to end."""
+        with self.traffic.sending(values.nbytes * (self.size - 1)):
+            return np.concatenate(self.allgather(values))
 
     def abort(self) -> None:
         self.comm.Abort(1)

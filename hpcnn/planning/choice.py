@@ -48,11 +48,11 @@ def check_memory(
     """Linux grants more memory than there is, and later kills the job without a word."""
     outline, room = Outline.of(network), memory_of_a_rank(world)
     load = Case(outline, replace(update, batch_size=1), parallel, world.size).load()
-    if load and load.memory > room:
+    if load and 4 * load.kept > room:
         remedy = (
             "use --strategy cannon, on enough nodes" if outline.suits_cannon else "ask for more"
         )
         raise UserError(
             f"{outline.parameters.count:,} parameters do not fit a rank's memory, "
-            f"needing {load.memory / 1e9:.3g} GB of {room / 1e9:.3g}: {remedy}"
+            f"needing {4e-9 * load.kept:.3g} GB of {room / 1e9:.3g}: {remedy}"
         )

@@ -49,20 +49,12 @@ class Report:
 
     def table(self) -> list[list[str]]:
         shown = [n for n in HEADINGS if any(getattr(row, n) is not None for row in self.rows)]
-        table = [
-            [
-                "strategy" * any(r.strategy for r in self.rows),
-                "P",
-                "runs",
-                *map(HEADINGS.__getitem__, shown),
-                "",
-            ]
-        ]
+        first = "strategy" if any(row.strategy for row in self.rows) else ""
+        table = [[first, "P", "runs", *(HEADINGS[name] for name in shown), ""]]
         for row in self.rows:
             values = (getattr(row, name) for name in shown)
-            notes = ["more ranks than cores"] * row.oversubscribed + [row.status] * (
-                row.status != "ok"
-            )
+            notes = ["more ranks than cores"] if row.oversubscribed else []
+            notes += [] if row.status == "ok" else [row.status]
             cells = ("-" if x is None else f"{x:.3g}" if x < 1000 else f"{x:.0f}" for x in values)
             table.append([row.strategy, str(row.ranks), str(row.runs), *cells, "; ".join(notes)])
         return table

@@ -95,7 +95,7 @@ class Cells:
     def select(self, mask: Array) -> "Cells":
         if mask.all():
             return self
-        kept = pa.record_batch(self.columns).filter(mask).columns
+        kept = pa.RecordBatch.from_pydict(self.columns).filter(mask).columns
         return Cells(dict(zip(self.columns, kept, strict=True)), self.habits)
 
     def _column(self, name: str) -> pa.Array:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -166,6 +167,11 @@ class Census:
 
 def is_case_exact(name: str) -> bool:
     return bool(IDENTIFIER.search(name))
+
+
+def census_of(name: str, config: DataConfig) -> Census:
+    keys = partial(Cells.keys, name=name, exact_case=is_case_exact(name))
+    return Census(keys, config.hash_buckets + 1)
 
 
 def fit_category(name: str, census: Census, asked_for: bool, config: DataConfig) -> Category | str:
