@@ -1,14 +1,17 @@
 """Run the examples of the README and the docs, as they are written, on small generated data.
 
-usage: scripts/local-slurm python scripts/check_docs.py [WORD_OF_A_COMMAND_TO_LEAVE_OUT...]
+usage: scripts/local-slurm python scripts/check_docs.py [TRAIN_FLAG...]
+The flags are added to scaling studies, which on two cores need some such as --steps 4.
 Commands that install hpcnn are left to check_install.sh.
 """
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
@@ -66,21 +69,30 @@ def examples() -> Iterator[tuple[str, str]]:
             yield from ((language, part) for part in parts)
 
 
-def main(*left_out: str) -> None:
+def main(*study_flags: str) -> None:
     failed = 0
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         make_data()
         for language, text in examples():
-            if any(words in text.partition("#")[0] for words in (*INSTALLING, *left_out)):
+            if any(words in text.partition("#")[0] for words in INSTALLING):
                 continue
+            if "scaling run" in text:
+                text += f" {shlex.join(study_flags)}"
             command = (
                 ["bash", "-c", text]
                 if language == "sh"
                 else [sys.executable, "-c", PYTHON_START + text]
             )
-            environment = {**os.environ, "SBATCH_WAIT": "1", "XDG_CACHE_HOME": folder}
+            environment = {**os.environ, "XDG_CACHE_HOME": folder}
+            start = time.perf_counter()
             done = subprocess.run(command, capture_output=True, text=True, env=environment)
-            print(f"{'FAILED' if done.returncode else 'ok':7}{text.splitlines()[0]}", flush=True)
+            while subprocess.check_output(["squeue", "--noheader"]):
+                time.sleep(1)
+            verdict = "FAILED" if done.returncode else "ok"
+            print(
+                f"{verdict:7}{time.perf_counter() - start:4.0f} s  {text.splitlines()[0]}",
+                flush=True,
+            )
             print(done.stderr[-1000:] if done.returncode else "", end="")
             failed += bool(done.returncode)
     sys.exit(failed)
