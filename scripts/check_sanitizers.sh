@@ -12,6 +12,7 @@ sanitize=(-fsanitize=address,undefined -fno-sanitize-recover=all)
 # The last -O wins, and a higher one would take many minutes to unroll all the checks.
 sed -i 's/"-O3"/"-O1"/' setup.py
 CFLAGS="-Wall -Wextra -Werror ${sanitize[*]}" LDFLAGS="${sanitize[*]}" "$python" setup.py --quiet build_ext --inplace
+grep -q __asan_init hpcnn/kernels/native*.so
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
     ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$work \
     "$python" -m pytest --quiet --capture=sys -m "not mpi" tests/kernels tests/ops tests/inference
