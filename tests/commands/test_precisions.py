@@ -71,3 +71,13 @@ def test_a_precision_that_gains_nothing_says_so(monkeypatch):
         return precisions.slowness("bf16")
 
     assert "0.50 of fp32's speed" in line(2.0) and line(0.5) is None
+
+
+@pytest.mark.parametrize("batch, is_rounded", [(7, False), (8, True)])
+def test_a_few_rows_are_trained_in_fp32(alone, batch, is_rounded):
+    corpus, options = corpus_of(56, width=40), {"hidden": 40, "batch_size": batch, "epochs": 1}
+    plain, low = (
+        train_to_the_end(trainer_for(alone, corpus, precision=precision, **options))
+        for precision in ("fp32", "int8")
+    )
+    assert (plain != low) == is_rounded
