@@ -1,7 +1,7 @@
 """Run the examples of the README and the docs, as they are written, on small generated data.
 
 usage: scripts/local-slurm python scripts/check_docs.py [TRAIN_FLAG...]
-The flags are added to scaling studies, which on two cores need some such as --steps 4.
+The flags are added to scaling studies and batch jobs, which on two cores need some such as --steps 4.
 Commands that install hpcnn are left to check_install.sh.
 """
 
@@ -76,8 +76,9 @@ def main(*study_flags: str) -> None:
         for language, text in examples():
             if any(words in text.partition("#")[0] for words in INSTALLING):
                 continue
-            if "scaling run" in text:
-                text += f" {shlex.join(study_flags)}"
+            text = re.sub(r"srun -N \d+", "srun", text)  # there is one node
+            if "scaling run" in text or text.startswith("sbatch"):
+                text = f"{text.partition('#')[0]} {shlex.join(study_flags)}"
             command = (
                 ["bash", "-c", text]
                 if language == "sh"
