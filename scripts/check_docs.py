@@ -1,7 +1,7 @@
 """Run the examples of the README and the docs, as they are written, on small generated data.
 
 usage: scripts/local-slurm python scripts/check_docs.py [TRAIN_FLAG...]
-The flags are added to scaling studies and batch jobs, which on two cores need some such as --steps 4.
+The flags are added to scaling studies and batch jobs: on two cores, give --steps 4.
 Commands that install hpcnn are left to check_install.sh.
 """
 
