@@ -21,8 +21,6 @@ from hpcnn.options import Options, flag, with_defaults
 from hpcnn.training.recipes import RECIPES, model_name
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
-
-
 FULL_SOFTMAX_WORDS, SOFTMAX_SAMPLE = 20_000, 16_000
 ONLY_FOR = {"augment": "resnet20", "experts": "moe", "active_experts": "moe"} | dict.fromkeys(
     ("cell", "softmax_sample", "tokens", "vocabulary"), "seq2seq"
@@ -92,6 +90,16 @@ def _gossip_gain(parallel: ParallelConfig, ranks: int) -> float:
     return math.sqrt(max(min(ranks, 8) / (parallel.period or 1), 1))
 
 
+def _sgd_rate(corpus: Corpus, batch_size: int) -> float:
+    """The L2 loss is a mean over the outputs, so the many of synthetic data need a larger rate.
+
+    Twice this one diverges as the weights grow, and so would a small batch at the full rate.
+    """
+    if not (corpus.is_synthetic and corpus.features):
+        return 0.01
+    return 0.001 * corpus.features.expansion.width * min(batch_size / 128, 1)
+
+
 def _network(given: ModelConfig, corpus: Corpus) -> ModelConfig:
     features = corpus.features
     is_images = isinstance(features, ImageFeatures)
@@ -114,7 +122,7 @@ def _stop(given: StopConfig, corpus: Corpus, epochs: int | None, batch_size: int
     if given.epochs or given.steps:
         return given
     if epochs or corpus.is_synthetic or not len(corpus.valid):
-        return replace(given, epochs=epochs or (4 if corpus.is_synthetic else 20))
+        return replace(given, epochs=epochs or (6 if corpus.is_synthetic else 20))
     is_table = isinstance(corpus.features, TableFeatures)
     epochs = _table_epochs(len(corpus.train), batch_size) if is_table else MOST_EPOCHS
     return with_defaults(given, epochs=epochs, patience=PATIENCE)
@@ -128,18 +136,17 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     update = with_defaults(config.update, **{**asdict(recipe.update), "lr": None})
     update = with_defaults(update, optimizer="adam")
     adam_rate = (recipe.update.lr or (0.003 if is_table else 0.001)) * _gossip_gain(parallel, ranks)
-    # The L2 loss is a mean over the outputs, so many outputs need a larger rate.
-    sgd_rate = (
-        0.002 * corpus.features.expansion.width if corpus.is_synthetic and corpus.features else 0.01
+    batch_size = update.batch_size or (
+        synthetic.BATCH
+        if corpus.is_synthetic
+        else _batch_size(len(corpus.train), recipe.batch_factor)
     )
     update = with_defaults(
         update,
-        lr=adam_rate if update.optimizer == "adam" else sgd_rate,
+        lr=adam_rate if update.optimizer == "adam" else _sgd_rate(corpus, batch_size),
         schedule="cosine" if is_table else "constant",
         weight_decay=1e-4 if is_table else 0.0,
-        batch_size=synthetic.BATCH
-        if corpus.is_synthetic
-        else _batch_size(len(corpus.train), recipe.batch_factor),
+        batch_size=batch_size,
     )
-    stop = _stop(config.stop, corpus, recipe.epochs, update.batch_size or 1)
+    stop = _stop(config.stop, corpus, recipe.epochs, batch_size)
     return replace(config, network=network, update=update, stop=stop, parallel=parallel)

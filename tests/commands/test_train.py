@@ -21,11 +21,17 @@ def test_the_default_run_is_cannon_on_synthetic_data_and_learns():
         2,
         "npt-big",
     )
-    assert summary["samples"] == 4 * summary["train_rows"]
+    assert summary["samples"] == 6 * summary["train_rows"]
     assert summary["train_rows"] + summary["valid_rows"] == 65_536
     assert 0 < summary["comm_seconds"] < summary["train_seconds"]
     losses = [epoch["train_loss"] for epoch in history()]
     assert losses == sorted(losses, reverse=True) and losses[-1] < losses[0] / 2
+
+
+@pytest.mark.parametrize("batch, epochs", [(1024, 30), (256, 10), (16, 3)])
+def test_the_default_rate_stays_stable_in_a_long_run(batch, epochs):
+    train("--batch-size", batch, "--epochs", epochs)
+    assert history()[-1]["train_loss"] < 0.1
 
 
 @pytest.mark.parametrize("strategy, ranks", [("allreduce", 2), ("cannon", 6)])
