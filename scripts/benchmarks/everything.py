@@ -40,17 +40,16 @@ random = np.random.default_rng(0)
 
 def steps(names: list[str], folder: Path) -> Ratios:
     """`hpcnn train` beside the best of PyTorch, eager and compiled, and JAX."""
-    options = argparse.Namespace(peers=training.PEERS, precisions=["int16"], ranks=False)
+    options = argparse.Namespace(peers=training.PEERS, precisions=["int8"], ranks=False)
     for name in names:
         runs = training.contenders(name, folder, options)
         if name == "batch8192":
             runs["hpcnn on 3 ranks"] = partial(runs["hpcnn"], ranks=3)
         speeds = training.median_speeds(runs, 3)
-        peer = max(speeds[who] for who in training.peers_of(name, options))
         for who in (who for who in speeds if who.startswith("hpcnn")):
             yield (
                 f"training steps, {name}{who.replace('hpcnn', ',').rstrip(',')}",
-                speeds[who] / peer,
+                training.over_best_peer(speeds, who),
             )
 
 

@@ -21,6 +21,8 @@ from workloads import FEATURES, FIELDS, REFERENCE, WORKLOADS, Workload
 from hpcnn import kernels
 
 PEERS = ["torch", "torch compile", "jax"]
+if "bf16" in kernels.cpu.path():  # without the instructions, the peers take minutes a step
+    PEERS += [f"{peer} bf16" for peer in PEERS]
 
 
 def flags_for(workload: Workload, folder: Path) -> list[object]:
@@ -112,6 +114,13 @@ def median_speeds(runs: dict[str, Callable[[], float]], repeats: int) -> dict[st
     return {who: statistics.median(found[who] for found in rounds) for who in runs}
 
 
+def over_best_peer(speeds: dict[str, float], who: str) -> float:
+    """fp32 is held against the peers in fp32, and a low precision against the peers in any."""
+    is_low = who.endswith(("bf16", "int16", "int8"))
+    peers = [p for p in speeds if p.startswith(("torch", "jax")) and (is_low or "bf16" not in p)]
+    return speeds[who] / max((speeds[peer] for peer in peers), default=speeds["hpcnn"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=REFERENCE)
@@ -124,9 +133,9 @@ def main() -> None:
     for name in options.workloads:
         with tempfile.TemporaryDirectory() as folder:
             speeds = median_speeds(contenders(name, Path(folder), options), options.repeats)
-        best_peer = max((speeds[peer] for peer in peers_of(name, options)), default=speeds["hpcnn"])
         for who, speed in speeds.items():
-            line = f"{name:10}{who:20}{speed:12,.0f} a second {speed / best_peer:6.2f} x the peers"
+            ratio = over_best_peer(speeds, who)
+            line = f"{name:10}{who:20}{speed:12,.0f} a second {ratio:6.2f} x the peers"
             if who.startswith("2 x 1"):
                 line += f", efficiency {speed / speeds['1 rank x 1 thread'] / 2:.2f}"
             print(line, flush=True)
