@@ -17,6 +17,7 @@ cdef extern from "paths.h" nogil:
         HP_F32, HP_U8, HP_I8, HP_I16, HP_I32, HP_I64
     ctypedef struct hp_gemm_kernels:
         hp_format format
+        int per_lane
     ctypedef struct hp_operand:
         const void *data
         ptrdiff_t line_stride, k_stride
@@ -44,20 +45,22 @@ cdef extern from "paths.h" nogil:
         hp_epilogue epilogue
         hp_offsets at
         bint any_order
+    enum: HP_INT8_DEPTH
     bint hp_multiply(const hp_product *)
     ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *, ptrdiff_t k, ptrdiff_t n)
     void hp_pack(const hp_gemm_kernels *, hp_operand, ptrdiff_t k, ptrdiff_t n, hp_lane *)
 
     const float HP_NEAR, HP_FAR
 
-    ctypedef struct hp_winograd:
+    ctypedef struct hp_filter:
         const float *x
         const float *other
         const float *bias
-        const float *kernel
+        void *kernel
         float *out
-        ptrdiff_t height, width, inputs, outputs, patches, slices
+        ptrdiff_t height, width, inputs, outputs, count, slices
         int *failed
+        uint64_t dither
 
     ctypedef struct hp_standardising:
         const float *x
@@ -136,6 +139,15 @@ cdef extern from "paths.h" nogil:
         float *out
         ptrdiff_t height, width, channels
         int rectify
+    ctypedef struct hp_window:
+        pass
+    ctypedef struct hp_sampling:
+        float *source
+        float *out
+        const hp_window *windows
+        size_t rows, columns
+        ptrdiff_t taken, height, width, channels
+        int is_back
     ctypedef struct hp_embedding:
         const float *table
         const float *gradient
@@ -199,9 +211,9 @@ cdef extern from "paths.h" nogil:
     ctypedef struct hp_path:
         hp_gemm_kernels gemm[4]
         hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
-        hp_task winograd, winograd_kernel, softmax, standardise
+        hp_task winograd, winograd_kernel, slide, slide_kernel, softmax, standardise
         hp_task column_sums, row_squares, encode_signs, add_signs
-        hp_task channel_sums, channel_affine, embed, embed_back, sum_rows
+        hp_task channel_sums, channel_affine, sample, embed, embed_back, sum_rows
         hp_task cell, cell_back, attend, attend_back, advance_beam
     ctypedef struct hp_named_path:
         const char *name

@@ -95,7 +95,8 @@ def empty(Py_ssize_t size):
 
 include "gemm/bindings.pxi"
 include "elementwise/bindings.pxi"
-include "gemm/convolution.pxi"
-include "gemm/winograd.pxi"
-include "elementwise/layers.pxi"
+include "convolution/patches.pxi"
+include "convolution/filters.pxi"
+include "convolution/images.pxi"
+include "elementwise/embeddings.pxi"
 include "sequences/bindings.pxi"

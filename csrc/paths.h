@@ -1,19 +1,20 @@
 /* A path is every kernel, compiled for one instruction set. */
 #pragma once
+#include "convolution/convolution.h"
 #include "elementwise/elementwise.h"
 #include "gemm/gemm.h"
 #include "sequences/sequences.h"
 
 typedef struct {
     hp_gemm_kernels gemm[HP_FORMATS];
-    hp_task winograd, winograd_kernel;
+    hp_task winograd, winograd_kernel, slide, slide_kernel;
     hp_task sgd, adam;
     hp_task softmax, softmax_loss, squared_loss;
     hp_task activate, uniform, dropout;
     hp_task standardise, encode_numbers, expand;
     hp_task column_sums, row_squares;
     hp_task encode_signs, add_signs;
-    hp_task channel_sums, channel_affine;
+    hp_task channel_sums, channel_affine, sample;
     hp_task embed, embed_back, sum_rows;
     hp_task cell, cell_back, attend, attend_back, advance_beam;
 } hp_path;

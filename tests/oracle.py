@@ -144,11 +144,26 @@ def winograd_kernel(x, dz, out):
     out[...] = sums.transpose(1, 2, 0, 3).reshape(out.shape)
 
 
+def sample(source, windows, out, is_back=False):
+    first = (out.shape[3] - source.shape[3]) // 2
+    if not is_back:
+        out[...] = 0
+    middle = out[:, 1:-1, 1:-1, first : first + source.shape[3]]
+    for image, y, x in np.ndindex(middle.shape[:3]):
+        row, column = windows[image, :2] + (y, x) * windows[image, 2:]
+        if 0 <= row < source.shape[1] and 0 <= column < source.shape[2]:
+            if is_back:
+                source[image, row, column] += middle[image, y, x]
+            else:
+                middle[image, y, x] = source[image, row, column]
+
+
 def channel_sums(z, out, gradient=None, gate=None):
     if gradient is not None:
         gradient[INSIDE] *= gate[INSIDE] > 0
     terms = np.float64(z if gradient is None else gradient)[INSIDE]
     out[...] = np.hstack([terms.sum((1, 2)), (terms * z[INSIDE]).sum((1, 2))])
+    return out.sum(axis=0, dtype=np.float64).reshape(2, -1)
 
 
 def channel_affine(z, other, factors, rectify, out):

@@ -96,15 +96,6 @@ typedef struct {
     float *out;
 } hp_numbers;
 
-/* Items are images of [height + 2][width + 2][channels], whose border is never read.
- * Sums go to [images][2][channels], and first zero `other` wherever `gate` is not positive. */
-typedef struct {
-    const float *z, *gate, *factors;
-    float *other, *out;
-    ptrdiff_t height, width, channels;
-    int rectify;
-} hp_channels;
-
 /* Items are examples. The first `factors` columns of each field's row go side by side into
  * `vectors`. `pooled` has their products summed over all pairs of fields, and the sums of the other
  * columns. Backward, `pooled` and `gradient` are gradients, and `out` gets one row for each id. */

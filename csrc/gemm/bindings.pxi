@@ -41,6 +41,10 @@ cdef hp_operand rows_of(cnp.ndarray matrix, Py_ssize_t rows, Py_ssize_t columns)
     return view
 
 
+def values_a_lane(str precision):
+    return current.path.gemm[<int>FORMATS[precision]].per_lane
+
+
 cdef class Packed:
     cdef const hp_gemm_kernels *kernels
     cdef cnp.ndarray lanes

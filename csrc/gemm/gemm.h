@@ -130,20 +130,3 @@ bool hp_multiply_in_parts(const hp_product *product, bool is_sparse);
 
 ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *kernels, ptrdiff_t k, ptrdiff_t n);
 void hp_pack(const hp_gemm_kernels *kernels, hp_operand b, ptrdiff_t k, ptrdiff_t n, hp_lane *to);
-
-/* These round several times less than 1 and 2 do. */
-#define HP_NEAR 0.625f
-#define HP_FAR 1.5f
-
-/* A 3 x 3 convolution of images that have a border of zeros, and channels in multiples of 16.
- *
- * Forward, items are patches of 4 x 4 results, and `other` is added unless it is NULL. With a bias,
- * the results are rectified and get their own border. For the kernel's gradient, `other` is that of
- * the results, and items are slices of the patches, each with its own sum in `out`. */
-typedef struct {
-    const float *x, *other, *bias;
-    const float *kernel; /* evaluated: [36][inputs][outputs] */
-    float *out;
-    ptrdiff_t height, width, inputs, outputs, patches, slices;
-    int *failed; /* set when memory has run out */
-} hp_winograd;

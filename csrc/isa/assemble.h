@@ -3,7 +3,6 @@
 #include "../paths.h"
 
 #include "../elementwise/activations.h"
-#include "../elementwise/channels.h"
 #include "../elementwise/embeddings.h"
 #include "../elementwise/inputs.h"
 #include "../elementwise/losses.h"
@@ -15,8 +14,12 @@
 #include "../gemm/pack.h"
 #include "../gemm/tile.h"
 
+#include "../convolution/channels.h"
+#include "../convolution/sampling.h"
+#include "../convolution/sliding.h"
+#include "../convolution/sliding_kernel.h"
+#include "../convolution/winograd.h"
 #include "../gemm/sparse.h"
-#include "../gemm/winograd.h"
 #include "../sequences/attention.h"
 #include "../sequences/beam.h"
 #include "../sequences/cells.h"
@@ -60,6 +63,8 @@ const hp_path PATH = {
              KERNELS_OF(HP_INT8, INT8_PER_LANE, HP_INT8_DEPTH)},
     .winograd = winograd,
     .winograd_kernel = winograd_kernel,
+    .slide = slide,
+    .slide_kernel = slide_kernel,
     .sgd = sgd,
     .softmax = softmax,
     .standardise = standardise,
@@ -77,6 +82,7 @@ const hp_path PATH = {
     .add_signs = add_signs,
     .channel_sums = channel_sums,
     .channel_affine = channel_affine,
+    .sample = sample,
     .embed = embed,
     .embed_back = embed_back,
     .sum_rows = sum_rows,

@@ -16,6 +16,9 @@ def use_threads(count: int) -> None: ...
 def empty(size: int) -> Array:
     """A vector that starts on a cache line."""
 
+def values_a_lane(precision: str) -> int:
+    """How many values one multiplication takes from 32 bits, on this path."""
+
 class Packed:
     """The right side of a product, copied into the order in which the kernels read it."""
 
@@ -86,6 +89,19 @@ def winograd(
 
 def winograd_kernel(x: Array, dz: Array, out: Array) -> None:
     """The gradient of that kernel, given that of the result with a border of zeros."""
+
+def slide(
+    x: Array,
+    kernel: Packed,
+    out: Array,
+    added: Array | None = None,
+    bias: Array | None = None,
+    dither: int = 0,
+) -> None:
+    """As `winograd`, in int8 with a scale for each image, for up to 112 inputs."""
+
+def slide_kernel(x: Array, dz: Array, out: Array, dither: int = 0) -> None:
+    """As `winograd_kernel`, in int8 with a scale for each channel of a few images."""
 
 def sgd(
     values: Array,
@@ -161,16 +177,20 @@ def add_signs(scales: Array, bits: Array, factor: float, out: Array) -> None:
 
 def channel_sums(
     z: Array, out: Array, gradient: Array | None = None, gate: Array | None = None
-) -> None:
+) -> Array:
     """For each image with a border, and each channel, the sums of z and z z within the border.
 
     Given a gradient, it zeroes that where the gate is not positive, and sums it and it times z.
+    Returns the totals over the images, as [2, channels] in float64.
     """
 
 def channel_affine(
     z: Array, other: Array | None, factors: Array, rectify: bool, out: Array
 ) -> None:
     """out = a z + b other + c within the border, and 0 on it. a, b and c are rows of `factors`."""
+
+def sample(source: Array, windows: Array, out: Array, is_back: bool = False) -> None:
+    """Fill images with a border from int64 windows. See hp_sampling in csrc/convolution."""
 
 def embed(
     table: Array, ids: Array, factors: int, joined: Array, sums: Array, pooled: Array

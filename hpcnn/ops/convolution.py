@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpcnn.kernels import Array
-from hpcnn.ops.filters import Direct, Winograd, filter_for
+from hpcnn.ops.filters import Filter, cost_of, filter_for
 from hpcnn.ops.images import Images, Plane
 from hpcnn.ops.parameters import Parameter
 from hpcnn.ops.tape import Tape
@@ -26,7 +26,7 @@ class Convolution(NamedTuple):
 
 def _declare(tape: Tape, name: str, source: Plane, result: Plane, stride: int) -> Convolution:
     inputs, width, use = 9 * source.channels, result.channels, tape.parameters.whole
-    uses = result.height * result.width * filter_for(source, result, stride).cost
+    uses = result.height * result.width * cost_of(source, result, stride)
     return Convolution(
         use(f"{name}.kernel", inputs, width, inputs**-0.5, uses=uses),
         *(
@@ -44,22 +44,15 @@ def folded(
     return kernel * scale, shift - mean * scale
 
 
-def _sums(tape: Tape, z: Array, *gradient_and_gate: Array) -> Array:
-    """Each channel's two sums over this rank's images."""
-    parts = tape.buffer(len(z), 2 * z.shape[-1])
-    tape.kernels.channel_sums(z, parts, *gradient_and_gate)
-    return np.asarray(parts.sum(axis=0, dtype=np.float64).reshape(2, -1))
-
-
 def _infer(
     tape: Tape, x: Images, name: str, channels: int, stride: int, residual: Array | None
 ) -> Images:
-    def prepare() -> tuple[Plane, Direct | Winograd, Any, Array]:
+    def prepare() -> tuple[Plane, Filter, Any, Array]:
         plane = x.plane.strided(stride, channels)
         weights, bias = folded(
             *(part.values for part in _declare(tape, name, x.plane, plane, stride))
         )
-        method = filter_for(x.plane, plane, stride)
+        method = filter_for(tape, x.plane, plane, stride)
         return plane, method, method.prepare(tape, weights), bias
 
     plane, method, prepared, bias = tape.parameters.derived(name, prepare)
@@ -73,8 +66,8 @@ def _normalise(
 ) -> Callable[[Array], None]:
     """Returns the backward pass, which turns z into its own gradient."""
     kernels, (height, width, channels) = tape.kernels, Images(z).plane
-    values = len(z) * height * width
-    mean, squares = tape.layout.batch_means(_sums(tape, z), values)
+    values, parts = len(z) * height * width, tape.buffer(len(z), 2 * channels)
+    mean, squares = tape.layout.batch_means(kernels.channel_sums(z, parts), values)
     variance = np.maximum(squares - mean**2, 0)
     precision = 1 / (variance + EPSILON)
     scale, factors = layer.gain.values[0] * np.sqrt(precision), tape.buffer(3, channels)
@@ -85,7 +78,7 @@ def _normalise(
         tape.measured[layer.variance] = tape.measured.get(layer.variance, 0) + variance / batches
 
     def backward(dy: Array) -> None:
-        sums = _sums(tape, z, dy, y)
+        sums = kernels.channel_sums(z, parts, dy, y)
         sums[1] -= mean * sums[0]
         layer.shift.gradient[0], layer.gain.gradient[0] = sums[0], sums[1] * np.sqrt(precision)
         level, tilt = tape.layout.batch_means(sums, values) * scale
@@ -104,13 +97,11 @@ def convolution(
     if count and not is_learning:
         return _infer(tape, x, name, channels, stride, added)
     plane = x.plane.strided(stride, channels)
-    layer, y = (
-        _declare(tape, name, x.plane, plane, stride),
-        Images(tape.buffer(count, *plane.bordered)),
-    )
+    layer = _declare(tape, name, x.plane, plane, stride)
+    y = Images(tape.buffer(count, *plane.bordered))
     if not is_learning:
         return y
-    method, kernel = filter_for(x.plane, plane, stride), layer.kernel
+    method, kernel = filter_for(tape, x.plane, plane, stride), layer.kernel
     z = tape.buffer(count, *plane.bordered)
     method.apply(tape, x.data, method.prepare(tape, kernel.values), z)
     normalise_back = _normalise(tape, layer, z, added, y.data)
@@ -124,7 +115,8 @@ def convolution(
             tape.add_gradient(residual, dy)
         if x.needs_grad:
             begun = x.grad is not None
-            x.grad = tape.buffer(count, *x.plane.bordered) if x.grad is None else x.grad
+            if x.grad is None:  # y has had its last use, and is still in cache
+                x.grad = y.data if plane == x.plane else tape.buffer(count, *x.plane.bordered)
             method.pass_back(tape, z, kernel.values, x.grad, begun)
 
     return tape.record(y, backward)

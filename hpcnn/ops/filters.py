@@ -1,4 +1,4 @@
-"""The two ways to slide a 3 x 3 kernel over images, each with its two gradients."""
+"""The ways to slide a 3 x 3 kernel over images, each with its two gradients."""
 
 from typing import Any, NamedTuple
 
@@ -8,6 +8,8 @@ from hpcnn.ops.patches import backward_patches, forward_patches
 from hpcnn.ops.tape import Tape
 
 CHANNEL_UNIT = 16  # Winograd's method and the narrow formats need a multiple of this
+MOST_SLIDING_CHANNELS = 112
+ALL_TAPS = (slice(None, None, -1),) * 2
 
 
 class Direct(NamedTuple):
@@ -16,10 +18,6 @@ class Direct(NamedTuple):
     source: Plane
     result: Plane
     stride: int
-
-    @property
-    def cost(self) -> float:
-        return 1
 
     def prepare(self, tape: Tape, kernel: Array) -> Any:
         return tape.kernels.Packed(kernel, _precision(tape, self.source))
@@ -49,9 +47,7 @@ class Direct(NamedTuple):
 
 
 class Winograd:
-    """A quarter of the multiplications. It stays in fp32, which saves more than rounding would."""
-
-    cost = 0.4  # of a direct one's time, with the transforms
+    """A quarter of the multiplications. It stays in fp32, as its transforms magnify errors."""
 
     def prepare(self, tape: Tape, kernel: Array) -> Any:
         return tape.kernels.winograd_prepare(kernel)
@@ -68,8 +64,33 @@ class Winograd:
         tape.kernels.winograd_kernel(x, dz, out)
 
     def pass_back(self, tape: Tape, dz: Array, kernel: Array, dx: Array, begun: bool) -> None:
-        turned = self.prepare(tape, _turned(kernel, (slice(None, None, -1),) * 2))
+        turned = self.prepare(tape, _turned(kernel, ALL_TAPS))
         tape.kernels.winograd(dz, turned, dx, dx if begun else None)
+
+
+class Sliding:
+    """All three products in int8. With few channels, that beats Winograd's many transforms."""
+
+    def prepare(self, tape: Tape, kernel: Array) -> Any:
+        return tape.kernels.Packed(kernel, "int8")
+
+    def apply(self, tape: Tape, x: Array, prepared: Any, out: Array) -> None:
+        tape.kernels.slide(x, prepared, out)
+
+    def apply_rectified(
+        self, tape: Tape, x: Array, prepared: Any, out: Array, residual: Array | None, bias: Array
+    ) -> None:
+        tape.kernels.slide(x, prepared, out, residual, bias)
+
+    def kernel_gradient(self, tape: Tape, x: Array, dz: Array, out: Array) -> None:
+        tape.kernels.slide_kernel(x, dz, out, tape.dither)
+
+    def pass_back(self, tape: Tape, dz: Array, kernel: Array, dx: Array, begun: bool) -> None:
+        turned = self.prepare(tape, _turned(kernel, ALL_TAPS))
+        tape.kernels.slide(dz, turned, dx, dx if begun else None, None, tape.dither)
+
+
+Filter = Direct | Winograd | Sliding
 
 
 def _precision(tape: Tape, plane: Plane) -> str:
@@ -82,6 +103,18 @@ def _turned(kernel: Array, taps: tuple[slice, ...]) -> Array:
     return kernel.reshape(3, 3, inputs, -1)[taps].swapaxes(2, 3).reshape(-1, inputs)
 
 
-def filter_for(source: Plane, result: Plane, stride: int) -> Direct | Winograd:
-    suits = stride == 1 and not (source.channels % CHANNEL_UNIT or result.channels % CHANNEL_UNIT)
-    return Winograd() if suits else Direct(source, result, stride)
+def _is_regular(source: Plane, result: Plane, stride: int) -> bool:
+    return stride == 1 and not (source.channels % CHANNEL_UNIT or result.channels % CHANNEL_UNIT)
+
+
+def cost_of(source: Plane, result: Plane, stride: int) -> float:
+    """In fp32, as a share of a direct convolution's time."""
+    return 0.4 if _is_regular(source, result, stride) else 1
+
+
+def filter_for(tape: Tape, source: Plane, result: Plane, stride: int) -> Filter:
+    if not _is_regular(source, result, stride):
+        return Direct(source, result, stride)
+    has_quads = tape.precision == "int8" and tape.kernels.values_a_lane("int8") == 4
+    is_narrow = max(source.channels, result.channels) <= MOST_SLIDING_CHANNELS
+    return Sliding() if has_quads and is_narrow else Winograd()

@@ -36,23 +36,22 @@ class Images(Tensor):
         return Plane(height - 2, width - 2, channels)
 
 
+def _windows(count: int, corner: int, step: int) -> Array:
+    """Each image's top, left, and steps down and across."""
+    return np.full((count, 4), (corner, corner, step, step), np.int64)
+
+
 def as_images(tape: Tape, x: Tensor, plane: Plane, augment: str) -> Images:
     """From rows of pixels. In training, each may be shifted and mirrored at random."""
-    pixels, out = x.data.reshape(len(x.data), *plane), tape.buffer(len(x.data), *plane.bordered)
-    out.fill(0)
-    inside = out[:, 1:-1, 1:-1]
-    if not tape.training or augment == "none":
-        inside[...] = pixels
-        return Images(out, None, False)
-    draws = tape.buffer(len(pixels), 3)
-    tape.kernels.uniform(tape.next_key(), tape.block_of(x).rows, 0, 0, 1, draws)
-    reach = np.array(plane[:2]) // SHIFT_SHARE
-    shifts = (draws[:, :2] * (2 * reach + 1)).astype(int) - reach
-    for image, place, shift, draw in zip(pixels, inside, shifts.tolist(), draws[:, 2], strict=True):
-        source, target = (
-            tuple(slice(max(way * s, 0), min(way * s, 0) or None) for s in shift) for way in (1, -1)
-        )
-        place[target] = (image[:, ::-1] if augment == "crop-flip" and draw < 0.5 else image)[source]
+    count = len(x.data)
+    windows, out = _windows(count, 0, 1), tape.buffer(count, *plane.bordered)
+    if tape.training and augment != "none":
+        draws, reach = tape.buffer(count, 3), np.array(plane[:2]) // SHIFT_SHARE
+        tape.kernels.uniform(tape.next_key(), tape.block_of(x).rows, 0, 0, 1, draws)
+        windows[:, :2] = (draws[:, :2] * (2 * reach + 1)).astype(int) - reach
+        mirrored = (draws[:, 2] < 0.5) & (augment == "crop-flip")
+        windows[mirrored, 1::2] = (plane.width - 1, 0) - windows[mirrored, 1::2]
+    tape.kernels.sample(x.data.reshape(count, *plane), windows, out)
     return Images(out, None, False)
 
 
@@ -60,19 +59,14 @@ def shortcut(tape: Tape, x: Images, stride: int, channels: int) -> Images:
     """Every so many pixels, with zeros for the new channels on both sides of the old ones."""
     if stride == 1 and channels == x.data.shape[3]:
         return x
-    plane = x.plane.strided(stride, channels)
-    first = (channels - x.plane.channels) // 2
-    kept = np.s_[:, 1:-1, 1:-1, first : first + x.plane.channels]
-    taken = np.s_[:, 1:-1:stride, 1:-1:stride]
-    out = tape.buffer(len(x.data), *plane.bordered)
-    out.fill(0)
-    out[kept] = x.data[taken]
+    windows = _windows(len(x.data), 1, stride)
+    out = tape.buffer(len(x.data), *x.plane.strided(stride, channels).bordered)
+    tape.kernels.sample(x.data, windows, out)
 
     def backward(dy: Array) -> None:
         if x.grad is None:
-            x.grad = tape.buffer(len(dy), *x.plane.bordered)
-            x.grad.fill(0)
-        x.grad[taken] += dy[kept]
+            x.grad = tape.zeros(*x.data.shape)
+        tape.kernels.sample(x.grad, windows, dy, is_back=True)
 
     return tape.record(Images(out), backward)
 

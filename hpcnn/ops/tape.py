@@ -59,8 +59,8 @@ class Tape:
         self._buffers += 1
         return self.workspace.array(self._buffers, shape)
 
-    def zeros(self, rows: int, columns: int) -> Array:
-        array = self.buffer(rows, columns)
+    def zeros(self, *shape: int) -> Array:
+        array = self.buffer(*shape)
         array.fill(0)
         return array
 

@@ -31,7 +31,7 @@ class SharedBatch(Layout):
 
 class Allreduce(Strategy):
     def __init__(self, world: World, job: Job) -> None:
-        super().__init__(world, job, SharedBatch(world))
+        super().__init__(world, job, SharedBatch(world) if world.size > 1 else None)
         self.shards = Shards(world, self.parameters.dense_size, self.kernels)
         self.allocate(self.parameters.table_size + self.shards.total)
         self.values = self.shards.mine(self.parameters.dense)

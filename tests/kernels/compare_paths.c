@@ -54,6 +54,17 @@ static void product(const hp_path *path, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, 
     for (size_t i = 0; exact && i < sizeof sums / 2; i++) out[i] = sums[i];
 }
 
+/* Three rows each, within a border of zeros. */
+static const float *images_of_signs(int which, ptrdiff_t count, ptrdiff_t width,
+                                    ptrdiff_t channels) {
+    static float images[2][SIZE];
+    for (ptrdiff_t i = 0; i < count * 5 * (width + 2) * channels; i++) {
+        const ptrdiff_t x = i / channels % (width + 2), y = i / channels / (width + 2) % 5;
+        images[which][i] = x % (width + 1) && y % 4 ? roundf(inputs[which][i]) : 0;
+    }
+    return images[which];
+}
+
 static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, int choices,
                 float *out) {
     for (int i = 0; i < 3 * SIZE; i++) out[i] = 1 + i % 7;
@@ -167,10 +178,11 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
         break;
     }
     case 17: {
-        hp_winograd w = {x,         y,   choices & 1 ? inputs[2] : NULL,
-                         inputs[3], out, 1 + n % 4,
-                         4 * m,     16,  16 << choices % 3,
-                         m,         2,   &(int){0}};
+        hp_filter w = {x,         y,   choices & 1 ? inputs[2] : NULL,
+                       inputs[3], out, 1 + n % 4,
+                       4 * m,     16,  16 << choices % 3,
+                       m,         2,   &(int){0},
+                       0};
         path->winograd(&w, 0, m);
         w.out = out + SIZE;
         path->winograd_kernel(&w, 0, 2);
@@ -186,6 +198,32 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
         path->standardise(&(hp_standardising){x, y, inputs[2], n, out + SIZE, &(int){0}}, 0, m);
         classes.gradient = out + 2 * SIZE;
         path->softmax(&classes, 0, m);
+        break;
+    }
+    case 19: {
+        /* Values of -1, 0 and 1 are exact under the scales of any number of images. */
+        static hp_lane packed[SIZE];
+        const ptrdiff_t width = 16 << choices % 3, count = 1 + n % 5;
+        hp_pack(&path->gemm[HP_INT8], (hp_operand){y, 1, 32, HP_F32, 0, NULL}, 9 * width, 32,
+                packed);
+        hp_filter f = {images_of_signs(0, count, m, width),
+                       images_of_signs(1, count, m, 32),
+                       choices & 1 ? inputs[2] : NULL,
+                       packed,
+                       out,
+                       3,
+                       m,
+                       width,
+                       32,
+                       count,
+                       1,
+                       &(int){0},
+                       0};
+        path->slide(&f, 0, count);
+        f.out = out + SIZE;
+        path->slide_kernel(&f, 0, 1);
+        const hp_window window = {-1, m, 1, -2};
+        path->sample(&(hp_sampling){x, out + 2 * SIZE, &window, 4, m, n, 3, m, n + 3, 0}, 0, 1);
         break;
     }
     default:

@@ -90,6 +90,44 @@ def test_winograds_method_and_its_kernels_gradient(path, count, height, width, i
         assert_allclose(found, wanted, atol=3e-5, equal_nan=False)
 
 
+@given(
+    st.integers(0, 14),
+    *[st.integers(1, 18)] * 2,
+    *[st.sampled_from([16, 32, 48, 64, 112])] * 2,
+    st.sampled_from([0, 12345]),
+)
+def test_the_int8_convolution_and_its_kernels_gradient(
+    path, count, height, width, inputs, outputs, dither
+):
+    cpu.use_threads(3)
+    random = np.random.default_rng(count)
+    # Every scale is then the same, and rounding to the nearest unit loses nothing.
+    x, dz = (random.integers(-127, 128, (count, height, width, n)) for n in (inputs, outputs))
+    w, bias = random.integers(-127, 128, (9 * inputs, outputs)), normal(outputs)
+    x[:, 0, 0], dz[:, -1, -1], w[0] = 127, -127, 127
+    x, dz = (bordered(np.float32(values / 127)) for values in (x, dz))
+    w = np.float32(w / 127 / len(w) ** 0.5)
+
+    def results(forward, prepared, backward, *key):
+        plain, rectified, dw = dz.copy(), np.full_like(dz, np.nan), np.full_like(w, np.nan)
+        forward(x, prepared, plain, plain, None, *key)
+        forward(x, prepared, rectified, dz, bias)
+        backward(x, dz, dw, *key)
+        return plain[INSIDE], rectified, dw / max(count * height * width, 1) ** 0.5
+
+    found = results(cpu.slide, cpu.Packed(w, "int8"), cpu.slide_kernel, dither)
+    wanted = results(oracle.winograd, oracle.winograd_prepare(w), oracle.winograd_kernel)
+    for ours, exact in zip(found, wanted, strict=True):
+        assert_allclose(ours, exact, atol=0.01 if dither else 5e-5, equal_nan=False)
+
+
+def test_the_int8_kernel_gradient_of_a_large_image_does_not_overflow(path):
+    x, dw = bordered(np.ones((4, 200, 200, 16), np.float32)), np.empty((144, 16), np.float32)
+    cpu.slide_kernel(x, x, dw)
+    overlaps = np.outer(*[[199, 200, 199]] * 2).ravel()
+    assert_allclose(dw, 4 * np.repeat(overlaps, 256).reshape(dw.shape), rtol=1e-4)
+
+
 def test_an_int8_image_does_not_depend_on_its_batch_mates():
     plane, w, results = Plane(4, 5, 16), normal(144, 16), []
     for x in (normal(1, *plane), np.concatenate([normal(1, *plane), 1000 * normal(1, *plane)])):
@@ -118,6 +156,17 @@ def test_resnet_gradients(path, shape, widths):
             exact.parameters.values[...] = start + change * np.float64(way)
             losses.append(exact.loss())
         assert (losses[0] - losses[1]) / 2e-8 == pytest.approx(gradient @ way, rel=1e-4)
+
+
+@pytest.mark.parametrize("values_a_lane", [2, 4])
+def test_resnet_gradients_in_int8_follow_the_exact_ones(path, monkeypatch, values_a_lane):
+    monkeypatch.setattr(cpu, "values_a_lane", lambda _: values_a_lane)
+    network, rows = small_resnet([12, 9, 3], (16, 32))
+    rounded = Pass(network, cpu, rows)
+    rounded.tape.precision = "int8"
+    found, exact = rounded.gradient(), Pass(network, oracle, rows).gradient()
+    assert 0.9 < found @ exact / np.linalg.norm(found) / np.linalg.norm(exact) < 0.99999
+    assert np.linalg.norm(found) == pytest.approx(np.linalg.norm(exact), rel=0.1)
 
 
 def test_augmentation_shifts_and_mirrors():

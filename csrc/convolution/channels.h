@@ -11,10 +11,11 @@ INLINE void zero_border(float *image, ptrdiff_t height, ptrdiff_t width, ptrdiff
     memset(image + (height + 1) * line - channels, 0, (width + 3) * pixel);
 }
 
-/* Sums of z and of z z; or, with a gradient, of that and of its product with z. */
+/* Sums of z and of z z; or, with a gradient, of that and of its product with z. The images
+ * are taken last first, so that those still in cache serve this pass and the next. */
 static void channel_sums(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_channels p = *(const hp_channels *)args;
-    for (ptrdiff_t image = begin; image < end; image++) {
+    for (ptrdiff_t image = end - 1; image >= begin; image--) {
         float *out = memset(p.out + image * 2 * p.channels, 0, 2 * p.channels * sizeof(float));
         for (ptrdiff_t y = 1; y <= p.height; y++)
             for (ptrdiff_t c = 0, left = p.channels; left > 0; c += WIDTH, left -= WIDTH) {

@@ -45,22 +45,22 @@ typedef struct {
     ptrdiff_t image, y, x; /* of its top left pixel, counting the border */
 } patch;
 
-INLINE patch patch_at(const hp_winograd *w, ptrdiff_t number) {
+INLINE patch patch_at(const hp_filter *w, ptrdiff_t number) {
     const ptrdiff_t across = hp_ceil_div(w->width, STEP), down = hp_ceil_div(w->height, STEP);
     return (patch){number / across / down, number / across % down * STEP, number % across * STEP};
 }
 
-INLINE patch next_patch(const hp_winograd *w, patch p) {
+INLINE patch next_patch(const hp_filter *w, patch p) {
     if (p.x + STEP < w->width) return (patch){p.image, p.y, p.x + STEP};
     return p.y + STEP < w->height ? (patch){p.image, p.y + STEP, 0} : (patch){p.image + 1, 0, 0};
 }
 
-INLINE ptrdiff_t pixel_number(const hp_winograd *w, ptrdiff_t image, ptrdiff_t y, ptrdiff_t x) {
+INLINE ptrdiff_t pixel_number(const hp_filter *w, ptrdiff_t image, ptrdiff_t y, ptrdiff_t x) {
     return (image * (w->height + 2) + y) * (w->width + 2) + x;
 }
 
 /* A patch that overhangs the image reads more of the border's zeros. */
-INLINE void evaluate(const transform kind, const hp_winograd *w, const float *images,
+INLINE void evaluate(const transform kind, const hp_filter *w, const float *images,
                      ptrdiff_t channels, ptrdiff_t first, ptrdiff_t count, float *to) {
     const int side = kind == FROM_PIXELS ? SIDE : STEP, inset = (SIDE - side) / 2;
     const ptrdiff_t stride = point_stride(channels), ahead = STEP * (w->width + 2) * channels;
@@ -93,7 +93,7 @@ INLINE void evaluate(const transform kind, const hp_winograd *w, const float *im
     }
 }
 
-INLINE void interpolate(const hp_winograd *w, const float *from, ptrdiff_t first, ptrdiff_t count) {
+INLINE void interpolate(const hp_filter *w, const float *from, ptrdiff_t first, ptrdiff_t count) {
     const ptrdiff_t channels = w->outputs, stride = point_stride(channels);
     const ptrdiff_t line = (w->width + 2) * channels;
     const floats least = splat(w->bias ? 0 : -INFINITY);
@@ -138,7 +138,7 @@ INLINE void multiply_small(hp_strip s, ptrdiff_t rows) {
     }
 }
 
-INLINE float *block_space(const hp_winograd *w) {
+INLINE float *block_space(const hp_filter *w) {
     const ptrdiff_t size = POINTS * (point_stride(w->inputs) + point_stride(w->outputs));
     float *space = hp_scratch(HP_OWN, size * sizeof(float));
     if (!space) *w->failed = true;
@@ -146,7 +146,7 @@ INLINE float *block_space(const hp_winograd *w) {
 }
 
 static void winograd(const void *args, ptrdiff_t begin, ptrdiff_t end) {
-    const hp_winograd w = *(const hp_winograd *)args;
+    const hp_filter w = *(const hp_filter *)args;
     const ptrdiff_t x_stride = point_stride(w.inputs), z_stride = point_stride(w.outputs);
     float *xs = block_space(&w);
     for (ptrdiff_t first = begin; xs && first < end; first += BLOCK_PATCHES) {
@@ -167,15 +167,15 @@ static void winograd(const void *args, ptrdiff_t begin, ptrdiff_t end) {
 }
 
 static void winograd_kernel(const void *args, ptrdiff_t begin, ptrdiff_t end) {
-    const hp_winograd w = *(const hp_winograd *)args;
+    const hp_filter w = *(const hp_filter *)args;
     const ptrdiff_t x_stride = point_stride(w.inputs), z_stride = point_stride(w.outputs);
     const ptrdiff_t size = w.inputs * w.outputs;
     float *xs = block_space(&w);
     for (ptrdiff_t slice = begin; xs && slice < end; slice++) {
         float *zs = xs + POINTS * x_stride, *sums = w.out + slice * POINTS * size;
-        const ptrdiff_t last = w.patches * (slice + 1) / w.slices;
+        const ptrdiff_t last = w.count * (slice + 1) / w.slices;
         memset(sums, 0, POINTS * size * sizeof(float));
-        for (ptrdiff_t first = w.patches * slice / w.slices; first < last; first += BLOCK_PATCHES) {
+        for (ptrdiff_t first = w.count * slice / w.slices; first < last; first += BLOCK_PATCHES) {
             const ptrdiff_t count = hp_min(BLOCK_PATCHES, last - first);
             evaluate(FROM_PIXELS, &w, w.x, w.inputs, first, count, xs);
             evaluate(FROM_RESULTS, &w, w.other, w.outputs, first, count, zs);

@@ -1,24 +1,3 @@
-cdef hp_channels channels_of(z, other) except *:
-    cdef hp_channels args
-    memset(&args, 0, sizeof(args))
-    _, height, width, args.channels = z.shape
-    args.height, args.width = height - 2, width - 2
-    args.z, args.other = floats(z, z.size), floats(other, z.size)
-    return args
-
-
-def channel_sums(z, out, gradient=None, gate=None):
-    cdef hp_channels args = channels_of(z, gradient)
-    args.gate, args.out = floats(z if gate is None else gate, z.size), floats(out, 2 * len(z) * args.channels)
-    run(current.path.channel_sums, &args, len(z), args.height * args.width * args.channels)
-
-
-def channel_affine(z, other, factors, bint rectify, out):
-    cdef hp_channels args = channels_of(z, other)
-    args.factors, args.rectify, args.out = floats(factors, 3 * args.channels), rectify, floats(out, z.size)
-    run(current.path.channel_affine, &args, len(z), args.height * args.width * args.channels)
-
-
 cdef hp_embedding embedding_of(Py_ssize_t fields, Py_ssize_t factors, joined, sums, pooled) except *:
     cdef hp_embedding args
     cdef Py_ssize_t rows = extent(joined, 0)
