@@ -9,6 +9,9 @@ cdef extern from "paths.h" nogil:
     void hp_set_threads(int)
     int hp_threads()
     void hp_parallel(hp_task, const void *, ptrdiff_t count, ptrdiff_t grain)
+    ctypedef enum hp_use:
+        HP_SUMS
+    void *hp_scratch(hp_use, size_t bytes)
 
     ctypedef uint32_t hp_lane
     ctypedef enum hp_format:
@@ -104,7 +107,7 @@ cdef extern from "paths.h" nogil:
         float *out
     ctypedef struct hp_reduction:
         const float *x
-        ptrdiff_t rows, columns
+        ptrdiff_t rows, columns, band
         int accumulate
         float *out
     ctypedef struct hp_signs:

@@ -17,6 +17,7 @@ cnp.import_array()
 
 cdef enum:
     GRAIN = 16384  # fewer values than this do not repay a thread
+    BAND = 32  # rows with a partial sum of their own
 
 cdef hp_named_path usable[HP_MOST_PATHS]
 cdef int usable_count = hp_usable_paths(usable)

@@ -76,16 +76,20 @@ def _deep_int8_product(a: Array, b: Packed) -> Array:
 
 def matmul(a: Array, b: Array | Packed) -> Array:
     """float32 by float32; or, exactly, uint8 by int8 to int32, or int16 by int16 to int64."""
-    a, right = _operand(a), b.parts[0] if isinstance(b, Packed) else _operand(b)
-    if a.dtype == right.dtype == FLOAT32 and a.shape[1] == right.shape[0]:
-        return cpu.gemm(a, right)
-    b = b if isinstance(b, Packed) else _split(b)
+    if getattr(a, "dtype", None) is FLOAT32:
+        try:  # first as they are, since a small product takes no longer than the checks below
+            return cpu.gemm(a, b.parts[0] if isinstance(b, Packed) else b)
+        except (TypeError, ValueError):
+            pass
+    a, b = _operand(a), b if isinstance(b, Packed) else _split(b)
     if a.dtype != LEFT_TYPES[b.dtype]:
         raise TypeError(
             f"a {b.dtype} matrix needs {LEFT_TYPES[b.dtype]} on its left, not {a.dtype}"
         )
     if a.shape[1] != b.shape[0]:
         raise ValueError("cannot multiply {} x {} by {} x {}".format(*a.shape, *b.shape))
+    if a.itemsize == 4:
+        return cpu.gemm(a, b.parts[0])
     if a.itemsize == 2:
         return _int16_product(a, b)
     return cpu.integer_gemm(a, b.parts[0]) if len(b.parts) == 1 else _deep_int8_product(a, b)

@@ -143,9 +143,17 @@ def expand(x, Py_ssize_t plain, sizes, Py_ssize_t ramps, out):
 
 def column_sums(x, out, bint accumulate=False):
     cdef hp_reduction args
-    args.rows, args.columns, args.accumulate = extent(x, 0), extent(x, 1), accumulate
-    args.x, args.out = floats(x, args.rows * args.columns), floats(out, args.columns)
-    run(current.path.column_sums, &args, args.columns, min(args.rows, GRAIN // 64))
+    args.rows, args.columns, args.band = extent(x, 0), extent(x, 1), BAND
+    args.x = floats(x, args.rows * args.columns)
+    cdef Py_ssize_t bands = (args.rows + BAND - 1) // BAND
+    if bands > 1 and args.columns:
+        args.out, args.accumulate = <float *>hp_scratch(HP_SUMS, 4 * bands * args.columns), False
+        if not args.out:
+            raise MemoryError("no room for partial sums")
+        run(current.path.column_sums, &args, bands, BAND * args.columns)
+        args.x, args.rows, args.band = args.out, bands, bands
+    args.out, args.accumulate = floats(out, args.columns), accumulate
+    run(current.path.column_sums, &args, 1, 1)
 
 
 def sum_of_squares(x):

@@ -47,12 +47,14 @@ typedef struct {
     float *out;
 } hp_random;
 
-/* Column sums: items are columns. Sums of squares: items are rows. */
+/* Column sums: items are bands of rows, each with a row of `out`. Sums of squares: items are rows.
+ */
 typedef struct {
     const float *x;
     ptrdiff_t rows, columns;
     int accumulate;
     float *out;
+    ptrdiff_t band;
 } hp_reduction;
 
 /* Items are rows, each of which starts a new word of `bits`. Encoding reads x - reference, and

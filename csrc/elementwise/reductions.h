@@ -1,16 +1,21 @@
 /* Sums whose order, and so whose rounding, does not depend on the number of threads. */
 
+/* A band is summed by the thread that has most likely just written it. */
 static void column_sums(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     enum { ROWS = 8 };
     const hp_reduction r = *(const hp_reduction *)args;
-    if (!r.accumulate) memset(r.out + begin, 0, (end - begin) * sizeof(float));
-    for (ptrdiff_t row = 0; row < r.rows; row += ROWS)
-        for (ptrdiff_t j = begin; j < end; j += WIDTH) {
-            floats sum = load_upto(r.out + j, end - j);
-            for (ptrdiff_t i = row; i < hp_min(row + ROWS, r.rows); i++)
-                sum += load_upto(r.x + i * r.columns + j, end - j);
-            store_upto(r.out + j, sum, end - j);
-        }
+    for (ptrdiff_t band = begin; band < end; band++) {
+        const ptrdiff_t last = hp_min((band + 1) * r.band, r.rows);
+        float *out = r.out + band * r.columns;
+        if (!r.accumulate) memset(out, 0, r.columns * sizeof(float));
+        for (ptrdiff_t row = band * r.band; row < last; row += ROWS)
+            for (ptrdiff_t j = 0, left = r.columns; left > 0; j += WIDTH, left -= WIDTH) {
+                floats sum = load_upto(out + j, left);
+                for (ptrdiff_t i = row; i < hp_min(row + ROWS, last); i++)
+                    sum += load_upto(r.x + i * r.columns + j, left);
+                store_upto(out + j, sum, left);
+            }
+    }
 }
 
 static void row_squares(const void *args, ptrdiff_t begin, ptrdiff_t end) {

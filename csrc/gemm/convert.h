@@ -18,7 +18,14 @@ INLINE float convert_line(const hp_format format, const hp_type type, hp_operand
     }
     const floats per_unit = 1 / unit;
     dither noise = start_dither(from.dither);
-    for (ptrdiff_t k = 0; k < depth; k += WIDTH) {
+    ptrdiff_t k = 0;
+    const int per_vector = WIDTH * per_lane(format);
+    if (type != HP_F32 && hp_size_of(type) * per_lane(format) == 4) /* they are lanes already */
+        for (; k + per_vector <= depth; k += per_vector) {
+            const words lanes = (words)load(hp_starting_at(from, 0, k).data);
+            store(to + k / per_lane(format), (floats)(lanes ^ flip * 0x01010101));
+        }
+    for (; k < depth; k += WIDTH) {
         words values = encode(format, load_values(from.data, type, k, depth - k), per_unit, &noise);
         store_narrow(format, (char *)to + k * (4 / per_lane(format)), values ^ flip);
     }

@@ -79,10 +79,11 @@ class SingleModel(Model):
     def outputs(self, rows: Rows) -> Array:
         if not hasattr(self._per_thread, "tape"):
             self._per_thread.tape = Tape(self._parameters, Layout(), self._precision)
-        tape, step = self._per_thread.tape, self._network.inference_rows
-        outputs = np.empty((rows.size, self.encoding.target.width), np.float32)
-        for start in range(0, rows.size, step):
-            batch = rows.select(slice(start, start + step)) if rows.size > step else rows
-            tape.begin(range(batch.size), batch.size)
-            outputs[start : start + step] = self._network(tape, batch).data
+        tape, size, step = self._per_thread.tape, rows.size, self._network.inference_rows
+        if 0 < size <= step:
+            tape.begin(range(size), size)
+            return self._network(tape, rows).data.copy()
+        outputs = np.empty((size, self.encoding.target.width), np.float32)
+        for start in range(0, size, step):
+            outputs[start : start + step] = self.outputs(rows.select(slice(start, start + step)))
         return outputs

@@ -1,6 +1,7 @@
 """A stack of dense layers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from hpcnn import ops
 from hpcnn.ops import Tape, Tensor
@@ -13,8 +14,11 @@ class Mlp:
     dropout: float
     prefix: str = ""  # of its layers' names
 
+    @cached_property
+    def _layers(self) -> list[tuple[str, int]]:
+        return [(f"{self.prefix}hidden{n}", width) for n, width in enumerate(self.hidden, 1)]
+
     def __call__(self, tape: Tape, x: Tensor, outputs: int) -> Tensor:
-        for number, width in enumerate(self.hidden, 1):
-            x = ops.dense(tape, x, f"{self.prefix}hidden{number}", width, self.activation)
-            x = ops.dropout(tape, x, self.dropout)
-        return ops.dense(tape, x, f"{self.prefix}output", outputs)
+        for name, width in self._layers:
+            x = ops.dropout(tape, ops.dense(tape, x, name, width, self.activation), self.dropout)
+        return ops.dense(tape, x, self.prefix + "output", outputs)

@@ -29,7 +29,7 @@ class Layer(NamedTuple):
     ) -> None:
         weight, bias, slope, precision = self
         offsets, slope = bias.values if bias.rows else None, slope if complete else None
-        tape.kernels.gemm(x, weight.values, out, begun, offsets, slope, precision=precision)
+        tape.kernels.gemm(x, weight.values, out, begun, offsets, slope, None, precision)
 
     def multiply_back(
         self,

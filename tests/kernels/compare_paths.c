@@ -88,7 +88,7 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
     values.targets = inputs[2];
     hp_activation activation = {choices % 3, .1f, x, choices & 4 ? y : NULL, out};
     hp_random random = {choices, row_numbers, k, n, -1, 2, .3f, x, out};
-    hp_reduction reduction = {x, m, n, choices & 1, out};
+    hp_reduction reduction = {x, m, n, choices & 1, out, 11};
     switch (kernel) {
     case 0:
         path->sgd(&update, 0, updates);
@@ -112,7 +112,7 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
         path->dropout(&random, 0, m);
         break;
     case 7:
-        path->column_sums(&reduction, 0, n);
+        path->column_sums(&reduction, 0, 2);
         break;
     case 8:
         path->row_squares(&reduction, 0, m);
