@@ -1,9 +1,5 @@
 /* The two passes of batch normalisation, forward and backward, over images with a border. */
 
-INLINE ptrdiff_t pixel_at(const hp_channels *p, ptrdiff_t image, ptrdiff_t y, ptrdiff_t x) {
-    return ((image * (p->height + 2) + y) * (p->width + 2) + x) * p->channels;
-}
-
 INLINE void zero_border(float *image, ptrdiff_t height, ptrdiff_t width, ptrdiff_t channels) {
     const ptrdiff_t line = (width + 2) * channels, pixel = channels * sizeof(float);
     memset(image, 0, (width + 3) * pixel);
@@ -20,7 +16,7 @@ static void channel_sums(const void *args, ptrdiff_t begin, ptrdiff_t end) {
         for (ptrdiff_t y = 1; y <= p.height; y++)
             for (ptrdiff_t c = 0, left = p.channels; left > 0; c += WIDTH, left -= WIDTH) {
                 floats sum = splat(0), products = splat(0);
-                ptrdiff_t at = pixel_at(&p, image, y, 1) + c;
+                ptrdiff_t at = PIXEL(&p, image, y, 1) * p.channels + c;
                 for (ptrdiff_t x = 0; x < p.width; x++, at += p.channels) {
                     floats z = load_upto(p.z + at, left), term = z;
                     if (p.other) {
@@ -47,7 +43,7 @@ static void channel_affine(const void *args, ptrdiff_t begin, ptrdiff_t end) {
                 const floats a = load_upto(p.factors + c, left);
                 const floats b = load_upto(p.factors + p.channels + c, left);
                 const floats shift = load_upto(p.factors + 2 * p.channels + c, left);
-                ptrdiff_t at = pixel_at(&p, image, y, 1) + c;
+                ptrdiff_t at = PIXEL(&p, image, y, 1) * p.channels + c;
                 for (ptrdiff_t x = 0; x < p.width; x++, at += p.channels) {
                     floats value = multiply_add(a, load_upto(p.z + at, left), shift);
                     if (p.other) value = multiply_add(b, load_upto(p.other + at, left), value);
@@ -55,6 +51,6 @@ static void channel_affine(const void *args, ptrdiff_t begin, ptrdiff_t end) {
                 }
             }
         }
-        zero_border(p.out + pixel_at(&p, image, 0, 0), p.height, p.width, p.channels);
+        zero_border(p.out + PIXEL(&p, image, 0, 0) * p.channels, p.height, p.width, p.channels);
     }
 }

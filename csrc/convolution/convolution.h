@@ -2,6 +2,9 @@
 #pragma once
 #include "../gemm/gemm.h"
 
+/* A pixel's number, counting the borders, in any of the structs below. */
+#define PIXEL(p, image, y, x) (((image) * ((p)->height + 2) + (y)) * ((p)->width + 2) + (x))
+
 /* Items are images, whose border is never read.
  * Sums go to [images][2][channels], and first zero `other` wherever `gate` is not positive. */
 typedef struct {

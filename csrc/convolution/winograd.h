@@ -55,10 +55,6 @@ INLINE patch next_patch(const hp_filter *w, patch p) {
     return p.y + STEP < w->height ? (patch){p.image, p.y + STEP, 0} : (patch){p.image + 1, 0, 0};
 }
 
-INLINE ptrdiff_t pixel_number(const hp_filter *w, ptrdiff_t image, ptrdiff_t y, ptrdiff_t x) {
-    return (image * (w->height + 2) + y) * (w->width + 2) + x;
-}
-
 /* A patch that overhangs the image reads more of the border's zeros. */
 INLINE void evaluate(const transform kind, const hp_filter *w, const float *images,
                      ptrdiff_t channels, ptrdiff_t first, ptrdiff_t count, float *to) {
@@ -68,8 +64,7 @@ INLINE void evaluate(const transform kind, const hp_filter *w, const float *imag
     for (ptrdiff_t number = 0; number < count; number++, p = next_patch(w, p), to += channels) {
         ptrdiff_t rows[SIDE], columns[SIDE];
         UNROLLED for (int i = 0; i < side; i++) {
-            rows[i] =
-                pixel_number(w, p.image, hp_min(p.y + inset + i, w->height + 1), 0) * channels;
+            rows[i] = PIXEL(w, p.image, hp_min(p.y + inset + i, w->height + 1), 0) * channels;
             columns[i] = hp_min(p.x + inset + i, w->width + 1) * channels;
         }
         for (ptrdiff_t c = 0; c < channels; c += WIDTH) {
@@ -100,9 +95,8 @@ INLINE void interpolate(const hp_filter *w, const float *from, ptrdiff_t first, 
     patch p = patch_at(w, first);
     for (ptrdiff_t number = 0; number < count; number++, p = next_patch(w, p), from += channels) {
         if (w->bias && !p.y && !p.x)
-            zero_border(w->out + pixel_number(w, p.image, 0, 0) * channels, w->height, w->width,
-                        channels);
-        const ptrdiff_t corner = pixel_number(w, p.image, p.y + 1, p.x + 1) * channels;
+            zero_border(w->out + PIXEL(w, p.image, 0, 0) * channels, w->height, w->width, channels);
+        const ptrdiff_t corner = PIXEL(w, p.image, p.y + 1, p.x + 1) * channels;
         const ptrdiff_t rows = hp_min(STEP, w->height - p.y), columns = w->width - p.x;
         for (ptrdiff_t c = 0; c < channels; c += WIDTH) {
             const floats bias = w->bias ? load(w->bias + c) : splat(0);

@@ -88,7 +88,8 @@ enum { HP_INT16_DEPTH = 512, HP_INT8_DEPTH = 1024, HP_MOST_LANES = 512 };
  */
 enum { HP_WORD = 64, HP_WORDS = HP_MOST_LANES / HP_WORD };
 typedef struct {
-    int columns; /* the most in a block of B */
+    int columns;      /* the most in a block of B */
+    float break_even; /* the share of nonzeros under which it beats the dense fp32 kernel */
     void (*mark)(const hp_strip *, uint64_t *marks);
     void (*multiply)(const hp_strip *, const uint64_t *marks);
 } hp_sparse_kernels;

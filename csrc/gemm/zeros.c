@@ -9,7 +9,7 @@ enum { SAMPLES = 256, LEAST_SIDE = 2 * HP_WORD, BAND = 16 };
 /* The share of values that are not zero under which skipping wins. A narrow format starts faster.
  */
 static float break_even(const hp_gemm_kernels *kernels) {
-    return kernels->per_lane == 1 ? 0.4f : 0.5f / kernels->per_lane;
+    return kernels->per_lane == 1 ? kernels->sparse->break_even : 0.5f / kernels->per_lane;
 }
 
 static bool is_sparse(const hp_product *p) {

@@ -39,7 +39,8 @@ FUNCTIONS_OF(HP_BF16)
 FUNCTIONS_OF(HP_INT16)
 FUNCTIONS_OF(HP_INT8)
 
-static const hp_sparse_kernels sparse = {SPARSE_PANELS * NR, mark_nonzeros, multiply_sparse};
+static const hp_sparse_kernels sparse = {SPARSE_PANELS * NR, SPARSE_PERCENT / 100.f, mark_nonzeros,
+                                         multiply_sparse};
 
 #define KERNELS_OF(format, per_lane, depth)                                                        \
     [format] = {format,                                                                            \

@@ -2,7 +2,7 @@
 #include <immintrin.h>
 
 #define WIDTH 16
-enum { MR = 6, NR = 64, KC = 512, BLOCK = 128 << 10, SPARSE_PANELS = 2 };
+enum { MR = 6, NR = 64, KC = 512, BLOCK = 128 << 10, SPARSE_PANELS = 2, SPARSE_PERCENT = 55 };
 
 #include "vector.h"
 

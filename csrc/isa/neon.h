@@ -2,7 +2,7 @@
 #include <arm_neon.h>
 
 #define WIDTH 4
-enum { MR = 6, NR = 16, KC = 512, BLOCK = 64 << 10, SPARSE_PANELS = 4 };
+enum { MR = 6, NR = 16, KC = 512, BLOCK = 64 << 10, SPARSE_PANELS = 4, SPARSE_PERCENT = 40 };
 
 #include "vector.h"
 #include "narrow.h"

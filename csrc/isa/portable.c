@@ -1,6 +1,6 @@
 /* Any processor: the compiler maps four lanes onto whatever it has. */
 #define WIDTH 4
-enum { MR = 4, NR = 8, KC = 256, BLOCK = 32 << 10, SPARSE_PANELS = 4 };
+enum { MR = 4, NR = 8, KC = 256, BLOCK = 32 << 10, SPARSE_PANELS = 4, SPARSE_PERCENT = 40 };
 
 #include "vector.h"
 #include "narrow.h"

@@ -7,7 +7,7 @@ import numpy as np
 from hpcnn.kernels import Array
 
 
-def union(parts: list[Array]) -> Array:
+def union(*parts: Array) -> Array:
     """The rows that are in any of the parts: ascending, each once."""
     rows = np.sort(np.concatenate(parts))
     return rows[np.diff(rows, prepend=-1) > 0].astype(np.int64)

@@ -58,7 +58,7 @@ class Allreduce(Strategy):
         if mine is None or self.world.size == 1:
             return mine
         listed = self.world.pool(mine.rows)
-        rows = union([listed])
+        rows = union(listed)
         if len(listed) < 2 * len(rows):
             return RowGradient(*self.kernels.sum_rows(listed, self.world.pool(mine.values)))
         # The ranks share many rows, as in a softmax, so a sum moves fewer bytes than a gather.

@@ -34,7 +34,7 @@ class TouchedRows:
 
 def average_rows(world: World, table: Array, touched: Array) -> None:
     """Exact, because the copies of every other row are still equal."""
-    rows = union([world.pool(touched)])
+    rows = union(world.pool(touched))
     values = table[rows]
     world.add_up(values)
     table[rows] = values / world.size
@@ -80,9 +80,7 @@ class RowGossip:
         return change
 
     def mix(self, touched: Array) -> None:
-        links = [
-            union([touched, theirs]) for theirs in self._swap([touched] * self._graph.indegree)
-        ]
+        links = [union(touched, theirs) for theirs in self._swap([touched] * self._graph.indegree)]
         sent = [self._table[rows] for rows in links]
         for link, midpoint in enumerate(self.midpoints):
             sent[link] = self._encode(sent[link], midpoint[links[link]])

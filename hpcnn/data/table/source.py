@@ -47,7 +47,8 @@ class TableSource:
         return self._survey.rows
 
     def fit(self, config: DataConfig, training: Array) -> Encoding:
-        return (self._survey or Survey(self.table, config)).fit(training)
+        assert self._survey, "rows are counted first"
+        return self._survey.fit(training)
 
     def unlabelled_chunks(
         self, encoding: Encoding, keep: Sequence[str] = ()

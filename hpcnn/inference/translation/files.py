@@ -31,7 +31,7 @@ def translate_files(translator: Translator, config: PredictConfig, world: World)
                     parts = spread([lines[rank :: world.size] for rank in range(world.size)])
                     for place in range(len(lines)):
                         text, was_cut = parts[place % world.size][place // world.size]
-                        number = number + 1
+                        number += 1
                         out.write(f"{text}\n".encode())
                         if was_cut:
                             print(f"hpcnn: {path}: {cut_warning(number)}", file=sys.stderr)
