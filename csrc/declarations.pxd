@@ -105,6 +105,7 @@ cdef extern from "paths.h" nogil:
         float low, high, rate
         const float *x
         float *out
+    enum: HP_PIECE
     ctypedef struct hp_reduction:
         const float *x
         ptrdiff_t rows, columns, band

@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from hpcnn.config import DataConfig, TrainConfig
-from hpcnn.data.corpus import Corpus, cache_files, open_corpus
+from hpcnn.data.corpus import Corpus, open_corpus
 from hpcnn.data.encoding import ArrayFeatures, Encoding
+from hpcnn.data.filling import cache_files
 from hpcnn.data.rows import Rows, StoredRows
 from hpcnn.data.table.columns import Category, TableFeatures
 from hpcnn.data.target import Classes

@@ -41,7 +41,7 @@ cdef run_filter(hp_task task, hp_filter *args, Py_ssize_t items, Py_ssize_t item
     args.failed = &failed
     run(task, args, items, item_size)
     if failed:
-        raise MemoryError("no room for a convolution's patches")
+        raise MemoryError("no room for a convolution's work space")
 
 
 cdef sums_of_slices(hp_task task, hp_filter *args, Py_ssize_t least, Py_ssize_t taps):

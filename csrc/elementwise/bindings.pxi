@@ -146,14 +146,15 @@ def column_sums(x, out, bint accumulate=False):
     args.rows, args.columns, args.band = extent(x, 0), extent(x, 1), BAND
     args.x = floats(x, args.rows * args.columns)
     cdef Py_ssize_t bands = (args.rows + BAND - 1) // BAND
-    if bands > 1 and args.columns:
+    cdef Py_ssize_t pieces = (args.columns + HP_PIECE - 1) // HP_PIECE, width = min(args.columns, HP_PIECE)
+    if bands > 1 and pieces:
         args.out, args.accumulate = <float *>hp_scratch(HP_SUMS, 4 * bands * args.columns), False
         if not args.out:
             raise MemoryError("no room for partial sums")
-        run(current.path.column_sums, &args, bands, BAND * args.columns)
+        run(current.path.column_sums, &args, bands * pieces, BAND * width)
         args.x, args.rows, args.band = args.out, bands, bands
     args.out, args.accumulate = floats(out, args.columns), accumulate
-    run(current.path.column_sums, &args, 1, 1)
+    run(current.path.column_sums, &args, pieces, args.rows * width)
 
 
 def sum_of_squares(x):

@@ -47,8 +47,9 @@ typedef struct {
     float *out;
 } hp_random;
 
-/* Column sums: items are bands of rows, each with a row of `out`. Sums of squares: items are rows.
- */
+/* Column sums: each band of rows has a row of `out`, and items are its pieces of HP_PIECE columns.
+ * Sums of squares: items are rows. */
+enum { HP_PIECE = 1024 };
 typedef struct {
     const float *x;
     ptrdiff_t rows, columns;

@@ -1,33 +1,20 @@
 """The training and validation rows of a run."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from hpcnn.config import DataConfig
 from hpcnn.data import cache, synthetic
 from hpcnn.data.encoding import AnyEncoding, Encoding, Features, from_json, to_json
-from hpcnn.data.folders import expand, has_test_part
-from hpcnn.data.formats import open_source
-from hpcnn.data.rows import Dataset, Rows, StoredRows
-from hpcnn.data.schedule import held_out_count, held_out_rows, split
-from hpcnn.data.source import Source
-from hpcnn.data.table.columns import TableFeatures
-from hpcnn.data.target import Classes
+from hpcnn.data.rows import Dataset, StoredRows
+from hpcnn.data.schedule import held_out_count
 from hpcnn.data.text.encoding import TextEncoding
-from hpcnn.data.text.files import encode_text, open_pairs
-from hpcnn.data.weighting import Weighted, weight_factors
+from hpcnn.data.text.files import open_pairs
+from hpcnn.data.weighting import Weighted
 from hpcnn.errors import UserError
-from hpcnn.options import flag
 
 DEFAULT_VALID_FRACTION = 0.1
-
-Opener = Callable[[Path], AbstractContextManager[Source]]
-"""Opens a source, given a folder for its temporary files."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +35,7 @@ class Corpus:
         return isinstance(self.train, synthetic.SyntheticRows)
 
 
-def _valid_fraction(config: DataConfig, has_valid: bool) -> float:
+def valid_fraction(config: DataConfig, has_valid: bool) -> float:
     if has_valid and config.valid_fraction is not None:
         raise UserError("give --valid or --valid-fraction, not both")
     default = 0.0 if has_valid else DEFAULT_VALID_FRACTION
@@ -63,122 +50,19 @@ def synthetic_corpus(config: DataConfig, rows: int, width: int, seed: int) -> Co
         embed=config.embed,
     ):
         raise UserError("synthetic data takes no data option but --valid-fraction: give --data")
-    edge = rows - held_out_count(rows, _valid_fraction(config, False))
+    edge = rows - held_out_count(rows, valid_fraction(config, False))
     train, valid = (
         synthetic.SyntheticRows(r, width, seed) for r in (range(edge), range(edge, rows))
     )
     return Corpus(synthetic.encoding(width), train, valid)
 
 
-def encode(
-    config: DataConfig,
-    seed: int,
-    data: Opener,
-    valid: Opener | None,
-    given: Encoding | None,
-    entry: Path,
-) -> None:
-    """Write the encoding and both parts of the data into a folder."""
-    fraction = _valid_fraction(config, valid is not None)
-    with cache.PartWriter(entry, "train") as kept, cache.PartWriter(entry, "valid") as held:
-        with data(entry) as source:
-            held_out = held_out_rows(source.count(config), fraction, seed)
-            encoding = given or source.fit(config, ~held_out)
-            for training, validating in split(source.chunks(encoding), held_out):
-                kept.append(training)
-                held.append(validating._replace(weights=None))
-            unlabelled = source.unlabelled
-        if valid:
-            with valid(entry) as source:
-                for rows in source.chunks(encoding):
-                    held.append(rows)
-                unlabelled += source.unlabelled
-            if not held.rows:
-                raise UserError("the validation data has no labelled rows")
-    factors = weight_factors(cache.map_part(entry, "train"), encoding.target, config.class_weight)
-    _write_notes(entry, encoding, unlabelled, factors)
-
-
-def _write_notes(
+def write_notes(
     entry: Path, encoding: AnyEncoding, unlabelled: int, factors: list[float] | None = None
 ) -> None:
+    """Beside an entry's rows, all else that `open_corpus` needs."""
     (entry / "notes.json").write_text(json.dumps([unlabelled, cache.checksum(entry), factors]))
     (entry / "encoding.json").write_text(to_json(encoding))
-
-
-def cached(config: DataConfig, key: object, fill: Callable[[Path], None]) -> Path:
-    folder = config.cache_dir or cache.default_folder()
-    try:
-        return cache.entry_for(folder, key, fill)
-    except OSError as error:
-        if error.filename and not Path(error.filename).is_relative_to(folder):
-            raise
-        raise UserError(f"cannot write to {folder} ({error.strerror}): give --cache-dir") from error
-
-
-def _header_names(config: DataConfig) -> list[str]:
-    return [name for name in config.target if not name.removeprefix("-").isdecimal()]
-
-
-def like(encoding: Encoding, config: DataConfig) -> DataConfig:
-    """The options with which another model's target is read. Any others are refused."""
-    target, is_table = encoding.target, isinstance(encoding.features, TableFeatures)
-    own: dict[str, Any] = {"task": "regression", "threshold": None}
-    if isinstance(target, Classes):
-        own = {"task": "classification", "threshold": target.threshold}
-    for name, value in own.items():
-        if getattr(config, name) not in (None, value):
-            raise UserError(f"{flag(name)} differs from that of the trained model")
-    return replace(config, **own, target=config.target or tuple(target.names if is_table else ()))
-
-
-def _filler(
-    config: DataConfig,
-    seed: int,
-    paths: list[Path],
-    valid_paths: list[Path],
-    given: AnyEncoding | None,
-) -> Callable[[Path], None]:
-    if isinstance(given, TextEncoding) or (given is None and config.tokens):
-        fraction = _valid_fraction(config, bool(valid_paths))
-        write = partial(encode_text, config, seed, paths, valid_paths, fraction, given)
-        return lambda entry: _write_notes(entry, *write(entry))
-    config = like(given, config) if given else config
-    names = _header_names(config)
-    data = partial(open_source, paths, "train", config.spelling, names)
-    valid = partial(open_source, valid_paths, "test", config.spelling, names)
-    return partial(encode, config, seed, data, valid if valid_paths else None, given)
-
-
-def _paths(config: DataConfig) -> tuple[list[Path], list[Path]]:
-    """Of the data, and of any validation data."""
-    paths, valid_paths = expand(config.data), expand(config.valid)
-    if not valid_paths and config.valid_fraction is None and has_test_part(paths):
-        return paths, paths
-    return paths, valid_paths
-
-
-def training_rows(config: DataConfig, seed: int, encoding: Encoding) -> Iterator[Rows]:
-    """Those that a run with these options trains on, in any encoding."""
-    paths, valid_paths = _paths(config)
-    with open_source(paths, "train", config.spelling, _header_names(config)) as source:
-        held_out = held_out_rows(
-            source.count(config), _valid_fraction(config, bool(valid_paths)), seed
-        )
-        yield from (kept for kept, _ in split(source.chunks(encoding), held_out))
-
-
-def cache_files(config: DataConfig, seed: int, encoding: AnyEncoding | None = None) -> Path:
-    """Encode the files that the options name, unless that has been done. One rank calls this."""
-    paths, valid_paths = _paths(config)
-    files = cache.fingerprint(paths), valid_paths == paths or cache.fingerprint(valid_paths)
-    key = (
-        files,
-        replace(config, data=(), valid=(), cache_dir=None),
-        not valid_paths and seed,
-        encoding,
-    )
-    return cached(config, key, _filler(config, seed, paths, valid_paths, encoding))
 
 
 def open_corpus(entry: Path) -> Corpus:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpcnn.config import DataConfig
-from hpcnn.data import corpus
+from hpcnn.data import filling
 from hpcnn.data.arrays import ArraySource
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.formats import is_frame, source_of_frame
@@ -64,16 +64,16 @@ class Examples(NamedTuple):
         self, config: DataConfig, seed: int, valid: "Examples | None", given: Encoding | None
     ) -> Path:
         """A new entry, which the caller deletes."""
-        config = corpus.like(given, config) if given else config
+        config = filling.like(given, config) if given else config
         weight = WEIGHT if is_frame(self.x) and self.weights is not None else None
         config = replace(config, target=config.target or self.target_names(), weight=weight)
 
-        def opener(examples: Examples) -> corpus.Opener:
+        def opener(examples: Examples) -> filling.Opener:
             return lambda _: nullcontext(examples.source(config))
 
         openers = opener(self), opener(valid) if valid else None
-        fill = partial(corpus.encode, config, seed, *openers, given)
-        return corpus.cached(config, secrets.token_hex(), fill)
+        fill = partial(filling.encode, config, seed, *openers, given)
+        return filling.cached(config, secrets.token_hex(), fill)
 
     def with_own_labels(self, encoding: Encoding) -> Encoding:
         """A table's labels were read as text. Give them back their own type."""

@@ -52,8 +52,8 @@ class Writer:
 
     def mlp(self, mlp: Mlp, parts: list[str]) -> str:
         x = self.g.op("Concat", *parts, axis=1)
-        for number, _ in enumerate(mlp.hidden, 1):
-            x = self.hidden(x, f"{mlp.prefix}hidden{number}", mlp.activation)
+        for name, _ in mlp.hidden_layers:
+            x = self.hidden(x, name, mlp.activation)
         return self.dense(x, f"{mlp.prefix}output")
 
     def experts(self, experts: Experts, parts: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""The ways to slide a 3 x 3 kernel over images, each with its two gradients."""
+"""The ways to apply a 3 x 3 kernel to images, each with its two gradients."""
 
 from typing import Any, NamedTuple
 
@@ -8,11 +8,12 @@ from hpcnn.ops.patches import backward_patches, forward_patches
 from hpcnn.ops.tape import Tape
 
 CHANNEL_UNIT = 16  # Winograd's method and the narrow formats need a multiple of this
-MOST_SLIDING_CHANNELS = 112
+MOST_SLIDING_CHANNELS = 112  # so that a kernel is one block of int8, with one scale an output
+MOST_SLIDING_WIDTH = 1 << 15  # so that the products of a row of pixels fit an int32
 ALL_TAPS = (slice(None, None, -1),) * 2
 
 
-class Direct(NamedTuple):
+class PatchProduct(NamedTuple):
     """A plain product whose rows are the patches."""
 
     source: Plane
@@ -90,7 +91,7 @@ class Sliding:
         tape.kernels.slide(dz, turned, dx, dx if begun else None, None, tape.dither)
 
 
-Filter = Direct | Winograd | Sliding
+Filter = PatchProduct | Winograd | Sliding
 
 
 def _precision(tape: Tape, plane: Plane) -> str:
@@ -114,7 +115,9 @@ def cost_of(source: Plane, result: Plane, stride: int) -> float:
 
 def filter_for(tape: Tape, source: Plane, result: Plane, stride: int) -> Filter:
     if not _is_regular(source, result, stride):
-        return Direct(source, result, stride)
+        return PatchProduct(source, result, stride)
     has_quads = tape.precision == "int8" and tape.kernels.values_a_lane("int8") == 4
     is_narrow = max(source.channels, result.channels) <= MOST_SLIDING_CHANNELS
-    return Sliding() if has_quads and is_narrow else Winograd()
+    return (
+        Sliding() if has_quads and is_narrow and source.width <= MOST_SLIDING_WIDTH else Winograd()
+    )

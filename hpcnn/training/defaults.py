@@ -13,7 +13,7 @@ from hpcnn.config import (
 )
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus
-from hpcnn.data.encoding import ImageFeatures
+from hpcnn.data.encoding import Encoding, ImageFeatures
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError
@@ -22,20 +22,11 @@ from hpcnn.training.recipes import RECIPES, model_name
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
 FULL_SOFTMAX_WORDS, SOFTMAX_SAMPLE = 20_000, 16_000
-ONLY_FOR = {"augment": "resnet20", "experts": "moe", "active_experts": "moe"} | dict.fromkeys(
-    ("cell", "softmax_sample", "tokens", "vocabulary"), "seq2seq"
-)
-NOT_FOR = {
-    "resnet20": ("activation", "embedding"),
-    "seq2seq": ("activation", "task", "threshold", "class_weight"),
-}
 
 
 def _check_they_apply(given: Options, model: str) -> None:
     for name, value in vars(given).items():
-        if value is not None and (
-            name in NOT_FOR.get(model, ()) or ONLY_FOR.get(name, model) != model
-        ):
+        if value is not None and not RECIPES[model].takes(name):
             raise UserError(f"{flag(name)} does not apply to --model {model}")
 
 
@@ -95,9 +86,9 @@ def _sgd_rate(corpus: Corpus, batch_size: int) -> float:
 
     Twice this one diverges as the weights grow, and so would a small batch at the full rate.
     """
-    if not (corpus.is_synthetic and corpus.features):
+    if not (corpus.is_synthetic and isinstance(corpus.encoding, Encoding)):
         return 0.01
-    return 0.001 * corpus.features.expansion.width * min(batch_size / 128, 1)
+    return 0.001 * corpus.encoding.target.width * min(batch_size / 128, 1)
 
 
 def _network(given: ModelConfig, corpus: Corpus) -> ModelConfig:
@@ -111,7 +102,7 @@ def _network(given: ModelConfig, corpus: Corpus) -> ModelConfig:
     if isinstance(corpus.encoding, TextEncoding):
         is_large = len(corpus.encoding.target) > FULL_SOFTMAX_WORDS
         network = with_defaults(network, softmax_sample=SOFTMAX_SAMPLE if is_large else 0)
-    if model == "resnet20":
+    if RECIPES[model].takes("augment"):
         network = with_defaults(network, augment="crop-flip" if is_images else "none")
     return with_defaults(network, dropout=0.05 if isinstance(features, TableFeatures) else 0.0)
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from hpcnn.config import DataConfig, DistillConfig
 from hpcnn.data import cache
-from hpcnn.data.corpus import Corpus, cached, like, training_rows
+from hpcnn.data.corpus import Corpus
 from hpcnn.data.corruption import corrupted
 from hpcnn.data.encoding import AnyEncoding, Encoding
+from hpcnn.data.filling import cached, like, training_rows
 from hpcnn.data.folders import expand
 from hpcnn.data.joint import Joint, check_alike
 from hpcnn.data.rows import Rows, StoredRows

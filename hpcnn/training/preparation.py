@@ -6,8 +6,9 @@ from typing import TypeVar
 from hpcnn import kernels, model_file
 from hpcnn.config import ARCHITECTURE, NPT_MODELS, ParallelConfig, TrainConfig
 from hpcnn.data import synthetic
-from hpcnn.data.corpus import Corpus, cache_files, open_corpus, synthetic_corpus
+from hpcnn.data.corpus import Corpus, open_corpus, synthetic_corpus
 from hpcnn.data.encoding import AnyEncoding
+from hpcnn.data.filling import cache_files
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.text.buckets import bucketed
 from hpcnn.data.text.pairs import Pairs

@@ -16,6 +16,12 @@ class Recipe:
     batch_factor: int = 1  # of the batch that the data suggests
     strategy: str = "auto"
     source: DataConfig = DataConfig()
+    own_options: tuple[str, ...] = ()  # that the other models refuse
+    refused_options: tuple[str, ...] = ()
+
+    def takes(self, option: str) -> bool:
+        is_special = any(option in recipe.own_options for recipe in RECIPES.values())
+        return option in self.own_options if is_special else option not in self.refused_options
 
 
 def _network(hidden: tuple[int, ...], **more: Any) -> ModelConfig:
@@ -43,15 +49,23 @@ RECIPES = {
         ModelConfig(hidden=(16, 32, 64)),
         OptimizerConfig(weight_decay=1e-4, schedule="step", batch_size=128),
         epochs=30,
+        own_options=("augment",),
+        refused_options=("activation", "embedding"),
     ),
     "deepfm": _CLICKS,
     "wide-deep": _CLICKS,
-    "moe": Recipe(_network((128, 512, 512), experts=8, active_experts=1), batch_factor=4),
+    "moe": Recipe(
+        _network((128, 512, 512), experts=8, active_experts=1),
+        batch_factor=4,
+        own_options=("experts", "active_experts"),
+    ),
     "seq2seq": Recipe(
         ModelConfig(hidden=(512,), embedding=256, dropout=0.25, cell="lstm"),
         OptimizerConfig(lr=0.003, clip=1, schedule="linear", warmup=100, batch_size=1280),
         epochs=10,
         source=DataConfig(tokens="subwords"),
+        own_options=("cell", "softmax_sample", "tokens", "vocabulary"),
+        refused_options=("activation", "task", "threshold", "class_weight"),
     ),
 }
 

@@ -14,11 +14,11 @@ from hpcnn.errors import Stopped, UserError
 from hpcnn.metrics import merit
 from hpcnn.parallel.cores import Seating
 from hpcnn.training.checkpoints import Checkpoints, read_into
-from hpcnn.training.progress import Progress, describe
+from hpcnn.training.progress import Progress
 from hpcnn.training.record import Record
 from hpcnn.training.run_folder import SUMMARY, RunFolder
 from hpcnn.training.stopping import Stopper
-from hpcnn.training.summary import best_shares, introduction, summary_of
+from hpcnn.training.summary import conclusion, epoch_line, introduction, summary_of
 from hpcnn.training.trainer import Effort, Trainer
 from hpcnn.training.watchdog import Watchdog
 
@@ -171,24 +171,14 @@ class Run:
             }
         )
         self.folder.add_history(record.history[-1])
-        figures = {name: value for name, value in self.figures.items() if isinstance(value, float)}
-        self.progress.say(
-            f"epoch {epoch:<3} train loss {effort.mean_loss:<9.5g} {effort.seconds:6.2f} s"
-            f"  {'valid ' * bool(scores)}{describe(scores | figures)}".rstrip()
-        )
+        self.progress.say(epoch_line(epoch, effort, scores, self.figures))
 
     def _conclude(self, cut_short_by: str | None) -> None:
-        record, total = self.record, self.record.total
+        record = self.record
         self.result = summary_of(self.config, self.trainer, record, self.seating) | self.figures
         self.result |= {"cut_short_by": cut_short_by} if cut_short_by else {}
         self.folder.write_curves(record.history, record.best_epoch)
         self.folder.write_summary(self.result)
         self.progress.close()
-        for name, shares in best_shares(record).items():
-            self.progress.say(f"{name}  {' '.join(f'{share:.3f}' for share in shares)}")
-        self.progress.say(
-            f"{self.strategy.step:,} steps in {total.seconds:,.2f} s, "
-            f"{total.samples / total.seconds:,.0f} samples/s\n"
-            f"saved epoch {record.best_epoch} to {self.folder.path / model_file.NAME}  "
-            f"{describe(record.best)}".rstrip()
-        )
+        saved = self.folder.path / model_file.NAME
+        self.progress.say("\n".join(conclusion(record, self.strategy.step, saved)))

@@ -1,4 +1,4 @@
-"""What a run says about itself, at its start and in summary.json."""
+"""What a run says about itself, as it goes and in summary.json."""
 
 import platform
 from collections.abc import Iterator
@@ -6,13 +6,16 @@ from dataclasses import asdict
 from functools import cache
 from importlib.metadata import distributions
 from itertools import islice
+from pathlib import Path
 
 from hpcnn import kernels
 from hpcnn.config import TrainConfig
 from hpcnn.kernels.precisions import slowness
+from hpcnn.metrics import Scores
 from hpcnn.parallel.cores import Seating
+from hpcnn.training.progress import describe
 from hpcnn.training.record import Record
-from hpcnn.training.trainer import Trainer
+from hpcnn.training.trainer import Effort, Trainer
 
 
 @cache
@@ -42,6 +45,22 @@ def introduction(config: TrainConfig, trainer: Trainer) -> Iterator[str]:
     )
     if trainer.world.is_root and (warning := slowness(config.compute.precision)):
         yield warning
+
+
+def epoch_line(epoch: int, effort: Effort, scores: Scores, figures: dict[str, object]) -> str:
+    numbers = {name: value for name, value in figures.items() if isinstance(value, float)}
+    return (
+        f"epoch {epoch:<3} train loss {effort.mean_loss:<9.5g} {effort.seconds:6.2f} s"
+        f"  {'valid ' * bool(scores)}{describe(scores | numbers)}".rstrip()
+    )
+
+
+def conclusion(record: Record, steps: int, model: Path) -> Iterator[str]:
+    for name, shares in best_shares(record).items():
+        yield f"{name}  {' '.join(f'{share:.3f}' for share in shares)}"
+    samples, seconds = record.total.samples, record.total.seconds
+    yield f"{steps:,} steps in {seconds:,.2f} s, {samples / seconds:,.0f} samples/s"
+    yield f"saved epoch {record.best_epoch} to {model}  {describe(record.best)}".rstrip()
 
 
 def summary_of(

@@ -16,7 +16,8 @@ import numpy as np
 from common import FASHION_MNIST, output_of
 
 from hpcnn.config import TrainConfig
-from hpcnn.data.corpus import cache_files, open_corpus
+from hpcnn.data.corpus import open_corpus
+from hpcnn.data.filling import cache_files
 from hpcnn.data.schedule import Schedule
 from hpcnn.flags import parse
 

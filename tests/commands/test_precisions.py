@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hpcnn
+from hpcnn.ops.dense import FEW_ROWS
 from tests.support import blobs, corpus_of, succeed, table, train, train_to_the_end, trainer_for
 
 
@@ -16,13 +17,15 @@ from tests.support import blobs, corpus_of, succeed, table, train, train_to_the_
     "strategy", ["allreduce", "cannon", "gossip", "server", "hogwild", "average"]
 )
 def test_every_strategy_in_every_precision(world, strategy, precision):
+    batch = max(36, (FEW_ROWS + 1) * world.size)  # or each rank's few rows would stay in fp32
+
     def losses(precision):
         options = {"strategy": strategy if world.size > 1 else "auto", "precision": precision}
         trainer = trainer_for(
             world,
-            corpus_of(288, width=40),
+            corpus_of(8 * batch, width=40),
             hidden=(45, 33),
-            batch_size=36,
+            batch_size=batch,
             epochs=4,
             lr=0.003,
             **options,

@@ -28,7 +28,7 @@ def test_the_default_run_is_cannon_on_synthetic_data_and_learns():
     assert losses == sorted(losses, reverse=True) and losses[-1] < losses[0] / 2
 
 
-@pytest.mark.parametrize("batch, epochs", [(1024, 30), (256, 10), (16, 3)])
+@pytest.mark.parametrize("batch, epochs", [(1024, 30), (128, 10), (16, 3)])
 def test_the_default_rate_stays_stable_in_a_long_run(batch, epochs):
     train("--batch-size", batch, "--epochs", epochs)
     assert history()[-1]["train_loss"] < 0.1

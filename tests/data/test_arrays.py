@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hpcnn.config import DataConfig
 from hpcnn.data import synthetic
-from hpcnn.data.corpus import cache_files
+from hpcnn.data.filling import cache_files
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.target import Classes, Values
 from hpcnn.errors import UserError

@@ -242,7 +242,7 @@ int main(void) {
     }
     for (int path = 1; path < count; path++) {
         for (int trial = 0; trial < TRIALS; trial++) {
-            int kernel = trial % 80, choices = rand();
+            int kernel = trial % 80 > 74 ? 19 : trial % 80, choices = rand();
             ptrdiff_t m = 1 + rand() % 21, n = 1 + rand() % 200,
                       k = 1 + rand() % (trial % 4 ? 70 : 1100);
             run(paths[0].path, kernel, m, n, k, choices, results[0]);

@@ -58,6 +58,13 @@ def test_sums_and_dropout(path, shape, accumulate):
     assert_like_oracle("dropout", 5, np.arange(shape[0]), 3, 0.3, x, x.copy())
 
 
+@pytest.mark.parametrize("rows", [3, 32, 33, 200])
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_sums_of_many_columns(path, rows, accumulate):
+    cpu.use_threads(3)
+    assert_like_oracle("column_sums", normal(rows, 5001), normal(5001), accumulate)
+
+
 @given(st.sampled_from([1, 3]), st.one_of(st.integers(1, 70), st.just(9001)))
 def test_signs_are_packed_bits_times_the_mean_magnitude(path, rows, columns):
     x, reference, out = (normal(rows, columns, seed=seed) for seed in range(3))

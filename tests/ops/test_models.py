@@ -21,6 +21,7 @@ from hpcnn.models.mlp import Mlp
 from hpcnn.models.network import Stack
 from hpcnn.models.resnet import ResNet
 from hpcnn.ops.convolution import convolution
+from hpcnn.ops.filters import Sliding, Winograd, filter_for
 from hpcnn.ops.images import Plane, as_images
 from hpcnn.ops.layout import Layout
 from hpcnn.ops.mixture import BALANCE
@@ -101,7 +102,7 @@ def test_the_int8_convolution_and_its_kernels_gradient(
 ):
     cpu.use_threads(3)
     random = np.random.default_rng(count)
-    # Every scale is then the same, and rounding to the nearest unit loses nothing.
+    # Whole numbers of units, so that rounding to the nearest loses nothing.
     x, dz = (random.integers(-127, 128, (count, height, width, n)) for n in (inputs, outputs))
     w, bias = random.integers(-127, 128, (9 * inputs, outputs)), normal(outputs)
     x[:, 0, 0], dz[:, -1, -1], w[0] = 127, -127, 127
@@ -119,6 +120,61 @@ def test_the_int8_convolution_and_its_kernels_gradient(
     wanted = results(oracle.winograd, oracle.winograd_prepare(w), oracle.winograd_kernel)
     for ours, exact in zip(found, wanted, strict=True):
         assert_allclose(ours, exact, atol=0.01 if dither else 5e-5, equal_nan=False)
+
+
+def whole_units(*shape, seed):
+    """Each image and each channel reaches 127 of them."""
+    values = np.random.default_rng(seed).integers(-127, 128, shape)
+    values[:, 0, 0] = 127
+    return bordered(np.float32(values))
+
+
+@pytest.mark.parametrize("channels", [16, 48, 64])
+def test_each_image_and_channel_has_its_own_int8_scale(path, channels):
+    x, dz = (whole_units(7, 5, 9, channels, seed=seed) for seed in (0, 1))
+    w = whole_units(channels, 9, channels, 1, seed=2)[INSIDE].reshape(channels, -1).T
+    sizes = np.float32(2.0 ** (np.arange(2 * channels) % 11))
+    images, (inputs, outputs) = x * sizes[:7, None, None, None], sizes.reshape(2, -1)
+    found, wanted = np.zeros((2, *x.shape), np.float32)
+    cpu.slide(images, cpu.Packed(w * outputs, "int8"), found)
+    oracle.winograd(images, oracle.winograd_prepare(w * outputs), wanted)
+    assert_allclose(found[INSIDE], wanted[INSIDE], rtol=1e-4)
+    found, wanted = np.zeros((2, *w.shape), np.float32)
+    cpu.slide_kernel(x * inputs, dz * outputs, found)
+    oracle.winograd_kernel(x * inputs, dz * outputs, wanted)
+    units = np.outer(np.tile(inputs, 9), outputs)
+    assert_allclose(found / units, wanted / units, rtol=1e-4, atol=1)
+
+
+@pytest.mark.parametrize("dither, survives", [(0, 0), (12345, 1)])
+def test_small_gradients_survive_the_int8_convolution_on_average(path, dither, survives):
+    small = np.full((8, 32, 32, 16), 0.3, np.float32)
+    small[:, 0, 0] = 127
+    dz, away = bordered(small), np.s_[:, 4:-4, 4:-4]
+    dx, x, dw = np.zeros_like(dz), np.zeros_like(dz), np.empty((144, 16), np.float32)
+    cpu.slide(dz, cpu.Packed(np.ones_like(dw), "int8"), dx, dither=dither)
+    assert dx[away].mean() == pytest.approx(survives * 0.3 * 144, rel=0.05)
+    x[away] = 1
+    cpu.slide_kernel(x, dz, dw, dither)
+    assert dw.mean() == pytest.approx(survives * 0.3 * x[..., 0].sum(), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "values_a_lane, precision, width, channels, method",
+    [
+        (4, "int8", 2**15, 112, Sliding),
+        (2, "int8", 8, 16, Winograd),
+        (4, "int16", 8, 16, Winograd),
+        (4, "int8", 8, 128, Winograd),
+        (4, "int8", 2**15 + 1, 16, Winograd),
+    ],
+)
+def test_int8_slides_only_where_it_pays_and_is_exact(
+    monkeypatch, values_a_lane, precision, width, channels, method
+):
+    monkeypatch.setattr(cpu, "values_a_lane", lambda _: values_a_lane)
+    tape, plane = ops.Tape(Parameters(cpu), Layout(), precision), Plane(1, width, channels)
+    assert isinstance(filter_for(tape, plane, plane, 1), method)
 
 
 def test_the_int8_kernel_gradient_of_a_large_image_does_not_overflow(path):

@@ -1,0 +1,132 @@
+"""From the data that the options name to an entry of the cache."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hpcnn.config import DataConfig
+from hpcnn.data import cache
+from hpcnn.data.corpus import valid_fraction, write_notes
+from hpcnn.data.encoding import AnyEncoding, Encoding
+from hpcnn.data.folders import expand, has_test_part
+from hpcnn.data.formats import open_source
+from hpcnn.data.rows import Rows
+from hpcnn.data.schedule import held_out_rows, split
+from hpcnn.data.source import Source
+from hpcnn.data.table.columns import TableFeatures
+from hpcnn.data.target import Classes
+from hpcnn.data.text.encoding import TextEncoding
+from hpcnn.data.text.files import encode_text
+from hpcnn.data.weighting import weight_factors
+from hpcnn.errors import UserError
+from hpcnn.options import flag
+
+Opener = Callable[[Path], AbstractContextManager[Source]]
+"""Opens a source, given a folder for its temporary files."""
+
+
+def encode(
+    config: DataConfig,
+    seed: int,
+    data: Opener,
+    valid: Opener | None,
+    given: Encoding | None,
+    entry: Path,
+) -> None:
+    """Write the encoding and both parts of the data into a folder."""
+    fraction = valid_fraction(config, valid is not None)
+    with cache.PartWriter(entry, "train") as kept, cache.PartWriter(entry, "valid") as held:
+        with data(entry) as source:
+            held_out = held_out_rows(source.count(config), fraction, seed)
+            encoding = given or source.fit(config, ~held_out)
+            for training, validating in split(source.chunks(encoding), held_out):
+                kept.append(training)
+                held.append(validating._replace(weights=None))
+            unlabelled = source.unlabelled
+        if valid:
+            with valid(entry) as source:
+                for rows in source.chunks(encoding):
+                    held.append(rows)
+                unlabelled += source.unlabelled
+            if not held.rows:
+                raise UserError("the validation data has no labelled rows")
+    factors = weight_factors(cache.map_part(entry, "train"), encoding.target, config.class_weight)
+    write_notes(entry, encoding, unlabelled, factors)
+
+
+def cached(config: DataConfig, key: object, fill: Callable[[Path], None]) -> Path:
+    folder = config.cache_dir or cache.default_folder()
+    try:
+        return cache.entry_for(folder, key, fill)
+    except OSError as error:
+        if error.filename and not Path(error.filename).is_relative_to(folder):
+            raise
+        raise UserError(f"cannot write to {folder} ({error.strerror}): give --cache-dir") from error
+
+
+def _header_names(config: DataConfig) -> list[str]:
+    return [name for name in config.target if not name.removeprefix("-").isdecimal()]
+
+
+def like(encoding: Encoding, config: DataConfig) -> DataConfig:
+    """The options with which another model's target is read. Any others are refused."""
+    target, is_table = encoding.target, isinstance(encoding.features, TableFeatures)
+    own: dict[str, Any] = {"task": "regression", "threshold": None}
+    if isinstance(target, Classes):
+        own = {"task": "classification", "threshold": target.threshold}
+    for name, value in own.items():
+        if getattr(config, name) not in (None, value):
+            raise UserError(f"{flag(name)} differs from that of the trained model")
+    return replace(config, **own, target=config.target or tuple(target.names if is_table else ()))
+
+
+def _filler(
+    config: DataConfig,
+    seed: int,
+    paths: list[Path],
+    valid_paths: list[Path],
+    given: AnyEncoding | None,
+) -> Callable[[Path], None]:
+    if isinstance(given, TextEncoding) or (given is None and config.tokens):
+        fraction = valid_fraction(config, bool(valid_paths))
+        write = partial(encode_text, config, seed, paths, valid_paths, fraction, given)
+        return lambda entry: write_notes(entry, *write(entry))
+    config = like(given, config) if given else config
+    names = _header_names(config)
+    data = partial(open_source, paths, "train", config.spelling, names)
+    valid = partial(open_source, valid_paths, "test", config.spelling, names)
+    return partial(encode, config, seed, data, valid if valid_paths else None, given)
+
+
+def _paths(config: DataConfig) -> tuple[list[Path], list[Path]]:
+    """Of the data, and of any validation data."""
+    paths, valid_paths = expand(config.data), expand(config.valid)
+    if not valid_paths and config.valid_fraction is None and has_test_part(paths):
+        return paths, paths
+    return paths, valid_paths
+
+
+def training_rows(config: DataConfig, seed: int, encoding: Encoding) -> Iterator[Rows]:
+    """Those that a run with these options trains on, in any encoding."""
+    paths, valid_paths = _paths(config)
+    with open_source(paths, "train", config.spelling, _header_names(config)) as source:
+        held_out = held_out_rows(
+            source.count(config), valid_fraction(config, bool(valid_paths)), seed
+        )
+        yield from (kept for kept, _ in split(source.chunks(encoding), held_out))
+
+
+def cache_files(config: DataConfig, seed: int, encoding: AnyEncoding | None = None) -> Path:
+    """Encode the files that the options name, unless that has been done. One rank calls this."""
+    paths, valid_paths = _paths(config)
+    files = cache.fingerprint(paths), valid_paths == paths or cache.fingerprint(valid_paths)
+    key = (
+        files,
+        replace(config, data=(), valid=(), cache_dir=None),
+        not valid_paths and seed,
+        encoding,
+    )
+    return cached(config, key, _filler(config, seed, paths, valid_paths, encoding))
