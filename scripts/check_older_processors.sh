@@ -19,4 +19,10 @@ else:
     print(cpu.path(), "gives the same predictions")'
 "$python" -c "$predict" "$work/run"
 qemu-x86_64 -cpu Haswell,check=off "$python" -c "$predict" "$work/run" avx2
-qemu-x86_64 -cpu Nehalem,check=off "$python" -c "$predict" "$work/run" portable
+qemu-x86_64 -cpu Haswell,-avx2,check=off "$python" -c "$predict" "$work/run" portable
+# Where a site has pinned OpenBLAS to newer kernels, NumPy itself cannot start without AVX.
+if qemu-x86_64 -cpu Nehalem,check=off "$python" -c 'import numpy'; then
+    qemu-x86_64 -cpu Nehalem,check=off "$python" -c "$predict" "$work/run" portable
+else
+    echo "Nehalem is not checked: NumPy does not start on it with OPENBLAS_CORETYPE=$OPENBLAS_CORETYPE"
+fi
