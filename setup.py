@@ -13,7 +13,7 @@ from setuptools.command.build_ext import build_ext
 
 FLAGS = ["-O3", "-g0", "-fopenmp", "-fno-math-errno", "-fno-wrapv", "-fvisibility=hidden"]
 AVX2 = ["-mavx2", "-mfma"]
-AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprfchw"]
 PATHS_BY_MACHINE = {
     "x86_64": {
         "avx2": AVX2,

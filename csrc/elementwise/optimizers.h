@@ -1,5 +1,7 @@
 /* One pass over the parameters for each optimizer. */
 
+enum { VALUES_AHEAD = 1024 };
+
 /* Updates up to WIDTH values at `i`, whose gradient is at `from`. */
 INLINE void update(const bool is_adam, const hp_update *u, ptrdiff_t i, ptrdiff_t from,
                    ptrdiff_t count) {
@@ -20,7 +22,11 @@ INLINE void update(const bool is_adam, const hp_update *u, ptrdiff_t i, ptrdiff_
 }
 
 INLINE void update_all(const bool is_adam, const hp_update u, ptrdiff_t begin, ptrdiff_t end) {
-    for (ptrdiff_t i = begin; !u.rows && i < end; i += WIDTH) update(is_adam, &u, i, i, end - i);
+    for (ptrdiff_t i = begin; !u.rows && i < end; i += WIDTH) {
+        /* Every thread has read the values, and a distant core is slow to give up its copy. */
+        __builtin_prefetch(u.values + hp_min(i + VALUES_AHEAD, end - 1), 1);
+        update(is_adam, &u, i, i, end - i);
+    }
     for (ptrdiff_t i = begin; u.rows && i < end; i++) {
         const int64_t soon = u.rows[hp_min(i + ROWS_AHEAD, end - 1)];
         prefetch_row(u.values, soon, u.width), prefetch_row(u.first, soon, u.width);
