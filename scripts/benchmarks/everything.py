@@ -150,7 +150,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument(
-        "--avx2", action="store_true", help="hold hpcnn, PyTorch, JAX and NumPy to it"
+        "--avx2", action="store_true", help="hold hpcnn and the peers to it, as far as they obey"
     )
     options, found = parser.parse_args(), {}
     if options.avx2:
