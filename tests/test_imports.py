@@ -1,6 +1,8 @@
 """The map in docs/design.md, as a rule."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import hpcnn
@@ -37,3 +39,8 @@ def test_imports_point_one_way_and_only_parallel_knows_mpi():
         for package, *rest in imported(file):
             assert package != "mpi4py" or own == "parallel", file
             assert package != "hpcnn" or ORDER.index(rest[0]) <= ORDER.index(own), (file, rest)
+
+
+def test_a_folder_of_the_same_name_does_not_shadow_the_package():
+    Path("hpcnn").mkdir()
+    subprocess.run([sys.executable, "-c", "from hpcnn import matmul"], check=True)
