@@ -1,5 +1,8 @@
 """The ways to apply a 3 x 3 kernel to images, each with its two gradients."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from hpcnn.kernels import Array
@@ -47,51 +50,58 @@ class PatchProduct(NamedTuple):
             tape.kernels.convolve(dz, pixels, taps, turned, dx, places, begun, **rounding)
 
 
-class Winograd:
+class UnitStride(ABC):
+    """With a stride of 1, the input's gradient is the same convolution by the turned kernel."""
+
+    @abstractmethod
+    def prepare(self, tape: Tape, kernel: Array) -> Any: ...
+
+    @abstractmethod
+    def kernel_gradient(self, tape: Tape, x: Array, dz: Array, out: Array) -> None: ...
+
+    @abstractmethod
+    def _forward(self, tape: Tape, dither: int = 0) -> Callable[..., None]: ...
+
+    def apply(self, tape: Tape, x: Array, prepared: Any, out: Array) -> None:
+        self._forward(tape)(x, prepared, out)
+
+    def apply_rectified(
+        self, tape: Tape, x: Array, prepared: Any, out: Array, residual: Array | None, bias: Array
+    ) -> None:
+        self._forward(tape)(x, prepared, out, residual, bias)
+
+    def pass_back(self, tape: Tape, dz: Array, kernel: Array, dx: Array, begun: bool) -> None:
+        turned = self.prepare(tape, _turned(kernel, ALL_TAPS))
+        self._forward(tape, tape.dither)(dz, turned, dx, dx if begun else None)
+
+
+class Winograd(UnitStride):
     """A quarter of the multiplications. It stays in fp32, as its transforms magnify errors."""
 
     def prepare(self, tape: Tape, kernel: Array) -> Any:
         return tape.kernels.winograd_prepare(kernel)
 
-    def apply(self, tape: Tape, x: Array, prepared: Any, out: Array) -> None:
-        tape.kernels.winograd(x, prepared, out)
-
-    def apply_rectified(
-        self, tape: Tape, x: Array, prepared: Any, out: Array, residual: Array | None, bias: Array
-    ) -> None:
-        tape.kernels.winograd(x, prepared, out, residual, bias)
-
     def kernel_gradient(self, tape: Tape, x: Array, dz: Array, out: Array) -> None:
         tape.kernels.winograd_kernel(x, dz, out)
 
-    def pass_back(self, tape: Tape, dz: Array, kernel: Array, dx: Array, begun: bool) -> None:
-        turned = self.prepare(tape, _turned(kernel, ALL_TAPS))
-        tape.kernels.winograd(dz, turned, dx, dx if begun else None)
+    def _forward(self, tape: Tape, dither: int = 0) -> Any:
+        return tape.kernels.winograd
 
 
-class Sliding:
+class Sliding(UnitStride):
     """All three products in int8. With few channels, that beats Winograd's many transforms."""
 
     def prepare(self, tape: Tape, kernel: Array) -> Any:
         return tape.kernels.Packed(kernel, "int8")
 
-    def apply(self, tape: Tape, x: Array, prepared: Any, out: Array) -> None:
-        tape.kernels.slide(x, prepared, out)
-
-    def apply_rectified(
-        self, tape: Tape, x: Array, prepared: Any, out: Array, residual: Array | None, bias: Array
-    ) -> None:
-        tape.kernels.slide(x, prepared, out, residual, bias)
-
     def kernel_gradient(self, tape: Tape, x: Array, dz: Array, out: Array) -> None:
         tape.kernels.slide_kernel(x, dz, out, tape.dither)
 
-    def pass_back(self, tape: Tape, dz: Array, kernel: Array, dx: Array, begun: bool) -> None:
-        turned = self.prepare(tape, _turned(kernel, ALL_TAPS))
-        tape.kernels.slide(dz, turned, dx, dx if begun else None, None, tape.dither)
+    def _forward(self, tape: Tape, dither: int = 0) -> Any:
+        return partial(tape.kernels.slide, dither=dither)
 
 
-Filter = PatchProduct | Winograd | Sliding
+Filter = PatchProduct | UnitStride
 
 
 def _precision(tape: Tape, plane: Plane) -> str:
