@@ -56,8 +56,18 @@ class Table:
     def names(self) -> list[str]:
         return self.parts[0].names
 
+    @property
+    def readable_names(self) -> list[str]:
+        """The names, and then those of the structs and lists that were spread over columns."""
+        return self.names
+
     def read(
-        self, wanted: Sequence[str], layouts: Sequence[Sequence[str]] = ()
+        self,
+        wanted: Sequence[str],
+        layouts: Sequence[Sequence[str]] = (),
+        *,
+        every_row: bool = False,
+        labels: Sequence[str] = (),
     ) -> Generator[Cells, None, None]:
         """`layouts` are the orders of columns that a part with no header may have."""
         for number, part in enumerate(self.parts):
