@@ -124,6 +124,15 @@ def test_lines_stay_in_step():
     source.write_text("a\n" * 99)
     with pytest.raises(UserError, match=r"has 99 lines, but text\.de has 100"):
         corpus_from([source, target], tokens="words")
-    source.write_bytes(b"a\n\xfc\n" * 50)
-    with pytest.raises(UserError, match="line 2, is not UTF-8"):
+    source.write_bytes("ä\n".encode() * 99 + b"\xfc\n")
+    with pytest.raises(UserError, match=r"damaged UTF-8.* line 100"):
         corpus_from([source, target], tokens="words")
+
+
+def test_translations_and_copied_words_keep_their_spelling():
+    source, target = save_text()
+    spelt = Path(target).read_text().replace("zwei", "x²").replace(".", "\xa0\uff01")
+    Path(target).write_text(spelt)
+    train(*SMALL, "--data", source, target)
+    plain, copied = hpcnn.load("run").translate(["two six.", "one ¾."])
+    assert (plain, copied[-2:]) == ("x² sechs\xa0\uff01", " ¾")

@@ -5,24 +5,22 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
+from hpcnn.data.text.spelling import require, respelt_within, tidy, with_plain_spaces
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
 END, UNKNOWN, RESERVED = 0, 1, 2  # END also starts the decoder
 MOST_PIECES = 500_000
-
-
-def require(package: str) -> None:
-    if not find_spec(package):
-        raise UserError(f"translation needs {package}: `pip install sentencepiece sacrebleu`")
+SPACE_PIECE = "\N{LOWER ONE EIGHTH BLOCK}"
+SPLIT_CHARACTERS = 1 << 16  # at a time, since SentencePiece is slower than linear in a line
+WORD_OR_SPECIAL_SPACE = re.compile(r"\S+| ?[^\S ]\s*")
 
 
 @dataclass(frozen=True)
@@ -31,12 +29,13 @@ class Vocabulary:
 
     words: list[str]
     splitter: str = ""  # a SentencePiece model in base64; without one, spaces part the words
+    verbatim: bool = False  # or else all spaces are alike, and subwords are in NFKC
 
     def __len__(self) -> int:
         return RESERVED + len(self.words)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"words": self.words, "splitter": self.splitter}
+        return {"words": self.words, "splitter": self.splitter, "verbatim": self.verbatim}
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -49,16 +48,26 @@ class Vocabulary:
 
         return SentencePieceProcessor(model_proto=base64.b64decode(self.splitter))
 
+    @cached_property
+    def _alphabet(self) -> frozenset[str]:
+        return frozenset(" ").union(*self.words)
+
     def split(self, line: str) -> list[str]:
-        return list(self._processor.encode(line, out_type=str)) if self.splitter else line.split()
+        if not self.splitter:
+            return WORD_OR_SPECIAL_SPACE.findall(line) if self.verbatim else line.split()
+        line = respelt_within(self._alphabet, line) if self.verbatim else with_plain_spaces(line)
+        parts = (line[i : i + SPLIT_CHARACTERS] for i in range(0, len(line), SPLIT_CHARACTERS))
+        return [piece for part in parts for piece in self._processor.encode(part, out_type=str)]
 
     def join(self, words: list[str]) -> str:
-        text = (
-            "".join(words).replace("\N{LOWER ONE EIGHTH BLOCK}", " ")
-            if self.splitter
-            else " ".join(words)
-        )
-        return " ".join(text.split())
+        if self.splitter:
+            text = "".join(words).replace(SPACE_PIECE, " ")
+        else:
+            text = "".join(
+                word if word.isspace() or before.isspace() else f" {word}"
+                for before, word in pairwise(["", *words])
+            )
+        return tidy(text) if self.verbatim else with_plain_spaces(text)
 
     def numbers(self, words: Sequence[str]) -> list[int]:
         """With the end marker."""
@@ -66,11 +75,12 @@ class Vocabulary:
         return [*(known.get(word, UNKNOWN) for word in words), END]
 
 
-def _splitter(lines: list[str], size: int) -> Any:
+def _splitter(lines: list[str], size: int, verbatim: bool) -> str:
     require("sentencepiece")
     from sentencepiece import SentencePieceTrainer
 
     model, letters = io.BytesIO(), len(set(chain.from_iterable(lines)))
+    spelling: dict[str, Any] = {"normalization_rule_name": "identity"} if verbatim else {}
     try:
         SentencePieceTrainer.train(
             sentence_iterator=iter(lines),
@@ -82,26 +92,31 @@ def _splitter(lines: list[str], size: int) -> Any:
             bos_id=-1,
             eos_id=-1,
             minloglevel=2,
+            **spelling,
         )
     except RuntimeError as error:
         raise UserError(f"cannot learn subwords: {re.sub(r'.*] ', '', str(error))}") from error
     return base64.b64encode(model.getvalue()).decode()
 
 
-def fit_vocabulary(lines: list[str], tokens: str, size: int | None) -> Vocabulary:
+def fit_vocabulary(
+    lines: list[str], tokens: str, size: int | None, verbatim: bool = False
+) -> Vocabulary:
     """By default a small corpus gets a small one, so that each word is seen often enough."""
     if (size or 0) > MOST_PIECES:
         raise UserError(f"--vocabulary can be at most {MOST_PIECES:,}")
+    lines = lines if verbatim else list(map(with_plain_spaces, lines))
     if tokens == "words":
-        counts = Counter(chain.from_iterable(map(str.split, lines)))
+        counts = Counter(chain.from_iterable(map(Vocabulary([], "", verbatim).split, lines)))
         # Words that occur once train the unknown word, unless a size asks for them.
-        return Vocabulary([w for w, n in counts.most_common(size or 100_000) if size or n > 1])
+        words = [word for word, n in counts.most_common(size or 100_000) if size or n > 1]
+        return Vocabulary(words, "", verbatim)
     size = size or min(max(sum(map(len, lines)) // 400, 200), 32_000)
-    empty = Vocabulary([], _splitter(lines, size))
-    counts = Counter(chain.from_iterable(map(empty.split, lines)))
+    empty = Vocabulary([], _splitter(lines, size, verbatim), verbatim)
     # A piece that only builds longer ones here may still be needed for a new word.
-    pieces = map(empty._processor.id_to_piece, range(1, len(empty._processor)))
-    return Vocabulary(sorted(pieces, key=lambda piece: -counts[piece]), empty.splitter)
+    pieces = list(map(empty._processor.id_to_piece, range(1, len(empty._processor))))
+    counts = Counter(chain.from_iterable(map(replace(empty, words=pieces).split, lines)))
+    return replace(empty, words=sorted(pieces, key=lambda piece: -counts[piece]))
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ from hpcnn.arithmetic import ceil_div
 from hpcnn.config import DataConfig
 from hpcnn.data.schedule import held_out_rows
 from hpcnn.data.text.alignment import likeliest_translations
-from hpcnn.data.text.encoding import TextEncoding, fit_vocabulary, require
+from hpcnn.data.text.encoding import TextEncoding, fit_vocabulary
 from hpcnn.data.text.lines import count_pairs, lines_of
 from hpcnn.data.text.pairs import Pairs, Side
+from hpcnn.data.text.spelling import require, would_be_respelt
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
@@ -61,15 +62,30 @@ def open_pairs(entry: Path, part: str) -> Pairs:
     return Pairs(source, target, json.loads((entry / f"{part}.json").read_text()))
 
 
+def _with_other_characters(sample: list[str], lines: Iterable[str]) -> list[str]:
+    """The first line to have each character that the sample lacks."""
+    alphabet, found = set[str]().union(*sample), []
+    for line in lines:
+        if not alphabet.issuperset(line):
+            alphabet.update(line)
+            found.append(line)
+    return found
+
+
 def _fit(config: DataConfig, paths: list[Path], training: Array) -> TextEncoding:
     stride = ceil_div(int(training.sum()), FITTED_LINES)
     if not (sample := list(filter(all, islice(_pairs(paths, training), 0, None, stride)))):
         raise UserError(f"{paths[0]} and {paths[1]} have no pair of sentences to train on")
-    source, target = (
-        fit_vocabulary(list(side), str(config.tokens), config.vocabulary)
-        for side in zip(*sample, strict=True)
+    tokens, size = str(config.tokens), config.vocabulary
+    sources, targets = map(list, zip(*sample, strict=True))
+    verbatim = would_be_respelt((target for _, target in _pairs(paths, training)), tokens)
+    if verbatim and stride > 1:
+        targets += _with_other_characters(targets, (line for _, line in _pairs(paths, training)))
+    # A source's subwords then keep their spelling too, so that "10²" and "102" stay apart.
+    return TextEncoding(
+        fit_vocabulary(sources, tokens, size, verbatim and tokens != "words"),
+        fit_vocabulary(targets, tokens, size, verbatim),
     )
-    return TextEncoding(source, target)
 
 
 def encode_text(

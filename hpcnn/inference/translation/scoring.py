@@ -4,18 +4,10 @@ from collections.abc import Sequence
 from itertools import chain
 
 from hpcnn.config import SearchConfig
-from hpcnn.data.text.encoding import require
+from hpcnn.inference.translation.bleu import bleu
 from hpcnn.inference.translation.translator import Translator
 from hpcnn.metrics import Scores
 from hpcnn.parallel.world import World
-
-
-def bleu(translations: Sequence[str], references: Sequence[str]) -> float:
-    """sacrebleu's, lower-cased."""
-    require("sacrebleu")
-    from sacrebleu.metrics.bleu import BLEU
-
-    return float(BLEU(lowercase=True, force=True).corpus_score(translations, [references]).score)
 
 
 def score_pairs(

@@ -1,17 +1,17 @@
 """From raw sentences to their translations. It needs no MPI."""
 
-import re
 import threading
 import warnings
 from collections.abc import Iterable, Sequence
+from string import ascii_letters
 
 import numpy as np
 
 from hpcnn.config import SearchConfig
 from hpcnn.data.text.encoding import RESERVED, UNKNOWN
 from hpcnn.data.text.files import MOST_WORDS
-from hpcnn.data.text.lines import tidy
 from hpcnn.data.text.pairs import Pairs, Side
+from hpcnn.data.text.spelling import tidy
 from hpcnn.errors import UserError
 from hpcnn.inference.frozen import frozen
 from hpcnn.inference.translation.beam import Hypothesis, search
@@ -26,10 +26,17 @@ BATCH_HYPOTHESES, LOSS_SENTENCES = 240, 128
 COMMON_WORDS = 200  # in every shortlist
 
 
+def _word_around(piece: str, text: str) -> str:
+    """Its first occurrence, with the Latin letters on both sides."""
+    before, found, after = text.partition(piece)
+    start, beyond = len(before.rstrip(ascii_letters)), len(after.lstrip(ascii_letters))
+    return text[start : len(text) - beyond].strip() if found else ""
+
+
 def _untranslated(unseen: Iterable[str], source: str, translation: str) -> list[str]:
     """What the model has never seen is passed on and not lost: an emoji, or all of "café"."""
-    found = (re.search(f"[A-Za-z]*{re.escape(piece)}[A-Za-z]*", source) for piece in unseen)
-    return list(dict.fromkeys(word[0] for word in found if word and word[0] not in translation))
+    words = dict.fromkeys(_word_around(piece, source) for piece in dict.fromkeys(unseen))
+    return [word for word in words if word not in translation]
 
 
 class Translator:
