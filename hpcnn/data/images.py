@@ -1,73 +1,81 @@
 """Image files as a source of examples. A folder's name is the class of all that is under it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from hpcnn.arithmetic import ceil_div
 from hpcnn.config import DataConfig
-from hpcnn.data.encoding import Encoding, ImageFeatures
+from hpcnn.data.encoding import Encoding
 from hpcnn.data.folders import files_under, image_parts, is_image
-from hpcnn.data.moments import standardisation
+from hpcnn.data.image_decoding import DeepImage, decode_image
+from hpcnn.data.image_features import BYTES, FLOATS, INTEGERS, ImageFeatures
+from hpcnn.data.pixel_range import Extremes, extremes, fills_16_bits, pixel_range
 from hpcnn.data.rows import Rows
+from hpcnn.data.scaling import moments
 from hpcnn.data.source import CHUNK_VALUES, Kept
 from hpcnn.data.target import Classes
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 
-USUAL_MOST_SIDE, MOST_SIDE, SAMPLE = 64, 512, 512
+USUAL_MOST_SIDE, MOST_SIDE, SAMPLE, SHAPE_SAMPLE = 64, 512, 512, 64
+
+T = TypeVar("T")
 
 
-def _upright(item: Any, least_side: int | None = None) -> Any:
-    """A file, a Pillow image or an array of bytes, in RGB, with any transparency on white."""
-    from PIL import Image, ImageOps
-
-    try:
-        if isinstance(item, str | Path):
-            with Image.open(item) as opened:
-                if least_side:  # a JPEG can be decoded at a fraction of its size
-                    opened.draft("RGB", (2 * least_side, 2 * least_side))
-                image = ImageOps.exif_transpose(opened)
-        else:
-            image = item if isinstance(item, Image.Image) else Image.fromarray(item)
-        if image.mode == "F":
-            raise ValueError("its pixels are floats, not bytes")
-        if image.mode.startswith("I"):  # 16 bits, which Pillow would clip
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        if image.has_transparency_data:
-            image = Image.alpha_composite(
-                Image.new("RGBA", image.size, "white"), image.convert("RGBA")
-            )
-        return image if image.mode == "RGB" else image.convert("RGB")
-    except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
-        name = item if isinstance(item, str | Path) else "in memory"
-        raise UserError(f"cannot read the image {name}: {error}") from error
-
-
-def _pixels(height: int, width: int, items: Sequence[Any]) -> bytes:
-    """Each is scaled to cover that size, and its middle is kept."""
-    images = (_upright(item, max(height, width)) for item in items)
-    from PIL.ImageOps import fit
-
-    return b"".join(
-        (i if i.size == (width, height) else fit(i, (width, height))).tobytes() for i in images
-    )
-
-
-def _decoded(items: Sequence[Any], height: int, width: int) -> Array:
+def _on_threads(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     step = ceil_div(len(items), cpu.threads()) or 1
+    shares = (items[start : start + step] for start in range(0, len(items), step))
     with ThreadPoolExecutor(cpu.threads()) as pool:
-        parts = pool.map(
-            partial(_pixels, height, width),
-            (items[i : i + step] for i in range(0, len(items), step)),
-        )
-        return np.frombuffer(b"".join(parts), np.uint8).reshape(len(items), height * width * 3)
+        return list(chain(*pool.map(lambda share: list(map(function, share)), shares)))
+
+
+def _decoded(
+    items: Sequence[Any], features: ImageFeatures
+) -> Iterator[tuple[Sequence[Any], Array]]:
+    """In chunks, with a row of pixels for each."""
+    step = max(4 * CHUNK_VALUES // features.width, 1)
+    for start in range(0, len(items), step):
+        chunk = items[start : start + step]
+        yield chunk, np.array(_on_threads(features.pixels_of, chunk)).reshape(len(chunk), -1)
+
+
+class _Measures(NamedTuple):
+    is_float: bool
+    fills_16_bits: bool
+    extremes: tuple[Extremes, Extremes]
+
+
+def _measures_if_deep(item: Any) -> _Measures | None:
+    if not isinstance(image := decode_image(item), DeepImage):
+        return None
+    values = image.values
+    return _Measures(values.dtype.kind == "f", fills_16_bits(values), extremes(values))
+
+
+def _depth(files: Sequence[str]) -> tuple[str, list[float] | None]:
+    """The type of the pixels, and their range if every image is deep."""
+    deep: dict[str, _Measures] = {}
+    for start in range(0, len(files), SHAPE_SAMPLE):
+        chunk = files[start : start + SHAPE_SAMPLE]
+        found = zip(chunk, _on_threads(_measures_if_deep, chunk), strict=True)
+        deep |= {file: measures for file, measures in found if measures}
+        if shallow := [file for file in chunk if file not in deep]:
+            if dim := [file for file, measures in deep.items() if not measures.fills_16_bits]:
+                raise UserError(
+                    f"{shallow[0]} has 8 bits, but {dim[0]} has more, on an unknown scale: "
+                    "convert all the images to one depth"
+                )
+            return BYTES, None  # later deep images are checked as they are encoded
+    pixel_type = FLOATS if all(measures.is_float for measures in deep.values()) else INTEGERS
+    return pixel_type, list(pixel_range([measures.extremes for measures in deep.values()]))
 
 
 @dataclass(frozen=True)
@@ -107,17 +115,24 @@ class ImageSource:
         return len(self._labels)
 
     def fit(self, config: DataConfig, training: Array) -> Encoding:
-        sample = np.array(list(self._labels), object)[training]
-        sample = sample[:: ceil_div(len(sample), SAMPLE)]
+        items = np.array(list(self._labels), object)[training].tolist()
+        sample = items[:: ceil_div(len(items), SAMPLE)]
         if (config.image_size or 0) > MOST_SIDE:
             raise UserError(f"--image-size can be at most {MOST_SIDE}")
-        size = np.median(
-            [_upright(item).size[::-1] for item in sample[:: SAMPLE // 64][:64]], axis=0
-        )
+        shaped = sample[:: SAMPLE // SHAPE_SAMPLE][:SHAPE_SAMPLE]
+        size = np.median([decode_image(item).size[::-1] for item in shaped], axis=0)
         side = config.image_size or min(size.max(), USUAL_MOST_SIDE)
         height, width = np.maximum(np.round(size * side / size.max()), 1).astype(int).tolist()
-        mean, scale = standardisation([_decoded(list(sample), height, width).reshape(-1, 3)])
-        features = ImageFeatures([height, width, 3], mean.tolist(), scale.tolist())
+        # Held-out images count here, so that no seed clips one, and an ensemble has one range.
+        pixel_type, ends = _depth(list(self._labels))
+        black = [ends[0] if ends else 0.0] * 3
+        features = ImageFeatures(
+            [height, width, 3], black, [1.0] * 3, pixel_type=pixel_type, pixel_range=ends
+        )
+        # Bytes are bounded, but a sample could miss deep images that are far brighter.
+        chunks = _decoded(items if ends else sample, features)
+        found = moments(pixels.reshape(-1, 3) for _, pixels in chunks)
+        features = replace(features, mean=found.mean.tolist(), scale=found.scale.tolist())
         return Encoding(features, Classes(["folder"], sorted(set(self._labels.values()))))
 
     def _chunks(
@@ -125,12 +140,7 @@ class ImageSource:
     ) -> Iterator[tuple[Sequence[Any], Array]]:
         if not isinstance(features := encoding.features, ImageFeatures):
             raise UserError("this model was not trained on image files")
-        step = max(4 * CHUNK_VALUES // features.width, 1)
-        for start in range(0, len(items), step):
-            yield (
-                items[start : start + step],
-                _decoded(items[start : start + step], *features.shape[:2]),
-            )
+        return _decoded(items, features)
 
     def chunks(self, encoding: Encoding) -> Iterator[Rows]:
         for items, pixels in self._chunks(list(self._labels), encoding):

@@ -53,6 +53,22 @@ def test_a_folder_through_every_command():
     assert "convolutions of resnet20" in refusal("train", "--data", "data", "--strategy", "cannon")
 
 
+def test_dim_16_bit_images_are_told_apart_by_their_brightness():
+    random = np.random.default_rng(0)
+    for name, level in ("faint", 40), ("lit", 90):
+        Path("data", name).mkdir(parents=True)
+        for number in range(24):
+            pixels = np.uint16(random.poisson(level, (8, 8)))
+            pixels[number % 8, 3] = 65535
+            Image.fromarray(pixels).save(f"data/{name}/{number}.png")
+    train("--data", "data", "--hidden", 8, "--batch-size", 12, "--epochs", 12, "--lr", 0.01)
+    assert json.loads(succeed("evaluate", "run", "data"))["accuracy"] == 1
+    arrays = [np.full((8, 8), 90, np.uint16), np.full((20, 9, 3), 40.0)]
+    assert list(hpcnn.load("run").predict(arrays)) == ["lit", "faint"]
+    Image.new("L", (8, 8), 90).save("bytes.png")
+    assert "bytes.png has 8 bits" in refusal("predict", "run", "bytes.png")
+
+
 def test_other_sizes_modes_and_stray_files():
     save_images("data")
     grey = Path("data/grey")
