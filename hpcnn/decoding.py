@@ -48,9 +48,14 @@ def encoding_of(opener: Opener, name: object) -> str:
 
 
 @contextmanager
-def open_text(opener: Opener, name: object, newline: str | None = None) -> Iterator[TextIO]:
-    """A stream of any length, without its byte order mark. `newline` is as for `open`."""
-    encoding = encoding_of(opener, name)
+def open_text(
+    opener: Opener, name: object, newline: str | None = None, encoding: str | None = None
+) -> Iterator[TextIO]:
+    """A stream of any length, without its byte order mark. `newline` is as for `open`.
+
+    `encoding` is what `encoding_of` gave, for a file that is opened many times.
+    """
+    encoding = encoding or encoding_of(opener, name)
     try:
         with io.TextIOWrapper(opener(), encoding, newline=newline) as text:
             yield text

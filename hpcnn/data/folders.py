@@ -10,7 +10,7 @@ from hpcnn.data.array_files import idx_parts
 from hpcnn.errors import UserError
 
 IMAGE_NAME = re.compile(r"\.(jpe?g|jfif|png|bmp|gif|webp|tiff?|p[pg]m|avif)$", re.I)
-TABLE_NAME = re.compile(r"\.(csv|tsv|parquet|jsonl?|ndjson|gz|zst)$", re.I)
+TABLE_NAME = re.compile(r"\.(csv|tsv|parquet|jsonl?|ndjson|gz|zst|bz2|lz4)$", re.I)
 PART_NAMES = {
     "train": ("train", "training"),
     "test": ("val", "valid", "validation", "test", "testing"),

@@ -19,8 +19,6 @@ from hpcnn.errors import UserError
 if TYPE_CHECKING:
     from hpcnn.data.table.frames import Frame
 
-REMEMBERED_BYTES = 1 << 27
-
 
 @contextmanager
 def open_source(
@@ -48,12 +46,11 @@ def open_source(
             yield open_idx(first, part, scratch) if first.is_dir() else open_npz(first, scratch)
             return
         # Only the rank that reads a table pays for importing DuckDB and Arrow.
-        from hpcnn.data.table.files import TableFile
-        from hpcnn.data.table.reader import Table
+        from hpcnn.data.table.files import open_table
         from hpcnn.data.table.source import TableSource
 
-        room = REMEMBERED_BYTES // len(paths)
-        yield TableSource(Table([TableFile(p, scratch, expected, room) for p in paths], spelling))
+        with open_table(paths, scratch, spelling, expected) as table:
+            yield TableSource(table)
 
 
 def is_frame(x: Any) -> bool:

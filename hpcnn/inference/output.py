@@ -29,12 +29,17 @@ def _answers(target: Target, outputs: Array, protect: Callable[[pa.Array], pa.Ar
     return dict(zip(names, target.decode(outputs).T, strict=True))
 
 
+def _decoded(values: Any) -> pa.Array:
+    column = values if isinstance(values, pa.Array) else pa.array(values)
+    return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
+
+
 def _table(target: Target, outputs: Array, kept: Kept, for_csv: bool) -> pa.Table:
     protect = as_text if for_csv else lambda column: column
     answers = _answers(target, outputs, protect)
     names = pa.array([f"input_{name}" if name in answers else name for name in kept], pa.string())
     return pa.table(
-        [*(protect(pa.array(column)) for column in kept.values()), *answers.values()],
+        [*(protect(_decoded(column)) for column in kept.values()), *answers.values()],
         protect(names).to_pylist() + list(answers),
     )
 
@@ -80,7 +85,7 @@ def prediction_writer(path: Path | None, target: Target) -> Iterator[Callable[[A
                 schemas.append(table.schema)
                 sink = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
                 writers.append(stack.enter_context(kind(sink, table.schema)))
-            writers[0].write_table(table.cast(schemas[0]))
+            writers[0].write_table(table if suffix == ".csv" else table.cast(schemas[0]))
 
         yield append
         if not writers:

@@ -45,13 +45,14 @@ def setting_of(study: Study) -> dict[str, list[str]]:
 
 
 def of_table(path: Path, spelling: SpellingConfig) -> Iterator[Timing]:
-    from hpcnn.data.table.files import TableFile
+    from hpcnn.data.table.files import open_table
     from hpcnn.data.table.names import find
-    from hpcnn.data.table.reader import Table
 
     names = ["ranks", "seconds"]
-    with TemporaryDirectory() as scratch:
-        table = Table([TableFile(path, Path(scratch), names)], spelling)
+    with (
+        TemporaryDirectory() as scratch,
+        open_table([path], Path(scratch), spelling, names) as table,
+    ):
         labelled = bool(find("strategy", table.names))
         for cells in table.read(names + ["strategy"] * labelled, [names]):
             (counts, strays), (times, more) = map(cells.read_numbers, names)

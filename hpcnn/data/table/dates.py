@@ -1,4 +1,7 @@
-"""Dates and times as people write them, as seconds since 1970."""
+"""Dates and times as people write them, as seconds since 1970.
+
+DuckDB's cast knows only dates that start with the year, and takes 31-03-24 for the year 31.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -43,10 +46,12 @@ class Dates:
         month = np.asarray(pc.index_in(start, pa.array(MONTHS)).fill_null(-1)) + 1
         return month + self._number(field), month > 0
 
+    def evident_orders(self) -> list[str]:
+        signs = {"day-first": (self._a > 12) | self._is("gap", "."), "month-first": self._b > 12}
+        return [order for order, shown in signs.items() if (self._open & shown).any()]
+
     def evident_order(self) -> str | None:
-        if (self._open & ((self._a > 12) | self._is("gap", "."))).any():
-            return "day-first"
-        return "month-first" if (self._open & (self._b > 12)).any() else None
+        return next(iter(self.evident_orders()), None)
 
     def ambiguous(self) -> Array:
         """Which texts mean another day in the other order."""

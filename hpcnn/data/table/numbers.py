@@ -17,9 +17,14 @@ NO_NUMBER = pa.array(
 )
 DECORATION = r"^[$€£¥]\s*|\s*[$€£¥%]$|[\s\x{a0}\x{202f}'\x{2019}](\d{3})"
 OTHER_MARK = {".": ",", ",": "."}
+# Fortran writes 1.0D+02, and drops the letter before three digits. 3d6 and 1-100 are no numbers.
+FORTRAN = (
+    r"^([+-]?)(?:(\d*\.\d+|\d+\.)[dD]([+-]?\d+)|(\d+)[dD]([+-]\d+)|(\d?\.\d+)([+-][1-3]\d\d))$"
+)
 
 
 def undecorated(texts: pa.Array) -> pa.Array:
+    texts = pc.replace_substring_regex(texts, FORTRAN, r"\1\2\4\6e\3\5\7")
     texts = pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
     texts = pc.replace_substring_regex(texts, r"^\((.*)\)$|^(\d[\d.,]*)-$", r"-\1\2")
     texts = pc.replace_substring_regex(texts, r"^-[$€£¥]", "-")

@@ -1,0 +1,148 @@
+"""JSON Lines, or an array of JSON objects, parsed by DuckDB."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from hpcnn.data.table.database import Database, all_text, identifier, literal, location, reading
+from hpcnn.data.table.nested import Route, TypedPart, is_list_of_numbers
+from hpcnn.data.table.partitions import Partitions, partition_of
+from hpcnn.data.table.parts import Batch, Part, batch_rows
+from hpcnn.data.table.text_file import TextFile, blocks, write_copy
+from hpcnn.errors import UserError
+
+# Objects stay objects however many keys they have, and however seldom each key comes.
+ALL_KEYS = "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0"
+
+
+def _pointer(steps: Sequence[str | int]) -> str:
+    return literal("".join("/" + str(s).replace("~", "~0").replace("/", "~1") for s in steps))
+
+
+class JsonShard:
+    def __init__(self, text: TextFile, head: str, database: Database) -> None:
+        self.name, self.size, self._text, self._database = str(text.path), len(head), text, database
+        self.layout = object()
+        if head.isspace() or not head:
+            raise UserError(f"{self.name} is empty")
+        if head.startswith("{"):
+            with suppress(ValueError):
+                self.layout = (
+                    set(json.loads(head.partition("\n")[0])),
+                    list(partition_of(text.path)),
+                )
+
+    def alone(self) -> Part:
+        path = self._text.path
+        if not self._text.suits_duckdb:
+            with reading(self.name), self._text.open() as text:
+                path = write_copy(blocks(text), self._database.scratch)
+        return JsonFile(self.name, path, self._database, [self._text.path])
+
+    def _lines(self) -> list[str]:
+        with self._text.open() as text:
+            return [line.rstrip() + "\n" for line in text if not line.isspace()]
+
+    def join(self, run: Sequence["JsonShard"], name: str) -> tuple[Part, Sequence[int]]:
+        lines = [shard._lines() for shard in run]
+        path, counts = (
+            write_copy(map("".join, lines), self._database.scratch),
+            list(map(len, lines)),
+        )
+        return JsonFile(name, path, self._database, [s._text.path for s in run], counts), counts
+
+
+class JsonFile(TypedPart):
+    def __init__(
+        self,
+        name: str,
+        path: Path,
+        database: Database,
+        origins: Sequence[Path],
+        counts: Sequence[int] = (),
+    ) -> None:
+        """`path` is in UTF-8, and holds the rows of the `origins`, so many from each."""
+        self.name, self._database = name, database
+        self._file = f"{location(path)}, hive_partitioning = false"
+        schema = self._schema()
+        self._fields: list[str] = schema.names
+        self._source = f"read_json({self._file}, columns = {all_text(self._fields)})"
+        if (keys := self._keys()) != self._fields:
+            cells = (
+                f"json ->> {_pointer([key])} AS {identifier(field)}"
+                for key, field in zip(keys, self._fields, strict=True)
+            )
+            self._source = f"(SELECT {', '.join(cells)} FROM read_json_objects({self._file}))"
+        self._folders = Partitions(origins, counts, keys)
+        self._name_columns(keys + self._folders.names, schema.types + self._folders.types)
+
+    def _schema(self) -> pa.Schema:
+        query = f"FROM read_json({self._file}, {ALL_KEYS}, records = true) LIMIT 0"
+        with self._database.cursor(self.name) as cursor:
+            try:
+                return cursor.sql(query).to_arrow_table().schema
+            except duckdb.BinderException as error:
+                raise UserError(
+                    f"{self.name}: each row must be a JSON object, and no key may be empty"
+                ) from error
+
+    def _keys(self) -> list[str]:
+        """DuckDB calls the key T "T_1" if there is also a t, and then finds no such key."""
+        folded = {field.lower() for field in self._fields}
+        stems = [re.sub(r"_\d+$", "", field) for field in self._fields]
+        if not any(stem.lower() in folded for stem in set(stems) - set(self._fields)):
+            return self._fields
+        keys = f"SELECT unnest(json_keys(json)) AS key FROM read_json_objects({self._file})"
+        (real,) = self._one_row(f"SELECT list(DISTINCT key) FROM ({keys})")
+        return [f if f in real else f.rpartition("_")[0] for f in self._fields]
+
+    def _one_row(self, query: str) -> tuple[Any, ...]:
+        with self._database.cursor(self.name) as cursor:
+            return cursor.sql(query).fetchall()[0]
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        has_fewer = f"min(len(json_keys(json))) < {len(self._fields)}"
+        return bool(self._one_row(f"SELECT {has_fewer} FROM read_json_objects({self._file})")[0])
+
+    def _text(self, route: Route) -> str:
+        """Numbers are taken as text, which rounds none of them."""
+        field = identifier(self._fields[route.place])
+        return f"({field} ->> {_pointer(route.steps)})" if route.steps else field
+
+    def _lengths(self, route: Route) -> set[int]:
+        length = f"json_array_length({self._text(route)})"
+        found = self._one_row(f"SELECT min({length}), max({length}) FROM {self._source}")
+        return set(found) - {None}
+
+    def _cell(self, name: str) -> str:
+        route = self._routes[name]
+        if route.place >= len(self._fields):
+            return "NULL"
+        if is_list_of_numbers(route.type) and name not in self.nested_names:
+            kind, depth = route.type, 0
+            while is_list_of_numbers(kind):
+                kind, depth = kind.value_type, depth + 1
+            item = "BIGINT" if pa.types.is_signed_integer(kind) else "DOUBLE"
+            return f"{self._text(route)}::JSON::{item}{'[]' * depth}"
+        return self._text(route) + ("::BOOLEAN" if pa.types.is_boolean(route.type) else "")
+
+    def _batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        query = f"SELECT {', '.join(map(self._cell, names))} FROM {self._source}"
+        folders, top = [self._routes[name].place - len(self._fields) for name in names], 0
+        with self._database.cursor(self.name) as cursor:
+            for batch in cursor.sql(query).to_arrow_reader(batch_rows(len(names))):
+                yield Batch(
+                    [
+                        column if folder < 0 else self._folders.column(folder, top, len(batch))
+                        for column, folder in zip(batch.columns, folders, strict=True)
+                    ]
+                )
+                top += len(batch)
