@@ -22,6 +22,12 @@ UTF_16_STARTS = {
 ACCIDENTS = 0.1
 
 
+def is_binary(start: bytes) -> bool:
+    """Only in UTF-16 does text have zero bytes, and there no more than two in a row."""
+    is_utf_16 = any(re.match(pattern, start) for pattern in UTF_16_STARTS.values())
+    return (b"\0\0\0" if is_utf_16 else b"\0") in start
+
+
 def encoding_of(opener: Opener, name: object) -> str:
     """Judged from all the bytes, since the first accent may come anywhere."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")

@@ -45,6 +45,7 @@ def test_the_table_is_found(form):
 @pytest.mark.parametrize(
     "content, columns",
     [
+        ("People, all\nn,c,j\nAl,Rome,x\n", {"n": ["Al"], "c": ["Rome"], "j": ["x"]}),
         ("#,w\n1,5\n2,6\n", {"#": ["1", "2"], "w": ["5", "6"]}),
         ("# w\n1 5\n2 6\n", {"#": ["1", "2"], "w": ["5", "6"]}),
         ("# of beds,w\n1,5\n", {"# of beds": ["1"], "w": ["5"]}),
@@ -75,6 +76,8 @@ def test_the_first_row_of_a_file_with_no_header_is_a_row(first):
     [
         ("1,2\n1,2,3\n4,5,6\n", "line 1"),
         ("w,h\n2.5,1,1\n1.5,2,2\n", "header has 2 names, but the rows have 3"),
+        ("u,v,w\n1,2\n3,4\n", "header has 3 names, but the rows have 2"),
+        (b"PK\3\4\0" + bytes(range(256)), "is not CSV"),
         ("# w h\n1 2\n# note\n3 4\n5\n6 7\n", "line 5"),
         ("w,h\n1,2\n3,4,5\n6,7\n", "line 3"),
         ("c,w,h\nred,1,2\n#00f,1\nred,3,4\n", "line 3"),

@@ -205,26 +205,29 @@ def _header_place(rows: list[_Row], width: int, expected: Sequence[str]) -> tupl
         if len(row.cells) == width and row.filled >= enough
     )
     for place in dict.fromkeys([next(full, first), first]):
-        verdict = _Columns(rows[place + 1 :], width, expected).are_names(rows[place].cells)
-        if rows[place].filled >= min(2, enough) and verdict:
+        row = rows[place]
+        verdict = _Columns(rows[place + 1 :], width, expected).are_names(row.cells)
+        is_filled = row.filled >= min(2, enough)
+        if is_filled and verdict:
             return place, True
-        if place and _is_uneven_header(
-            rows[place - 1], _Columns(rows[place:], width, expected), width
-        ):
+        is_data = verdict is False or not row.cells[-1]
+        below = _Columns(rows[place:], width, expected)
+        if place and _is_uneven_header(rows[place - 1], below, width, is_data):
             return place - 1, True
-        if rows[place].filled >= min(2, enough) and verdict is None:
+        if is_filled and verdict is None:
             return place, False
     return None
 
 
-def _is_uneven_header(row: _Row, below: _Columns, width: int) -> bool:
+def _is_uneven_header(row: _Row, below: _Columns, width: int, is_over_data: bool) -> bool:
+    """Whether a row of another width than the table's is its header, rather than a title."""
     cells = row.cells
     if len(cells) == width:
         return False
     if below.named(cells) > 0.5:
         return True
-    is_near = len(cells) == width - 1 or (row.filled == width and not any(cells[width:]))
-    return is_near and row.filled > 1 and not any(map(FIGURE.fullmatch, cells))
+    is_near = abs(len(cells) - width) == 1 or (row.filled == width and not any(cells[width:]))
+    return is_over_data and is_near and row.filled > 1 and not any(map(FIGURE.fullmatch, cells))
 
 
 def _commented_header(comments: list[_Row], dialect: Dialect, below: _Columns) -> list[str] | None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,10 @@ def _column(values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     with suppress(*UNCONVERTIBLE):
-        return pa.array(values, from_pandas=True)
+        column = pa.array(values, from_pandas=True)
+        if isinstance(column, pa.Date32Array) and any(isinstance(v, datetime) for v in values):
+            return pa.array(map(_text, values), pa.string())  # Arrow would drop the hours
+        return column
     if isinstance(values, np.ndarray) and values.ndim > 1:
         return _column(values.tolist())
     objects = [

@@ -9,10 +9,10 @@ from typing import IO, TextIO, cast
 
 import pyarrow as pa
 
-from hpcnn.decoding import encoding_of, open_text
+from hpcnn.decoding import encoding_of, is_binary, open_text
 from hpcnn.errors import UserError
 
-BLOCK = 1 << 20
+BLOCK, START_BYTES = 1 << 20, 1 << 16
 HEAD_LINES = 30  # at least, however long they are
 PACKINGS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
 BEYOND_DUCKDB = (".bz2", ".lz4")
@@ -38,6 +38,11 @@ def write_copy(pieces: Iterable[str], scratch: Path) -> Path:
 
 class TextFile:
     def __init__(self, path: Path) -> None:
+        with open_bytes(path) as stream:
+            if is_binary(stream.read(START_BYTES)):
+                raise UserError(
+                    f"{path} is not CSV, JSON Lines or Parquet: save it as one of those"
+                )
         # This unpacks every byte, and so finds a cut end, which DuckDB would take for the true one.
         self.path, self._encoding = path, encoding_of(lambda: open_bytes(path), path)
 
@@ -57,8 +62,4 @@ class TextFile:
         with self.open() as text:
             head = next(blocks(text), "")
             head += "".join(islice(text, max(HEAD_LINES - head.count("\n"), 0)))
-        if "\0" in head:
-            raise UserError(
-                f"{self.path} is not CSV, JSON Lines or Parquet: save it as one of those"
-            )
         return head
