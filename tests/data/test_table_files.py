@@ -101,6 +101,12 @@ def test_empty_rows_keep_their_place_only_between_others():
     assert table_in('w\n1\n\n""\n2\n\n', every_row=True)["w"] == ["1", "", "2"]
 
 
+def test_dashes_under_the_header_are_a_row_only_where_dashes_mark_gaps():
+    assert table_in("w,h\n-,\n-,2\n", every_row=True)["h"] == [None, "2"]
+    with pytest.raises(UserError, match="may be units"):
+        table_in("w,h\n-,\n1,2\n", every_row=True)
+
+
 def test_only_a_quoted_na_among_labels_is_marked():
     found = table_in('c,y\n"NA","NA"\nNA,NA\n,""\n', labels=["y"], every_row=True)
     assert found == {"c": ["NA", "NA"], "y": [QUOTED_NA, "NA"]}

@@ -45,6 +45,14 @@ def _without_trailing_empty_rows(batches: Iterable[Batch]) -> Iterator[Batch]:
         held.append(Batch([column[end:] for column in columns], empty[end:]))
 
 
+def _starts_with_units(columns: Sequence[pa.Array]) -> bool:
+    """A row of units has a dash for none, and so looks like a row whose values are all missing."""
+    if len(columns) < 2 or any(column[0].as_py() not in (None, "-") for column in columns):
+        return False
+    dashed = [column for column in columns if column[0].is_valid]
+    return bool(dashed) and all(len(c) > 1 and c[1:].index("-").as_py() < 0 for c in dashed)
+
+
 class CsvFile(Part):
     def __init__(self, text: TextFile, dialect: Dialect, database: Database) -> None:
         self.name, self.text, self.dialect = str(text.path), text, dialect
@@ -109,6 +117,17 @@ class CsvFile(Part):
     def _with_na(self, column: pa.Array, is_label: bool) -> pa.Array:
         is_unwanted = self._source.has_quoted_na and not is_label
         return replaced(column, QUOTED_NA, "NA") if is_unwanted else column
+
+    def cells(
+        self, names: Sequence[str], labels: Sequence[str], every_row: bool
+    ) -> Iterator[list[pa.Array]]:
+        for number, columns in enumerate(super().cells(names, labels, every_row)):
+            if every_row and self.has_header and not number and _starts_with_units(columns):
+                raise UserError(
+                    f"{self.name}: the dashes under the header may be units or missing values: "
+                    "delete that row, or empty its cells to get an answer for it"
+                )
+            yield columns
 
     def _query(self, names: Sequence[str]) -> str:
         source, width = self._source, self.dialect.width

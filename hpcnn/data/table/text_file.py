@@ -41,7 +41,8 @@ class TextFile:
         with open_bytes(path) as stream:
             if is_binary(stream.read(START_BYTES)):
                 raise UserError(
-                    f"{path} is not CSV, JSON Lines or Parquet: save it as one of those"
+                    f"{path} is not CSV, JSON Lines or Parquet, or has a stray zero byte: "
+                    "save it as one of those"
                 )
         # This unpacks every byte, and so finds a cut end, which DuckDB would take for the true one.
         self.path, self._encoding = path, encoding_of(lambda: open_bytes(path), path)
