@@ -13,10 +13,13 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 
 from hpcnn import model_file
-from hpcnn.config import TrainConfig
+from hpcnn.config import SpellingConfig, TrainConfig
 from hpcnn.data import corpus
+from hpcnn.data.conversion import as_labels
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.examples import Examples
+from hpcnn.data.gaps import with_gaps
+from hpcnn.data.target import Classes
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError, suggestion
 from hpcnn.files import replacing
@@ -98,6 +101,7 @@ class _Estimator:
 
     def _open(self) -> None:
         self.model_ = model_of(self._saved, forward=self._parameters.get("forward"))
+        self.model_.spelling = build(SpellingConfig, self._parameters)
 
     def _fitted(self) -> Model:
         if not hasattr(self, "model_"):
@@ -140,14 +144,22 @@ class Classifier(_Estimator):
 
     @property
     def classes_(self) -> Array:
-        return np.array(self.model_.classes)
+        return cast(Classes, self.model_.encoding.target).label_array
 
     def predict_proba(self, x: Any) -> Array:
         return self._fitted().predict_proba(x)
 
     def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
-        return float(np.average(self.predict(x) == np.ravel(y), weights=sample_weight))
+        """The accuracy, over the rows that have a label."""
+        target, labels = cast(Classes, self._fitted().encoding.target), as_labels(y).ravel()
+        has_label = ~np.ma.getmaskarray(labels)
+        found = labels.compressed()
+        found = found if target.threshold is None else target.encode(found)
+        distinct, places = np.unique(found, return_inverse=True)
+        numbers = np.array([target.number(label) for label in distinct.tolist()])[places]
+        is_right = self.predict_proba(x)[has_label].argmax(axis=1) == numbers
+        weights = None if sample_weight is None else np.asarray(sample_weight)[has_label]
+        return float(np.average(is_right, weights=weights))
 
 
 class Regressor(_Estimator):
@@ -156,10 +168,10 @@ class Regressor(_Estimator):
 
     def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
         """R2, as a mean over the targets."""
-        y = np.asarray(y, np.float64).reshape(len(y), -1)
-        mean = partial(np.average, axis=0, weights=sample_weight)
-        return float(
-            np.mean(
-                1 - mean((self.predict(x).reshape(y.shape) - y) ** 2) / mean((y - mean(y)) ** 2)
-            )
-        )
+        labels = np.ma.filled(as_labels(y).astype(np.float64), np.nan)
+        y = with_gaps(labels.reshape(len(labels), -1), self._fitted().encoding.target.missing)
+        has_label = ~np.isnan(y).any(axis=1)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[has_label]
+        errors, y = (self.predict(x).reshape(y.shape) - y)[has_label], y[has_label]
+        mean = partial(np.average, axis=0, weights=weights)
+        return float(np.mean(1 - mean(errors**2) / mean((y - mean(y)) ** 2)))

@@ -20,7 +20,7 @@ def _export(config: ExportConfig, world: "World") -> None:
         raise UserError("export needs the onnx package: `pip install onnx`")
     from hpcnn.inference.onnx_model import export
 
-    world.on_root(lambda: export(config))
+    world.on_root(lambda: print("\n".join(export(config))))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -34,6 +34,7 @@ def _add_options(parser: _Parser, group: type[Options], title: str | None = None
     for field in dataclasses.fields(group):
         if isinstance(field.default, Options):
             _add_options(parser, type(field.default), field.default.__doc__)
+        if not field.metadata:
             continue
         kind, text = field.metadata["kind"], field.metadata["help"].replace("%", "%%")
         settings: dict[str, Any] = {"nargs": "+"} if kind.repeats else {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hpcnn.data.target import Classes, Target
+from hpcnn.data.target import Classes, Target, Values
 from hpcnn.kernels import Array, cpu
 from hpcnn.ops.losses import loss_kernel
 
@@ -34,11 +34,11 @@ class Tally:
         for name, value in sums.items():
             self.sums[name] = self.sums.get(name, 0) + value
 
-    def observe(self, outputs: Array, y: Array) -> None:
+    def observe(self, outputs: Array, y: Array, target: Target) -> None:
         self._add(rows=len(y), loss=loss_kernel(cpu, y)(outputs, y, None, None, 0))
-        if y.ndim == 2:
-            exact = y.astype(np.float64)
-            errors = np.square(outputs - exact).sum(axis=0)
+        if isinstance(target, Values):
+            exact = target.in_units(y)
+            errors = np.square(target.in_units(outputs) - exact).sum(axis=0)
             self._add(errors=errors, y=exact.sum(axis=0), squares=np.square(exact).sum(axis=0))
             return
         self._add(right=int((outputs.argmax(axis=1) == y).sum()))
@@ -71,7 +71,7 @@ class Tally:
             errors = np.asarray(sums["errors"])
             spread = np.asarray(sums["squares"] - sums["y"] ** 2 / rows)
             varies = spread > 1e-9 * sums["squares"]
-            scores["rmse"] = math.sqrt((errors * np.square(target.scale)).mean() / rows)
+            scores["rmse"] = math.hypot(*np.sqrt(errors / rows / len(errors)) * target.units)
             if varies.any():
                 scores["r2"] = 1 - (errors[varies] / spread[varies]).mean()
         return {name: float(value) for name, value in scores.items() if value is not None}

@@ -15,7 +15,7 @@ from hpcnn.kernels import Array
 from hpcnn.tensor_file import Format, Pieces, Tensors, text_of
 
 NAME = "model.safetensors"
-FORMAT = Format("hpcnn-model", 1)
+FORMAT = Format("hpcnn-model", 2)
 
 
 class _Checked(ABC):

@@ -53,17 +53,33 @@ def all_options(group: type[Options]) -> dict[str, dataclasses.Field[Any]]:
     """The options of a group and of the groups within it."""
     found: dict[str, dataclasses.Field[Any]] = {}
     for field in dataclasses.fields(group):
-        found |= {field.name: field} if field.metadata else all_options(type(field.default))  # type: ignore[arg-type]
+        if isinstance(field.default, Options):
+            found |= all_options(type(field.default))
+        elif field.metadata:
+            found[field.name] = field
+    return found
+
+
+def flat(group: Options) -> dict[str, Any]:
+    """The values of those options."""
+    found: dict[str, Any] = {}
+    for field in dataclasses.fields(group):
+        if isinstance(value := getattr(group, field.name), Options):
+            found |= flat(value)
+        elif field.metadata:
+            found[field.name] = value
     return found
 
 
 def build(group: type[Group], values: dict[str, Any]) -> Group:
     """Sort a flat mapping of option names into a group and the groups within it."""
-    chosen = {}
+    chosen: dict[str, Any] = {}
     for field in dataclasses.fields(group):
         if isinstance(field.default, Options):
             chosen[field.name] = build(type(field.default), values)
-        elif field.name in values:
+        elif field.name == "given":
+            chosen["given"] = frozenset(n for n in all_options(group) if values.get(n) is not None)
+        elif field.metadata and field.name in values:
             chosen[field.name] = values[field.name]
     return group(**chosen)
 
@@ -88,7 +104,7 @@ def _whole(value: object) -> int:
 
 
 def _items(value: Any, separator: str = ",") -> Iterable[Any]:
-    if isinstance(value, str | int):
+    if isinstance(value, str | int | float):
         return [item.strip() for item in str(value).split(separator) if item.strip()]
     return list(value)
 
@@ -151,6 +167,7 @@ CLASS_WEIGHTS = Kind("balanced|LABEL=W,...", "class weights", _class_weights)
 COLUMN = Kind("COL", "a column name", str)
 TEXT = Kind("TEXT", "text", str)
 WORDS = Kind("NAME,...", "names", NAMES.read)
+VALUES = Kind("VALUE,...", "values", NAMES.read)
 RANKS = Kind("P,P,...", "rank counts such as 1,2,4", WIDTHS.read)
 SWITCH = Kind("", "true or false", _such_that(lambda value: value, lambda v: isinstance(v, bool)))
 NUMBER = Kind("X", "a number", _such_that(float, math.isfinite))

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcnn.config import DataConfig, TrainConfig
+from hpcnn.config import DataConfig, SpellingConfig, TrainConfig
+from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.corpus import Corpus, open_corpus
-from hpcnn.data.encoding import ArrayFeatures, Encoding
+from hpcnn.data.encoding import Encoding
 from hpcnn.data.filling import cache_files
 from hpcnn.data.rows import Rows, StoredRows
 from hpcnn.data.table.columns import Category, TableFeatures
@@ -107,6 +108,21 @@ def history(out="run"):
     return [json.loads(line) for line in Path(out, "history.jsonl").read_text().splitlines()]
 
 
+def in_turn(*commands, ranks):
+    """Several runs in one start of MPI."""
+    program = f"""
+from hpcnn import config
+from hpcnn.flags import parse
+from hpcnn.parallel.world import World
+from hpcnn.training import launch
+for flags in {[list(map(str, flags)) for flags in commands]}:
+    launch.train(parse("", "", config.TrainConfig, flags), World.start())
+"""
+    result = python("-m", "mpi4py", "-c", program, ranks=ranks)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
 def table(text):
     return list(csv.DictReader(io.StringIO(text)))
 
@@ -184,3 +200,27 @@ def text_corpus(pairs=13, words=12):
     return Corpus(
         TextEncoding(vocabulary, vocabulary), Pairs(*sides), Pairs(Side.of([]), Side.of([]))
     )
+
+
+def encoded_in_memory(x, y, **options):
+    """The encoding and all the rows, as an estimator would make them."""
+    from hpcnn.data.examples import Examples
+
+    config = build(DataConfig, {"valid_fraction": 0, **options})
+    corpus = open_corpus(Examples(x, y).cache(config, 0, None, None))
+    return corpus.encoding, everything(corpus.train)
+
+
+def saved_table(name="d.csv", quoting=0, **columns):
+    import pandas as pd
+
+    pd.DataFrame(columns).to_csv(name, index=False, quoting=quoting)
+    return name
+
+
+def read_as(encoding, name, **spelling):
+    """The labelled rows of a file, as `evaluate` reads them."""
+    from hpcnn.inference.files import open_for
+
+    with open_for(encoding, [name], SpellingConfig(**spelling)) as source:
+        return Rows.joined(list(source.chunks(encoding)))

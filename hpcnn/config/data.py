@@ -14,6 +14,9 @@ class SpellingConfig(Options):
 
     decimal: str | None = option(None, one_of("point", "comma"), "the decimal mark, in 1,234")
     dates: str | None = option(None, one_of("day-first", "month-first"), "the order, in 01/02/2024")
+    allow_unseen: tuple[str, ...] = option(
+        (), kinds.NAMES, "category columns whose values may nearly all be new to the model"
+    )
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,22 @@ class DataConfig(Options):
         None, kinds.NUMBER, "predict whether the target is at least this, as 1 or 0"
     )
     categorical: tuple[str, ...] = option((), kinds.NAMES, "columns whose numbers name things")
+    numeric: tuple[str, ...] = option(
+        (), kinds.NAMES, "columns that are numbers, whatever they seem"
+    )
+    missing: tuple[str, ...] | None = option(
+        None, kinds.VALUES, "values, such as -9999, that mean a gap; '' says that there are none"
+    )
+    target_scale: str | None = option(
+        None,
+        one_of("linear", "log"),
+        "by default log for a positive target that is spread over four decades",
+    )
+    scaling: str | None = option(
+        None,
+        one_of("variables", "channels", "standard"),
+        "arrays: by default each of the variables by itself, or resnet20's channels",
+    )
     ignore: tuple[str, ...] = option((), kinds.NAMES, "columns to leave out")
     weight: str | None = option(None, kinds.COLUMN, "the column of the rows' weights in the loss")
     class_weight: str | None = option(None, kinds.CLASS_WEIGHTS, "the classes' weights in the loss")
@@ -66,5 +85,5 @@ class DataConfig(Options):
     spelling: SpellingConfig = SpellingConfig()
 
     def refuse_columns(self, what: str) -> None:
-        if self.target or self.categorical or self.ignore or self.weight:
+        if self.target or self.categorical or self.numeric or self.ignore or self.weight:
             raise UserError(f"{what} has no columns for options to name")

@@ -1,6 +1,6 @@
 """The options of train and distill."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hpcnn import options as kinds
@@ -112,6 +112,9 @@ class TrainConfig(Options):
     safety: SafetyConfig = SafetyConfig()
     parallel: ParallelConfig = ParallelConfig()
     compute: ComputeConfig = ComputeConfig()
+    # The options that the user chose, and as flags, those of them that came from a checkpoint.
+    given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    recalled: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(frozen=True)

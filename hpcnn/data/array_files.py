@@ -76,4 +76,6 @@ def open_idx(folder: Path, part: str, scratch: Path) -> ArraySource:
     if "images" not in files:
         raise UserError(f"{folder} has no IDX images, such as train-images-idx3-ubyte.gz")
     labels = _read_idx(files["labels"], scratch) if "labels" in files else None
-    return ArraySource(str(files["images"]), _read_idx(files["images"], scratch), labels)
+    return ArraySource(
+        str(files["images"]), _read_idx(files["images"], scratch), labels, is_image=True
+    )

@@ -18,7 +18,7 @@ import numpy as np
 from hpcnn.data.folders import files_under
 from hpcnn.data.rows import Rows
 
-LAYOUT_VERSION = 4  # part of every key: raise it when the encoding of any file changes
+LAYOUT_VERSION = 5  # part of every key: raise it when the encoding of any file changes
 UNUSED_SECONDS = 30 * 24 * 3600
 ENTRY_NAME = re.compile(r"encoded-[0-9a-f]{32}(\.\w+)?")
 
@@ -45,10 +45,14 @@ def _drop_unused(folder: Path) -> None:
                 shutil.rmtree(entry)
 
 
+def place_of(folder: Path, key: object) -> Path:
+    digest = hashlib.sha256(repr((LAYOUT_VERSION, key)).encode()).hexdigest()
+    return folder.absolute() / f"encoded-{digest[:32]}"
+
+
 def entry_for(folder: Path, key: object, fill: Callable[[Path], None]) -> Path:
     """The folder that holds what `key` describes. `fill` writes it if it is not there yet."""
-    digest = hashlib.sha256(repr((LAYOUT_VERSION, key)).encode()).hexdigest()
-    entry = folder.absolute() / f"encoded-{digest[:32]}"
+    entry = place_of(folder, key)
     if not entry.exists():
         folder.mkdir(parents=True, exist_ok=True)
         _drop_unused(folder)

@@ -1,7 +1,9 @@
 """The training and validation rows of a run."""
 
 import json
-from dataclasses import dataclass
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hpcnn.config import DataConfig
@@ -9,6 +11,7 @@ from hpcnn.data import cache, synthetic
 from hpcnn.data.encoding import AnyEncoding, Encoding, Features, from_json, to_json
 from hpcnn.data.rows import Dataset, StoredRows
 from hpcnn.data.schedule import held_out_count
+from hpcnn.data.source import Digest
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.data.text.files import open_pairs
 from hpcnn.data.weighting import Weighted
@@ -23,7 +26,7 @@ class Corpus:
     train: Dataset
     valid: Dataset
     unlabelled: int = 0  # rows that were left out
-    checksum: int = 0
+    checksums: dict[str, int] = field(default_factory=dict)  # of the labels, and of the inputs
     temperature: float = 1.0  # at which a teacher gave the training targets
 
     @property
@@ -48,6 +51,9 @@ def synthetic_corpus(config: DataConfig, rows: int, width: int, seed: int) -> Co
         valid_fraction=config.valid_fraction,
         cache_dir=config.cache_dir,
         embed=config.embed,
+        scaling=config.scaling,
+        target_scale=config.target_scale and "linear",
+        missing=None if config.missing is None else (),
     ):
         raise UserError("synthetic data takes no data option but --valid-fraction: give --data")
     edge = rows - held_out_count(rows, valid_fraction(config, False))
@@ -58,10 +64,16 @@ def synthetic_corpus(config: DataConfig, rows: int, width: int, seed: int) -> Co
 
 
 def write_notes(
-    entry: Path, encoding: AnyEncoding, unlabelled: int, factors: list[float] | None = None
+    entry: Path,
+    encoding: AnyEncoding,
+    unlabelled: int,
+    factors: list[float] | None = None,
+    digests: Sequence[Digest] = (),
 ) -> None:
     """Beside an entry's rows, all else that `open_corpus` needs."""
-    (entry / "notes.json").write_text(json.dumps([unlabelled, cache.checksum(entry), factors]))
+    inputs = zlib.crc32(repr([list(digest.values()) for digest in digests]).encode())
+    checksums = {"labels": cache.checksum(entry), "inputs": inputs}
+    (entry / "notes.json").write_text(json.dumps([unlabelled, checksums, factors]))
     (entry / "encoding.json").write_text(to_json(encoding))
 
 
@@ -70,18 +82,18 @@ def open_corpus(entry: Path) -> Corpus:
         raise UserError(f"this node cannot see {entry}: give a --cache-dir that all nodes share")
     try:
         encoding = from_json((entry / "encoding.json").read_text())
-        unlabelled, checksum, factors = json.loads((entry / "notes.json").read_text())
+        unlabelled, checksums, factors = json.loads((entry / "notes.json").read_text())
         if isinstance(encoding, TextEncoding):
             return Corpus(
                 encoding,
                 open_pairs(entry, "train"),
                 open_pairs(entry, "valid"),
                 unlabelled,
-                checksum,
+                checksums,
             )
         train, valid = (StoredRows(cache.map_part(entry, part)) for part in ("train", "valid"))
     except (ValueError, FileNotFoundError) as error:
         raise UserError(f"the cached data is damaged: delete {entry} and run again") from error
     return Corpus(
-        encoding, Weighted(train, factors) if factors else train, valid, unlabelled, checksum
+        encoding, Weighted(train, factors) if factors else train, valid, unlabelled, checksums
     )

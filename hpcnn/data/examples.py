@@ -4,40 +4,38 @@ import math
 import secrets
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hpcnn.config import DataConfig
 from hpcnn.data import filling
 from hpcnn.data.arrays import ArraySource
+from hpcnn.data.conversion import as_labels
 from hpcnn.data.encoding import Encoding
-from hpcnn.data.formats import is_frame, source_of_frame
+from hpcnn.data.formats import as_frame_or_rows, is_frame, source_of_frame
 from hpcnn.data.source import Source
-from hpcnn.data.target import Classes, label_key
+from hpcnn.data.target import Classes, spelt
 from hpcnn.errors import UserError
-from hpcnn.kernels import Array
 
 WEIGHT = "(weight)"
 
 
-class Examples(NamedTuple):
-    x: Any
-    y: Any
-    weights: Any = None
+class Examples:
+    def __init__(self, x: Any, y: Any, weights: Any = None) -> None:
+        self.x, self.y, self.weights = as_frame_or_rows(x), y, weights
 
-    @property
-    def labels(self) -> Array:
-        y = np.asarray(self.y)
-        return np.asarray(np.strings.decode(y)) if y.dtype.kind == "S" else y
+    @cached_property
+    def labels(self) -> np.ma.MaskedArray[Any, Any]:
+        return as_labels(self.y)
 
     def target_names(self) -> tuple[str, ...]:
         """Those that pandas gives y, so that the commands can find them in a file."""
         if not is_frame(self.x):
             return ()
-        count = self.labels.size // max(len(self.labels), 1)
+        count = math.prod(self.labels.shape[1:])
         names = list(getattr(self.y, "columns", [getattr(self.y, "name", None)]))
         taken = list(getattr(self.x, "column_names", getattr(self.x, "columns", self.x)))
         if len(set(names)) == count and all(isinstance(n, str) and n not in taken for n in names):
@@ -45,12 +43,12 @@ class Examples(NamedTuple):
         return tuple(f"(y{number or ''})" for number in range(count))
 
     def source(self, config: DataConfig) -> Source:
-        y, weights = self.labels, None if self.weights is None else np.asarray(self.weights, "f4")
+        weights = None if self.weights is None else np.asarray(self.weights, "f4")
         if not is_frame(self.x):
-            return ArraySource("x", np.asarray(self.x), y, weights)
+            return ArraySource("x", self.x, self.y, weights)
         from hpcnn.data.table.frames import Frame
 
-        frame = Frame(self.x)
+        frame, y = Frame(self.x), self.labels
         shape = frame.rows, len(config.target)
         if y.size != math.prod(shape) or (weights is not None and len(weights) != frame.rows):
             raise UserError(f"x has {frame.rows:,} rows, and y and any weights need as many")
@@ -80,8 +78,12 @@ class Examples(NamedTuple):
         target, y = encoding.target, self.labels
         if not isinstance(target, Classes) or target.threshold is not None or y.size > len(y):
             return encoding
-        own = {label_key(label): label for label in set(y.ravel().tolist())}
-        labels = [own.get(label_key(label), label) for label in target.labels]
-        if len(set(labels)) < target.width:  # an array's labels were not merged, and are as given
-            return encoding
-        return replace(encoding, target=replace(target, labels=labels))
+        labels = list(target.labels)
+        for label in np.unique(y.compressed()).tolist():
+            if not isinstance(label, str) and (number := target.number(label)) is not None:
+                labels[number] = label
+        # Text keeps the spaces that a table's cells lose.
+        texts = {t.strip(): t for t in set(y.compressed().tolist()) if isinstance(t, str)}
+        labels = [texts.get(label, label) if isinstance(label, str) else label for label in labels]
+        aliases = [[a, spelt(labels[target.labels.index(own)])] for a, own in target.aliases]
+        return replace(encoding, target=replace(target, labels=labels, aliases=aliases or ()))

@@ -9,7 +9,7 @@ from typing import Any
 
 from hpcnn.config import DataConfig
 from hpcnn.data import cache
-from hpcnn.data.corpus import valid_fraction, write_notes
+from hpcnn.data.corpus import open_corpus, valid_fraction, write_notes
 from hpcnn.data.encoding import AnyEncoding, Encoding
 from hpcnn.data.folders import expand, has_test_part
 from hpcnn.data.formats import open_source
@@ -40,21 +40,23 @@ def encode(
     fraction = valid_fraction(config, valid is not None)
     with cache.PartWriter(entry, "train") as kept, cache.PartWriter(entry, "valid") as held:
         with data(entry) as source:
-            held_out = held_out_rows(source.count(config), fraction, seed)
+            count = source.count(config, given.target if given else None)
+            held_out = held_out_rows(count, fraction, seed)
             encoding = given or source.fit(config, ~held_out)
             for training, validating in split(source.chunks(encoding), held_out):
                 kept.append(training)
                 held.append(validating._replace(weights=None))
-            unlabelled = source.unlabelled
+            unlabelled, digests = source.unlabelled, [source.digest]
         if valid:
             with valid(entry) as source:
                 for rows in source.chunks(encoding):
                     held.append(rows)
                 unlabelled += source.unlabelled
+                digests.append(source.digest)
             if not held.rows:
                 raise UserError("the validation data has no labelled rows")
     factors = weight_factors(cache.map_part(entry, "train"), encoding.target, config.class_weight)
-    write_notes(entry, encoding, unlabelled, factors)
+    write_notes(entry, encoding, unlabelled, factors, digests)
 
 
 def cached(config: DataConfig, key: object, fill: Callable[[Path], None]) -> Path:
@@ -74,9 +76,13 @@ def _header_names(config: DataConfig) -> list[str]:
 def like(encoding: Encoding, config: DataConfig) -> DataConfig:
     """The options with which another model's target is read. Any others are refused."""
     target, is_table = encoding.target, isinstance(encoding.features, TableFeatures)
-    own: dict[str, Any] = {"task": "regression", "threshold": None}
+    own: dict[str, Any] = {"missing": tuple(encoding.features.missing)}
     if isinstance(target, Classes):
-        own = {"task": "classification", "threshold": target.threshold}
+        own |= {"task": "classification", "threshold": target.threshold}
+    else:
+        own |= {"task": "regression", "threshold": None}
+        if target.is_log.all() or not target.floors:
+            own["target_scale"] = "log" if target.floors else "linear"
     for name, value in own.items():
         if getattr(config, name) not in (None, value):
             raise UserError(f"{flag(name)} differs from that of the trained model")
@@ -114,7 +120,7 @@ def training_rows(config: DataConfig, seed: int, encoding: Encoding) -> Iterator
     paths, valid_paths = _paths(config)
     with open_source(paths, "train", config.spelling, _header_names(config)) as source:
         held_out = held_out_rows(
-            source.count(config), valid_fraction(config, bool(valid_paths)), seed
+            source.count(config, encoding.target), valid_fraction(config, bool(valid_paths)), seed
         )
         yield from (kept for kept, _ in split(source.chunks(encoding), held_out))
 
@@ -123,10 +129,9 @@ def cache_files(config: DataConfig, seed: int, encoding: AnyEncoding | None = No
     """Encode the files that the options name, unless that has been done. One rank calls this."""
     paths, valid_paths = _paths(config)
     files = cache.fingerprint(paths), valid_paths == paths or cache.fingerprint(valid_paths)
-    key = (
-        files,
-        replace(config, data=(), valid=(), cache_dir=None),
-        not valid_paths and seed,
-        encoding,
-    )
-    return cached(config, key, _filler(config, seed, paths, valid_paths, encoding))
+    key = files, replace(config, data=(), valid=(), cache_dir=None), not valid_paths and seed
+    fill = _filler(config, seed, paths, valid_paths, encoding)
+    fitted = cache.place_of(config.cache_dir or cache.default_folder(), (*key, None))
+    # A resumed run finds the entry that its first job fitted.
+    is_fitted = encoding and fitted.exists() and open_corpus(fitted).encoding == encoding
+    return cached(config, (*key, None if is_fitted else encoding), fill)

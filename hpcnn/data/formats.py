@@ -6,11 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from hpcnn.config import SpellingConfig
 from hpcnn.data.array_files import idx_parts, open_idx, open_npz
-from hpcnn.data.arrays import ArraySource
+from hpcnn.data.conversion import as_rows, columns_of
 from hpcnn.data.folders import is_image
 from hpcnn.data.images import ImageSource
 from hpcnn.data.source import Source
@@ -50,23 +48,29 @@ def open_source(
         from hpcnn.data.table.source import TableSource
 
         with open_table(paths, scratch, spelling, expected) as table:
-            yield TableSource(table)
+            yield TableSource(table, spelling.allow_unseen)
 
 
 def is_frame(x: Any) -> bool:
     return isinstance(x, dict) or hasattr(x, "columns")
 
 
-def source_in_memory(x: Any, spelling: SpellingConfig) -> Source:
-    if not is_frame(x):
-        return ArraySource("x", np.asarray(x), None)
+def as_frame_or_rows(x: Any) -> Any:
+    """An array with named fields, or with text in it, is a table."""
+    if is_frame(x):
+        return x
+    rows = as_rows(x)
+    return dict(columns_of(rows)) if rows.dtype.names or rows.dtype.kind in "OSU" else rows
+
+
+def table_in_memory(x: Any, spelling: SpellingConfig) -> Source:
     from hpcnn.data.table.frames import Frame
 
-    return source_of_frame(Frame(x), spelling)
+    return source_of_frame(Frame(x if is_frame(x) else dict(columns_of(as_rows(x)))), spelling)
 
 
 def source_of_frame(frame: "Frame", spelling: SpellingConfig) -> Source:
     from hpcnn.data.table.reader import Table
     from hpcnn.data.table.source import TableSource
 
-    return TableSource(Table([frame], spelling))
+    return TableSource(Table([frame], spelling), spelling.allow_unseen)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import chain
@@ -20,8 +20,8 @@ from hpcnn.data.image_features import BYTES, FLOATS, INTEGERS, ImageFeatures
 from hpcnn.data.pixel_range import Extremes, extremes, fills_16_bits, pixel_range
 from hpcnn.data.rows import Rows
 from hpcnn.data.scaling import moments
-from hpcnn.data.source import CHUNK_VALUES, Kept
-from hpcnn.data.target import Classes
+from hpcnn.data.source import CHUNK_VALUES, Digest, Kept
+from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 
@@ -82,6 +82,7 @@ def _depth(files: Sequence[str]) -> tuple[str, list[float] | None]:
 class ImageSource:
     items: Sequence[Any]
     folder: Path | None = None  # whose subfolders are the classes
+    digest: Digest = field(default_factory=Digest)
 
     def __post_init__(self) -> None:
         if not find_spec("PIL"):
@@ -106,7 +107,7 @@ class ImageSource:
     def unlabelled(self) -> int:
         return len(self.items) - len(self._labels)
 
-    def count(self, config: DataConfig) -> int:
+    def count(self, config: DataConfig, given: Target | None = None) -> int:
         config.refuse_columns("a folder of images")
         if config.task == "regression" or config.threshold is not None or not self._labels:
             raise UserError(
@@ -143,7 +144,9 @@ class ImageSource:
         return _decoded(items, features)
 
     def chunks(self, encoding: Encoding) -> Iterator[Rows]:
+        self.digest.clear()
         for items, pixels in self._chunks(list(self._labels), encoding):
+            self.digest.add("pixels", pixels)
             yield Rows(pixels, encoding.target.encode(np.array([self._labels[i] for i in items])))
 
     def unlabelled_chunks(

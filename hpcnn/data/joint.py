@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hpcnn.data.encoding import ArrayFeatures, Encoding, Features, ImageFeatures
+from hpcnn.data.array_features import ArrayFeatures
+from hpcnn.data.encoding import Encoding, Features
+from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.rows import Rows
-from hpcnn.data.table.columns import TableFeatures
-from hpcnn.data.target import Classes, label_key
+from hpcnn.data.spellings import twin_key
+from hpcnn.data.table.columns import Category, TableFeatures
+from hpcnn.data.target import Classes, spelt
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
@@ -43,6 +46,10 @@ class _JointTable(TableFeatures):
         x, ids = ([name for part in self.parts for name in part.origins[side]] for side in (0, 1))
         return x, ids
 
+    @property
+    def closed_categories(self) -> list[Category]:
+        return [category for part in self.parts for category in part.closed_categories]
+
     def encode_cells(self, cells: "Cells") -> Rows:
         encoded = [part.encode_cells(cells) for part in self.parts]
         ids = [rows.ids for rows in encoded if rows.ids is not None]
@@ -58,13 +65,19 @@ def _inputs(encoding: Encoding) -> str:
     return f"rows of {features.width} numbers"
 
 
+def _class_keys(target: Classes) -> list[str]:
+    """Spellings count only where they tell classes apart."""
+    keys = [twin_key(spelt(label)) for label in target.labels]
+    return keys if len(set(keys)) == len(keys) else list(map(spelt, target.labels))
+
+
 def _outputs(encoding: Encoding) -> str:
     target = encoding.target
     if not isinstance(target, Classes):
         return f"the values of {', '.join(target.names)}"
     if target.threshold is not None:
         return f"whether {target.names[0]} reaches {target.threshold:g}"
-    return f"the classes {', '.join(map(label_key, target.labels))}"
+    return f"the classes {', '.join(_class_keys(target))}"
 
 
 def check_alike(encodings: Sequence[Encoding], names: Sequence[object]) -> None:
@@ -92,9 +105,9 @@ class Joint:
         tables = tuple(own for own in distinct if isinstance(own, TableFeatures))
         arrays = tuple(own for own in distinct if isinstance(own, ArrayFeatures))
         if tables[1:]:
-            first = _JointTable(tables[0].layout, [], [], [], tables)
+            first = _JointTable(tables[0].layout, [], [], [], tables[0].missing, parts=tables)
         elif arrays[1:]:
-            first = _JointArrays(arrays[0].shape, [], [], arrays)
+            first = _JointArrays(arrays[0].shape, [], [], parts=arrays)
         self.encoding = Encoding(first, encodings[0].target)
 
     def rows_of(self, member: int, rows: Rows) -> Rows:

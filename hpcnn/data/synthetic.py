@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from hpcnn.data.encoding import ArrayFeatures, Encoding
+from hpcnn.data.array_features import ArrayFeatures
+from hpcnn.data.encoding import Encoding
 from hpcnn.data.rows import Rows
 from hpcnn.data.target import Values
 from hpcnn.errors import UserError

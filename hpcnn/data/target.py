@@ -7,31 +7,22 @@ from typing import TypeAlias
 
 import numpy as np
 
-from hpcnn.config import DataConfig
+from hpcnn.data.spellings import Lookup
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 
 Label: TypeAlias = str | int | float | bool
 
-FEW_CLASSES = 20
 MOST_CLASSES = 100_000
+LARGEST_LOG = 700.0  # whose exponential a float64 holds
 
 
-def label_key(label: Label) -> str:
-    """Spellings that differ in case, spaces or a final full stop mean the same class."""
-    if isinstance(label, float) and label.is_integer():
-        label = int(label)
-    return "".join(str(label).split()).casefold().removesuffix(".")
+def spelt(label: Label) -> str:
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
-def are_class_numbers(distinct: Array, rows: int) -> bool:
-    """Whether numeric labels name classes: a few whole numbers, or all from 0 or 1 up to some K."""
-    if len(distinct) <= 2:
-        return rows > 2
-    if (distinct != np.round(distinct)).any() or rows < 3 * len(distinct):
-        return False
-    counting = distinct.min() in (0, 1) and distinct.max() - distinct.min() + 1 == len(distinct)
-    return len(distinct) <= FEW_CLASSES or bool(counting)
+def _shown(names: Sequence[object]) -> str:
+    return ", ".join(map(str, names[:10])) + ", ..." * (len(names) > 10)
 
 
 @dataclass(frozen=True)
@@ -39,6 +30,8 @@ class Classes:
     names: list[str]  # of the label's one column
     labels: list[Label]
     threshold: float | None = None  # the label is 1 for a number that reaches it, and else 0
+    aliases: Sequence[Sequence[str]] = ()  # another spelling in the training data, and its label
+    missing: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not 2 <= len(self.labels) <= MOST_CLASSES:
@@ -59,17 +52,17 @@ class Classes:
     def describe(self) -> str:
         if self.threshold is not None:
             return f"classification of whether {self.names[0]} is at least {self.threshold:g}"
-        shown = ", ".join(map(str, self.labels[:10])) + ", ..." * (self.width > 10)
-        return f"classification of {self.names[0]} into {self.width:,}: {shown}"
+        return f"classification of {self.names[0]} into {self.width:,}: {_shown(self.labels)}"
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
-        loose = {label_key(label): number for number, label in enumerate(self.labels)}
-        return loose | {str(label): number for number, label in enumerate(self.labels)}
+    def _lookup(self) -> Lookup:
+        return Lookup(list(map(spelt, self.labels)), self.aliases)
+
+    def number(self, label: Label) -> int | None:
+        return self._lookup.place(spelt(label))
 
     def numbers(self, labels: Sequence[Label]) -> Array:
-        known = self._numbers
-        found = [known.get(str(label), known.get(label_key(label))) for label in labels]
+        found = list(map(self.number, labels))
         if None in found:
             unseen = labels[found.index(None)]
             raise UserError(f"the label {unseen!r} of {self.names[0]} is not in the training data")
@@ -80,30 +73,36 @@ class Classes:
             if labels.dtype.kind not in "buif" or labels.size != len(labels):
                 raise UserError("--threshold needs one number as each row's label")
             return (labels.ravel() >= self.threshold).astype(np.int32)
+        if labels.size != len(labels):
+            raise UserError(f"each row needs one label, but y has the shape {labels.shape}")
         distinct, places = np.unique(labels, return_inverse=True)
         return self.numbers(distinct.tolist())[places.ravel()]
 
     def probabilities(self, logits: Array, in_place: bool = False) -> Array:
-        shares = logits if in_place else np.empty(logits.shape, np.float32)
-        cpu.softmax(logits, shares)
-        return shares
+        probabilities = logits if in_place else np.empty(logits.shape, np.float32)
+        cpu.softmax(logits, probabilities)
+        return probabilities
 
     def decode(self, logits: Array) -> Array:
-        labels: Array = self._label_array[logits.argmax(axis=1)]
+        labels: Array = self.label_array[logits.argmax(axis=1)]
         return labels
 
     @cached_property
-    def _label_array(self) -> Array:
-        return np.array(self.labels)
+    def label_array(self) -> Array:
+        # NumPy would round a mixture of small and unsigned 64-bit numbers to floats.
+        is_huge = all(type(label) is int for label in self.labels) and max(self.labels) >= 2**63  # type: ignore[operator]
+        return np.array(self.labels, np.uint64 if is_huge else None)
 
 
 @dataclass(frozen=True)
 class Values:
-    """Trained on as (value - mean) / scale."""
+    """Trained on as (value - mean) / scale, or as that of its logarithm."""
 
     names: list[str]
     mean: list[float]
     scale: list[float]
+    floors: Sequence[float] = ()  # above 0 for a logarithm: what then stands in for the value 0
+    missing: Sequence[str] = ()
 
     @property
     def width(self) -> int:
@@ -113,27 +112,55 @@ class Values:
     def is_one_score(self) -> bool:
         return self.width == 1
 
+    @cached_property
+    def is_log(self) -> Array:
+        return np.array(self.floors or [0] * self.width) > 0
+
     def describe(self) -> str:
-        return (
-            f"regression of {', '.join(self.names) if self.width <= 10 else f'{self.width} values'}"
-        )
+        names = ", ".join(self.names) if self.width <= 10 else f"{self.width} values"
+        if not self.floors:
+            return f"regression of {names}"
+        logs = [name for name, is_log in zip(self.names, self.is_log, strict=True) if is_log]
+        which = "" if self.is_log.all() else f" for {_shown(logs)}"
+        return f"regression of {names}, on a log scale{which} (--target-scale linear turns it off)"
 
     def encode(self, values: Array) -> Array:
         if values.size != len(values) * self.width or values.dtype.kind not in "buif":
             raise UserError(f"each row needs {self.width} numbers as its label")
-        scaled: Array = (values.reshape(-1, self.width) - np.array(self.mean)) / self.scale
+        values = values.reshape(-1, self.width)
+        if self.floors and (negative := (values < 0).any(axis=0) & self.is_log).any():
+            raise UserError(
+                f"{self.names[negative.argmax()]} was learned on a log scale, but is "
+                f"{values[:, negative.argmax()].min():g} here: train with --target-scale linear"
+            )
+        scaled: Array = (on_log_scale(values, self.floors) - np.array(self.mean)) / self.scale
         return np.ascontiguousarray(scaled, np.float32)
 
     def decode(self, outputs: Array) -> Array:
         values: Array = outputs * np.array(self.scale) + self.mean
+        if self.floors:
+            np.exp(values.clip(-LARGEST_LOG, LARGEST_LOG), out=values, where=self.is_log)
+        return values
+
+    @cached_property
+    def units(self) -> Array:
+        """The size of each target's values, or of their spread."""
+        return np.exp(self.mean, out=np.array(self.scale, float), where=self.is_log)
+
+    def in_units(self, outputs: Array) -> Array:
+        """The values over their `units`, but for an offset, which would only cost digits."""
+        values: Array = outputs.astype(np.float64)
+        if self.floors:  # their squares must not overflow either
+            np.exp(np.minimum(values * self.scale, LARGEST_LOG / 3), out=values, where=self.is_log)
         return values
 
 
-def yes_or_no(names: list[str], config: DataConfig) -> Classes | None:
-    """The target that --threshold asks for."""
-    if config.threshold is not None and (len(names) > 1 or config.task == "regression"):
-        raise UserError("--threshold makes classes, from one target")
-    return None if config.threshold is None else Classes(names, [0, 1], config.threshold)
+def on_log_scale(values: Array, floors: Sequence[float]) -> Array:
+    """With the logarithms of those columns that have a floor."""
+    if not floors:
+        return values
+    values = values.astype(np.float64)
+    return np.log(np.where(values > 0, values, floors), out=values, where=np.array(floors) > 0)
 
 
 Target: TypeAlias = Classes | Values
@@ -141,6 +168,7 @@ Target: TypeAlias = Classes | Values
 
 def rescaled(outputs: Array, source: Target, target: Target) -> Array:
     """One model's outputs, as another with its own standardisation would give them."""
-    if isinstance(source, Values) and source != target:
-        return target.encode(source.decode(outputs))
+    if isinstance(source, Values) and isinstance(target, Values) and source != target:
+        values = source.decode(outputs)
+        return target.encode(np.where(target.is_log, values.clip(0), values))
     return outputs

@@ -110,7 +110,7 @@ def _score_rows(
             for rows in (c.select(part) for c in chunks for part in _parts(c, encoding.target)):
                 count += rows.size
                 for tally, outputs in zip(tallies, compute(rows), strict=True):
-                    tally.observe(outputs, np.asarray(rows.y))
+                    tally.observe(outputs, np.asarray(rows.y), encoding.target)
         if not count:
             raise UserError("the data has no labelled rows")
         counts = {"rows": count, "unlabelled_rows": source.unlabelled}

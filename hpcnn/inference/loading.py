@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpcnn import model_file
-from hpcnn.config import EvaluateConfig
+from hpcnn.config import EvaluateConfig, SpellingConfig
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.joint import check_alike
 from hpcnn.data.text.encoding import TextEncoding
@@ -92,10 +92,17 @@ def load(
     *,
     combine: str = "mean",
     forward: Forward | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    allow_unseen: Sequence[str] = (),
 ) -> Model | Translator:
     """Open a run folder or a model file, or several as an ensemble.
 
-    A model that was trained with its own `forward` needs that again.
+    A model that was trained with its own `forward` needs that again. The last three are the
+    options of `predict`, for data frames.
     """
     checked = build(EvaluateConfig, {"precision": precision, "combine": combine})
-    return open_saved(read_all(path), checked.compute.precision, checked.combine, forward)
+    model = open_saved(read_all(path), checked.compute.precision, checked.combine, forward)
+    if isinstance(model, Model):
+        model.spelling = SpellingConfig(decimal, dates, allow_unseen)  # type: ignore[arg-type]
+    return model

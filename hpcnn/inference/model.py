@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from hpcnn.config import SpellingConfig
-from hpcnn.data.encoding import ArrayFeatures, Encoding, ImageFeatures
-from hpcnn.data.formats import source_in_memory
+from hpcnn.data.array_features import ArrayFeatures
+from hpcnn.data.arrays import ArraySource
+from hpcnn.data.encoding import Encoding
+from hpcnn.data.formats import table_in_memory
+from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.images import ImageSource
 from hpcnn.data.rows import Rows
-from hpcnn.data.source import Source
+from hpcnn.data.source import CHUNK_VALUES, Source
 from hpcnn.data.target import Classes, Label
 from hpcnn.errors import UserError
 from hpcnn.inference.frozen import frozen
@@ -26,6 +29,7 @@ class Model(ABC):
     """Takes raw inputs, and answers in the label's own terms. Threads may share it."""
 
     encoding: Encoding
+    spelling = SpellingConfig()  # how it reads a data frame
 
     @property
     def classes(self) -> list[Label]:
@@ -50,9 +54,11 @@ class Model(ABC):
                 else ImageSource(x)
             )
         elif isinstance(features, ArrayFeatures):
-            return self.outputs(Rows(features.encode(np.asarray(x))))
+            if type(x) is np.ndarray and x.dtype.kind in "buif" and x.size <= CHUNK_VALUES:
+                return self.outputs(Rows(features.encode(x)))
+            source = ArraySource("x", x, None)
         else:
-            source = source_in_memory(x, SpellingConfig())
+            source = table_in_memory(x, self.spelling)
         chunks = source.unlabelled_chunks(self.encoding)
         none = np.empty((0, self.encoding.target.width), np.float32)
         return np.concatenate([none, *(self.outputs(rows) for rows, _ in chunks)])

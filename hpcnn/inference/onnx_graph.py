@@ -16,11 +16,15 @@ def element_type(dtype: Any) -> int:
 class Graph:
     def __init__(self) -> None:
         self._graph = onnx.GraphProto(name="hpcnn")
+        self.inputs: list[str] = []  # a line about each
 
-    def input(self, name: str, dtype: Any, *row_shape: int) -> str:
+    def input(self, name: str, dtype: Any, *row_shape: int, note: str = "") -> str:
         self._graph.input.append(
-            helper.make_tensor_value_info(name, element_type(dtype), ["rows", *row_shape])
+            helper.make_tensor_value_info(name, element_type(dtype), ["rows", *row_shape], note)
         )
+        kind = "string" if dtype is object else np.dtype(dtype).name
+        shape = ", ".join(map(str, ["rows", *row_shape]))
+        self.inputs.append(f"input {name}: {kind} [{shape}]" + f", {note}" * bool(note))
         return name
 
     def output(self, name: str, value: str, dtype: Any, *row_shape: int) -> None:

@@ -1,33 +1,62 @@
 """A model's encoding as the start of an ONNX graph."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from hpcnn.data.encoding import ArrayFeatures, Features
-from hpcnn.data.table.columns import Z_LIMIT, Category, Number, TableFeatures
+from hpcnn.data.array_features import ArrayFeatures
+from hpcnn.data.encoding import Features
+from hpcnn.data.gaps import gap_numbers
+from hpcnn.data.image_features import ImageFeatures
+from hpcnn.data.scaling import Z_LIMIT, Taming
+from hpcnn.data.spellings import Lookup
+from hpcnn.data.table.columns import Category, Number, TableFeatures
 from hpcnn.inference.onnx_graph import Graph
+
+HARMLESS_ERROR = 2e-4  # in deviations of an input
+
+
+def _gaps(g: Graph, x: str, missing: Sequence[str]) -> str:
+    found = g.op("Or", g.op("IsNaN", x), g.op("IsInf", x))
+    for number in gap_numbers(missing):
+        found = g.op("Or", found, g.op("Equal", x, number))
+    return found
+
+
+def _tamed(g: Graph, x: str, fit: Number | Taming) -> str:
+    """For one variable or, if the fields of `fit` are arrays, for several."""
+    centred = g.op("Clip", g.op("Div", g.op("Sub", x, fit.origin), fit.spread), -1e30, 1e30)
+    tamed = g.cast(g.op("Asinh", g.cast(centred, np.float32)), np.float64)
+    return g.op("Clip", g.op("Div", g.op("Sub", tamed, fit.mean), fit.scale), -Z_LIMIT, Z_LIMIT)
 
 
 def _array_inputs(g: Graph, features: ArrayFeatures) -> str:
-    x = g.cast(g.op("Flatten", g.input("x", np.float32, *features.shape)), np.float64)
-    mean, scale = (np.resize(part, features.width) for part in (features.mean, features.scale))
-    x = g.op("Div", g.op("Sub", x, mean), scale)
-    return g.cast(g.op("Where", g.op("IsNaN", x), 0.0, x), np.float32)
+    is_image = isinstance(features, ImageFeatures)
+    is_narrow = is_image or features.is_float32 or features.float32_error < HARMLESS_ERROR
+    x = g.input("x", np.float32 if is_narrow else np.float64, *features.shape)
+    x = g.cast(g.op("Flatten", x), np.float64)
+    gaps, (mean, gain) = _gaps(g, x, features.missing), features.mean_and_gain
+    if isinstance(features, ImageFeatures) and features.limits:
+        x = g.op("Clip", x, *map(float, features.limits))
+    z = g.op("Mul", g.op("Sub", g.op("Where", gaps, mean, x), mean), gain)
+    if features.tamed:
+        fits = np.ones((features.width, len(Taming._fields)))
+        fits[features.tamed_places] = features.tamings[:, :-1]
+        fit = Taming(*fits.T)
+        z = g.op("Where", gain == 0, _tamed(g, g.op("Where", gaps, fit.median, x), fit), z)
+    return g.cast(z, np.float32)
 
 
-def _number(g: Graph, number: Number) -> tuple[list[str], list[str], list[str]]:
+def _number(g: Graph, number: Number, missing: Sequence[str]) -> tuple[list[str], ...]:
     """Its plain inputs, its ramps, and its bin."""
-    x = g.op("Unsqueeze", g.input(number.name, np.float64), [1])
-    missing = g.op("Or", g.op("IsNaN", x), g.op("IsInf", x))
+    note = "seconds since 1970" if number.is_time else ""
+    x = g.op("Unsqueeze", g.input(number.name, np.float64, note=note), [1])
+    gaps = _gaps(g, x, missing)
     if number.edges is not None:
         passed = g.cast(g.op("Greater", x, [-np.inf, *number.edges]), np.int64)
-        return [], [], [g.op("Where", missing, 0, g.op("ReduceSum", passed, [1]))]
-    x = g.op("Where", missing, number.median, x)
-    centred = g.op("Clip", g.op("Div", g.op("Sub", x, number.origin), number.spread), -1e30, 1e30)
-    tamed = g.cast(g.op("Asinh", g.cast(centred, np.float32)), np.float64)
-    plain = [
-        g.op("Clip", g.op("Div", g.op("Sub", tamed, number.mean), number.scale), -Z_LIMIT, Z_LIMIT)
-    ]
-    plain += [missing] if number.has_gaps else []
+        return [], [], [g.op("Where", gaps, 0, g.op("ReduceSum", passed, [1]))]
+    x = g.op("Where", gaps, number.median, x)
+    plain = [_tamed(g, x, number), *[gaps] * number.has_gaps]
     plain += [
         g.op("Sin", g.op("Add", g.op("Mul", x, 2 * np.pi / t), [0, np.pi / 2]))
         for t in number.periods
@@ -39,18 +68,20 @@ def _number(g: Graph, number: Number) -> tuple[list[str], list[str], list[str]]:
 
 
 def _category_number(g: Graph, category: Category) -> str:
-    text, values = g.input(category.name, object), category.values
+    note = "keeps its case" if category.exact_case else "in lower case"
+    text = g.input(category.name, object, note=note)
     if category.buckets:
         hashed = g.op("MurmurHash3", text, domain="com.microsoft", positive=1)
         number = g.op("Mod", g.cast(hashed, np.int64), category.buckets)
     else:
-        numbers = {"keys_strings": values, "values_int64s": range(1, len(values) + 1)}
+        places = Lookup(category.values, category.aliases).places
+        numbers = {"keys_strings": list(places), "values_int64s": [p + 1 for p in places.values()]}
         number = g.op("LabelEncoder", text, domain="ai.onnx.ml", default_int64=0, **numbers)
     return g.op("Unsqueeze", number, [1])
 
 
 def _table_inputs(g: Graph, features: TableFeatures) -> tuple[list[str], str | None]:
-    numbers = [_number(g, number) for number in features.numbers]
+    numbers = [_number(g, number, features.missing) for number in features.numbers]
     plain, ramps, bins = ([part for found in numbers for part in found[kind]] for kind in range(3))
     one_hots = [
         g.op("Equal", _category_number(g, category), np.arange(1, len(category.values) + 1))

@@ -5,7 +5,7 @@ import numpy as np
 from hpcnn import model_file
 from hpcnn.config import ExportConfig
 from hpcnn.data.encoding import Encoding
-from hpcnn.data.target import Classes, Target
+from hpcnn.data.target import LARGEST_LOG, Classes, Target
 from hpcnn.errors import UserError
 from hpcnn.files import replacing
 from hpcnn.inference.onnx_graph import Graph
@@ -18,7 +18,8 @@ MOST_BYTES = 2**31 - 2**24  # of one protobuf message
 
 def _answers(g: Graph, outputs: str, target: Target) -> None:
     if isinstance(target, Classes):
-        labels = np.array(target.labels, object if isinstance(target.labels[0], str) else None)
+        labels = target.label_array
+        labels = labels.astype(object) if labels.dtype.kind == "U" else labels
         g.output(
             "prediction",
             g.op("Gather", labels, g.op("ArgMax", outputs, axis=1, keepdims=0)),
@@ -27,10 +28,14 @@ def _answers(g: Graph, outputs: str, target: Target) -> None:
         g.output("probabilities", g.op("Softmax", outputs, axis=1), np.float32, target.width)
     else:
         values = g.op("Add", g.op("Mul", g.cast(outputs, np.float64), target.scale), target.mean)
+        if target.floors:
+            logs = g.op("Clip", values, -LARGEST_LOG, LARGEST_LOG)
+            values = g.op("Where", target.is_log, g.op("Exp", logs), values)
         g.output("prediction", values, np.float64, target.width)
 
 
-def export(config: ExportConfig) -> None:
+def export(config: ExportConfig) -> list[str]:
+    """Returns a line about each input."""
     saved, g = model_file.read(config.run), Graph()
     if config.out.suffix.lower() != ".onnx":
         raise UserError(f"the exported file must end in .onnx, not {config.out}")
@@ -49,3 +54,4 @@ def export(config: ExportConfig) -> None:
     )
     with replacing(config.out) as file:
         file.write(g.serialised())
+    return g.inputs

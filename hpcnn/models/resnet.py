@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hpcnn import ops
-from hpcnn.data.encoding import ArrayFeatures
+from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.rows import Rows
 from hpcnn.errors import UserError
 from hpcnn.models.network import RowNetwork

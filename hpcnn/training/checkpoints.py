@@ -18,10 +18,12 @@ from hpcnn.kernels import Array
 from hpcnn.ops.parameters import Parameter, Parameters
 from hpcnn.parallel.strategy import Strategy
 from hpcnn.tensor_file import Damaged, Format, Tensors, read_block, text_of
+from hpcnn.training.migrations import from_version_1
+from hpcnn.training.record import Record
 from hpcnn.training.run_folder import RunFolder
 from hpcnn.training.trainer import diverged
 
-FORMAT = Format("hpcnn-checkpoint", 1)
+FORMAT = Format("hpcnn-checkpoint", 2)
 STATE, DRAFT, KEPT = "state.safetensors", ".checkpoint.partial", 2
 
 
@@ -46,12 +48,21 @@ def _newest_first(run: Path) -> list[Path]:
     return sorted(found, key=lambda path: -int(path.name.partition("-")[2]))
 
 
-def last_options(run: Path | None) -> dict[str, Any]:
-    """Those of a run's newest checkpoint, for what must be decided before it is restored."""
+def _state_of(checkpoint: Path) -> dict[str, Any]:
+    with FORMAT.open(checkpoint / STATE) as file:
+        state: dict[str, Any] = json.loads(text_of(file))
+        if file.metadata()["version"] == "1":
+            state["run"] = from_version_1(state["run"], state["step"], checkpoint)
+        return state | {"run": Record.of(state["run"])}
+
+
+def last_record(run: Path | None) -> Record | None:
+    """That of a run's newest checkpoint, for what must be decided before it is restored."""
     for path in _newest_first(run) if run else []:
-        with suppress(Damaged), FORMAT.open(path / STATE, verify=False) as file:
-            return dict(json.loads(text_of(file))["run"]["options"])
-    return {}
+        with suppress(Damaged):
+            record: Record = _state_of(path)["run"]
+            return record
+    return None
 
 
 class Checkpoints:
@@ -78,7 +89,7 @@ class Checkpoints:
                 (f"moment{moment}/{p.name}", p.shape, strips(moment, p)) for p in parameters
             )
 
-    def save(self, record: dict[str, Any]) -> None:
+    def save(self, record: Record) -> None:
         strategy, world, draft = self._strategy, self._world, self._folder.path / DRAFT
         numbers = (strategy.parameters.values, *strategy.optimizer.state)
         if not math.isfinite(world.sum(sum(map(strategy.kernels.sum_of_squares, numbers)))):
@@ -89,7 +100,7 @@ class Checkpoints:
             "updates": world.allgather(strategy.optimizer.updates),
             "arrangement": self._arrangement,
             "own_files": world.size if own else 0,
-            "run": record,
+            "run": asdict(record),
         }
         world.on_root(draft.mkdir)
         try:
@@ -127,12 +138,11 @@ class Checkpoints:
         shutil.rmtree(path.rename(path.with_name(f".{path.name}.partial")))
 
     def _verified(self, path: Path) -> dict[str, Any]:
-        with FORMAT.open(path / STATE) as file:
-            state: dict[str, Any] = json.loads(text_of(file))
+        state = _state_of(path)
         for rank in range(state["own_files"]):
             with FORMAT.open(path / f"rank-{rank}.safetensors"):
                 pass
-        if state["run"]["best_epoch"]:
+        if state["run"].best_epoch:
             with model_file.FORMAT.open(path / model_file.NAME):
                 pass
         return state
@@ -157,7 +167,7 @@ class Checkpoints:
             )
         return None
 
-    def restore(self, say: Callable[[str], None], accept: Callable[[dict[str, Any]], None]) -> bool:
+    def restore(self, say: Callable[[str], None], accept: Callable[[Record], None]) -> bool:
         """Load the newest whole one after step 0. `accept` gets the record, and may refuse."""
         if not (found := self._world.on_root(lambda: self._newest_whole(say))):
             return False

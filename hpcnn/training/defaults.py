@@ -13,7 +13,8 @@ from hpcnn.config import (
 )
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus
-from hpcnn.data.encoding import Encoding, ImageFeatures
+from hpcnn.data.encoding import Encoding
+from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError
@@ -35,7 +36,9 @@ def data_options(config: TrainConfig) -> DataConfig:
     model = model_name(config.network)
     _check_they_apply(config.source, model)
     source = RECIPES[model].source
-    return with_defaults(config.source, embed=source.embed, tokens=source.tokens)
+    return with_defaults(
+        config.source, embed=source.embed, tokens=source.tokens, scaling=source.scaling
+    )
 
 
 def _batch_size(rows: int, factor: int) -> int:

@@ -13,8 +13,9 @@ from hpcnn.parallel.cores import claim_threads
 from hpcnn.parallel.world import World
 from hpcnn.training import run_folder
 from hpcnn.training.members import train_members
-from hpcnn.training.preparation import Config, inherit, load_corpus, prepare
+from hpcnn.training.preparation import inherit, load_corpus, prepare
 from hpcnn.training.progress import Progress
+from hpcnn.training.resuming import Config
 from hpcnn.training.run import Outcome, Run
 from hpcnn.training.stopping import SIGNALS, Stopper
 
@@ -28,7 +29,6 @@ def run_to_the_end(
     forward: Forward | None = None,
 ) -> Outcome:
     seating = claim_threads(world, config.compute.threads)
-    config = replace(config, out=config.out or run_folder.of_job(f"{world.size} {config}"))
 
     def run_one(config: TrainConfig, group: World) -> Outcome:
         config, trainer = prepare(config, corpus, group, forward)

@@ -18,7 +18,7 @@ from hpcnn.inference.translation.translator import Translator
 from hpcnn.metrics import Scores
 from hpcnn.models.network import Forward
 from hpcnn.parallel.world import World
-from hpcnn.training.checkpoints import last_options
+from hpcnn.training.checkpoints import last_record
 from hpcnn.training.progress import describe
 from hpcnn.training.run import Outcome
 from hpcnn.training.run_folder import HISTORY, SUMMARY, RunFolder
@@ -60,7 +60,7 @@ def _summary(members: list[dict[str, Any]], ranks: int) -> dict[str, Any]:
 
 def _holds_other_work(out: Path | None) -> bool:
     has_model = out and (out / model_file.NAME).exists() and not (out / "member-1").exists()
-    return bool(has_model or last_options(out))
+    return bool(has_model or last_record(out))
 
 
 def _train_all(paths: list[Path], world: World, train: Callable[[int, World], object]) -> None:
@@ -95,10 +95,7 @@ def train_members(
         paths = [folder.path / f"member-{number + 1}" for number in range(config.members)]
 
         def train_one(number: int, group: World) -> None:
-            train(
-                replace(config, members=1, seed=(config.seed + number) % 2**64, out=paths[number]),
-                group,
-            )
+            train(replace(config, seed=(config.seed + number) % 2**64, out=paths[number]), group)
 
         _train_all(paths, world, train_one)
         saved = model_file.SavedGroup(list(map(model_file.read, paths)))

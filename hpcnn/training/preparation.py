@@ -1,7 +1,6 @@
 """From options to a trainer: its data, defaults and strategy."""
 
 from dataclasses import asdict, replace
-from typing import TypeVar
 
 from hpcnn import kernels, model_file
 from hpcnn.config import ARCHITECTURE, NPT_MODELS, ParallelConfig, TrainConfig
@@ -15,21 +14,29 @@ from hpcnn.data.text.pairs import Pairs
 from hpcnn.errors import UserError
 from hpcnn.models.catalogue import network_of
 from hpcnn.models.network import Forward, RowNetwork
-from hpcnn.options import flag, with_defaults
+from hpcnn.options import flag, flat, with_defaults
 from hpcnn.parallel.strategies import STRATEGIES
 from hpcnn.parallel.strategy import Job
 from hpcnn.parallel.world import World
 from hpcnn.planning.choice import check_memory, choose
-from hpcnn.training import defaults
-from hpcnn.training.checkpoints import last_options
+from hpcnn.training import defaults, run_folder
+from hpcnn.training.checkpoints import last_record
 from hpcnn.training.recipes import RECIPES
+from hpcnn.training.resuming import Config, take_over
 from hpcnn.training.trainer import Trainer
-
-Config = TypeVar("Config", bound=TrainConfig)
 
 
 def inherit(config: Config, world: World) -> tuple[Config, AnyEncoding | None]:
-    """With --init, the network and the encoding are those of the saved model."""
+    """The options and any encoding, with what a checkpoint or the model in --init decides."""
+    chosen = sorted((name, value) for name, value in flat(config).items() if name in config.given)
+    config = replace(config, out=config.out or run_folder.of_job(f"{world.size} {chosen}"))
+    out = config.out
+    if out and (
+        earlier := world.on_root(lambda: last_record(out) or last_record(out / "member-1"))
+    ):
+        config, encoding = take_over(config, earlier, world.size)
+        if encoding:
+            return config, encoding
     if not (path := config.init):
         return config, None
     saved = world.on_root(lambda: model_file.read(path, with_tensors=False))
@@ -48,7 +55,9 @@ def load_corpus(config: TrainConfig, world: World, encoding: AnyEncoding | None 
         width = (RECIPES[model if model in NPT_MODELS else "npt-big"].network.hidden or ())[0]
         corpus = synthetic_corpus(config.source, rows, width, config.seed)
         if encoding not in (None, corpus.encoding):
-            raise UserError("the model in --init was not trained on synthetic data: give --data")
+            raise UserError(
+                "the model to go on with was not trained on synthetic data: give --data"
+            )
         return corpus
     source = defaults.data_options(config)
     return open_corpus(world.on_root(lambda: cache_files(source, config.seed, encoding)))
@@ -74,9 +83,11 @@ def prepare(
     if isinstance(network, RowNetwork):
         network = replace(network, temperature=corpus.temperature)
     if config.parallel.strategy == "auto":
-        earlier = world.on_root(lambda: last_options(config.out).get("strategy"))
+        record = world.on_root(lambda: last_record(config.out))
+        earlier = record.options["strategy"] if record else None
         update = replace(config.update, batch_size=schedule.full_batch)
-        config = replace(config, parallel=ParallelConfig(choose(world, network, update, earlier)))
+        parallel = ParallelConfig(choose(world, network, update, earlier))
+        config = replace(config, parallel=parallel, given=config.given - {"strategy"})
     check_memory(world, network, config.update, config.parallel)
     job = Job(
         network, schedule, config.update, config.parallel, kernels.cpu, config.compute.precision

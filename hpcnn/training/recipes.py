@@ -49,6 +49,7 @@ RECIPES = {
         ModelConfig(hidden=(16, 32, 64)),
         OptimizerConfig(weight_decay=1e-4, schedule="step", batch_size=128),
         epochs=30,
+        source=DataConfig(scaling="channels"),
         own_options=("augment",),
         refused_options=("activation", "embedding"),
     ),

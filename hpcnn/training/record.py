@@ -1,32 +1,47 @@
 """What a run has done so far, and whether it may go on under new options."""
 
 import json
-import zlib
+import os
+import shlex
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
-from hpcnn.config import ARCHITECTURE, DistillConfig, TrainConfig
+from hpcnn.config import ARCHITECTURE, TrainConfig
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import to_json
+from hpcnn.data.synthetic import requested_rows
 from hpcnn.errors import UserError
 from hpcnn.metrics import Scores
-from hpcnn.options import flag
+from hpcnn.options import flag, flat
+from hpcnn.training.migrations import encoding_checksum
 from hpcnn.training.trainer import Effort
 
-DATA_OPTIONS = ("target", "valid_fraction", "task", "categorical", "ignore", "weight", "threshold")
-FIXED = (*DATA_OPTIONS, *ARCHITECTURE, "seed", "optimizer", "batch_size")
+# These belong to one job, and not to the run that several may share.
+OF_THE_JOB = (
+    *("out", "config", "cache_dir", "threads", "device"),
+    *("time_limit", "checkpoint_every", "stall_limit"),
+)
+FIXED = (
+    *("target", "valid_fraction", "categorical", "numeric", "ignore", "weight", "threshold"),
+    *("missing", "target_scale", "scaling", "embed", "hash_buckets", "image_size"),
+    *("tokens", "vocabulary", *ARCHITECTURE, "seed", "optimizer", "batch_size"),
+)
+# A change in these is checked by its effect on the data, or only makes the run longer.
+UNREMARKED = (
+    *("data", "valid", "unlabelled", "init", "task", "decimal", "dates", "allow_unseen"),
+    *("epochs", "steps", "patience", "members"),
+)
 
 
-def _options(config: TrainConfig) -> dict[str, Any]:
-    """Those that decide the result, as JSON gives them back."""
-    chosen = {name: getattr(config.source, name) for name in (*DATA_OPTIONS, "class_weight")}
-    for group in (config.network, config.update, config.parallel):
-        chosen |= asdict(group)
-    if isinstance(config, DistillConfig):
-        chosen |= asdict(config.teaching) | {"teacher": str(config.teacher)}
-    chosen |= {"seed": config.seed, "precision": config.compute.precision}
-    return dict(json.loads(json.dumps(chosen)))
+def run_options(config: TrainConfig) -> dict[str, Any]:
+    """Those that decide the result, as JSON gives them back, with paths from the root."""
+    chosen = {name: value for name, value in flat(config).items() if name not in OF_THE_JOB}
+    for name in chosen.keys() & {"data", "valid", "unlabelled"}:
+        if chosen[name] and not requested_rows(chosen[name]):
+            chosen[name] = [os.path.abspath(os.path.expanduser(path)) for path in chosen[name]]  # noqa: PTH100, PTH111
+    chosen["init"] = config.init and config.init.absolute()
+    return dict(json.loads(json.dumps(chosen, default=str)))
 
 
 def _typed(value: object) -> str:
@@ -36,10 +51,28 @@ def _typed(value: object) -> str:
     return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
+def as_flags(options: dict[str, Any]) -> str:
+    return " ".join(f"{flag(name)} {shlex.quote(_typed(value))}" for name, value in options.items())
+
+
+def _changes(now: dict[str, Any], before: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    for name, value in now.items():
+        if before.get(name, value) != value and name not in UNREMARKED:
+            yield name, _typed(before[name]), _typed(value)
+
+
+def check_fixed(now: dict[str, Any], before: dict[str, Any]) -> None:
+    for name, old, new in _changes(dict(sorted(now.items())), before):
+        if name in FIXED:
+            raise UserError(f"this run has {flag(name)} {old}, not {new}: give another --out")
+
+
 @dataclass
 class Record:
     options: dict[str, Any]
-    data: list[int]  # tells one data set from another, wherever its files lie
+    given: list[str]  # the options that the user chose, in any of the run's jobs
+    encoding: str | None  # as JSON
+    data: dict[str, Any]  # tells one data set from another, wherever its files lie
     history: list[dict[str, Any]] = field(default_factory=list)
     total: Effort = field(default_factory=Effort)
     epoch: Effort = field(default_factory=Effort)  # the one under way
@@ -48,26 +81,24 @@ class Record:
 
     @staticmethod
     def start(config: TrainConfig, corpus: Corpus) -> "Record":
-        # The last digits of a statistic may depend on the processor that took it.
-        encoding = json.loads(
-            to_json(corpus.encoding), parse_float=lambda x: f"{round(float(x), 9) + 0.0:.6g}"
-        )
-        sums = [zlib.crc32(json.dumps(encoding).encode()), corpus.checksum]
-        return Record(_options(config), [len(corpus.train), len(corpus.valid), *sums])
+        options, data = run_options(config), {"rows": [len(corpus.train), len(corpus.valid)]}
+        given = sorted(config.given & options.keys())
+        return Record(options, given, to_json(corpus.encoding), data | corpus.checksums)
 
-    def continue_from(self, saved: dict[str, Any]) -> Iterator[str]:
+    @staticmethod
+    def of(saved: dict[str, Any]) -> "Record":
+        efforts: dict[str, Any] = {name: Effort(**saved[name]) for name in ("total", "epoch")}
+        return Record(**saved | efforts)
+
+    def continue_from(self, earlier: "Record") -> list[str]:
         """Take over an earlier record, and describe each option that has changed."""
-        for name, now in self.options.items():
-            if (before := saved["options"].get(name, now)) != now:
-                before, now = _typed(before), _typed(now)
-                if name in FIXED:
-                    raise UserError(
-                        f"this run has {flag(name)} {before}, not {now}: give another --out"
-                    )
-                yield f"{flag(name)} changes from {before} to {now}"
-        if saved["data"] != self.data:
+        check_fixed(self.options, earlier.options)
+        data = self.data
+        if "encoding" in earlier.data:
+            data = data | {"encoding": encoding_checksum(str(self.encoding))}
+        if any(data.get(name, 0) != value for name, value in earlier.data.items()):
             raise UserError("this run was trained on other data: give another --out, and --init")
-        self.history = saved["history"]
-        self.best = saved["best"]
-        self.best_epoch = saved["best_epoch"]
-        self.total, self.epoch = Effort(**saved["total"]), Effort(**saved["epoch"])
+        self.history, self.best, self.best_epoch = earlier.history, earlier.best, earlier.best_epoch
+        self.total, self.epoch = earlier.total, earlier.epoch
+        changes = _changes(self.options, earlier.options)
+        return [f"{flag(name)} changes from {old} to {new}" for name, old, new in changes]

@@ -3,7 +3,6 @@
 import json
 import math
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
@@ -101,7 +100,7 @@ class Run:
             self.strategy.start_at(0)
         self.folder.write_history([])
         if self.stopper.resumable:
-            self.checkpoints.save(asdict(self.record))  # so a rerun can check its options
+            self.checkpoints.save(self.record)  # so a rerun can check its options
 
     def _resume(self) -> bool:
         """Take up the last checkpoint, if there is one, and say whether the run had finished."""
@@ -143,7 +142,7 @@ class Run:
     def _checkpoint(self) -> None:
         if self.stopper.resumable and self.strategy.step > self._saved_step:
             start = monotonic()
-            self.checkpoints.save(asdict(self.record))
+            self.checkpoints.save(self.record)
             self._saved_step, self._saved_at = self.strategy.step, monotonic()
             self._save_seconds = self._saved_at - start
 

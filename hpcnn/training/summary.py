@@ -32,6 +32,8 @@ def best_shares(record: Record) -> dict[str, list[float]]:
 
 def introduction(config: TrainConfig, trainer: Trainer) -> Iterator[str]:
     corpus = trainer.corpus
+    if config.recalled:
+        yield f"from the checkpoint: {config.recalled}"
     yield from corpus.encoding.describe()
     if corpus.unlabelled:
         why = "rows have no label" if corpus.features else "pairs have an empty or very long side"

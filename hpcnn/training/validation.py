@@ -57,7 +57,7 @@ def score_rows(
         size = min(batch, len(valid) - start)
         places = world.share(size)
         rows = valid.take(np.arange(start + places.start, start + places.stop))
-        tally.observe(outputs(rows, places, size), np.asarray(rows.y))
+        tally.observe(outputs(rows, places, size), np.asarray(rows.y), target)
     tallies = world.gather(tally)
     return world.on_root(lambda: Tally.merged(tallies).scores(target))
 

@@ -1,6 +1,4 @@
-import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,9 +12,18 @@ from numpy.testing import assert_allclose
 from safetensors.numpy import load_file
 
 import hpcnn
-from tests.support import blobs, customers, history, python, refusal, save_blobs, succeed, train
+from tests.support import (
+    blobs,
+    customers,
+    history,
+    in_turn,
+    python,
+    refusal,
+    save_blobs,
+    succeed,
+    train,
+)
 
-STORED = Path(__file__).parents[1] / "stored" / "version-1"
 SMALL = ["--data", "blobs.npz", "--hidden", "9,5", "--dropout", 0.2, "--batch-size", 23]
 
 
@@ -33,21 +40,6 @@ def state(run):
     tensors = load_file(checkpoints(run)[-1] / "state.safetensors")
     best = {f"best/{k}": v for k, v in load_file(f"{run}/model.safetensors").items()}
     return np.concatenate([v.ravel() for _, v in sorted((tensors | best).items()) if v.ndim == 2])
-
-
-def in_turn(*commands, ranks):
-    """Several runs in one start of MPI."""
-    program = f"""
-from hpcnn import config
-from hpcnn.flags import parse
-from hpcnn.parallel.world import World
-from hpcnn.training import launch
-for flags in {[list(map(str, flags)) for flags in commands]}:
-    launch.train(parse("", "", config.TrainConfig, flags), World.start())
-"""
-    result = python("-m", "mpi4py", "-c", program, ranks=ranks)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 @pytest.mark.parametrize(
@@ -215,26 +207,6 @@ def test_fine_tuning_keeps_the_network_and_the_encoding():
     assert "--hidden differs" in refusal("train", *flags, "--hidden", 3)
 
 
-def test_the_stored_files_of_version_1_open():
-    shutil.copytree(STORED, "old")
-    expected = json.loads(Path("old/expected.json").read_text())
-    model = hpcnn.load("old/checkpoint-30/model.safetensors")
-    assert_allclose(model.predict_proba(expected["rows"]), expected["shares"], atol=1e-5)
-    output = succeed(
-        "train",
-        "--data",
-        "old/data.csv",
-        *expected["flags"],
-        "--out",
-        "old",
-        "--steps",
-        45,
-        ranks=2,
-    )
-    assert "resuming at step 30" in output
-    assert history("old")[-1]["train_loss"] == pytest.approx(expected["loss_at_45"], rel=0.01)
-
-
 @pytest.mark.parametrize("strategy", ["gossip --compress sign --period 4", "average --period 4"])
 def test_rows_that_wait_to_be_mixed_survive_a_stop(strategy):
     customers(300).to_csv("table.csv", index=False)
@@ -254,6 +226,41 @@ def test_fine_tuning_refuses_to_read_the_columns_in_another_way(flags):
     frame = customers(200)
     hpcnn.Regressor(steps=1, out="run").fit(frame.drop(columns="spent"), frame.spent)
     assert flags[0] in refusal("train", "--data", "c.csv", "--init", "run", *flags)
+
+
+def test_options_that_are_not_given_come_from_the_checkpoint():
+    chosen = [*SMALL, "--seed", 4, "--momentum", 0.5, "--strategy", "gossip", "--compress", "sign"]
+    output = in_turn(
+        [*chosen, "--steps", 40, "--out", "whole"],
+        [*chosen, "--steps", 17, "--time-limit", 1000, "--out", "run"],
+        ["--steps", 40, "--out", "run"],
+        ["--out", "run"],
+        ranks=2,
+    )
+    assert state("run").tobytes() == state("whole").tobytes()
+    assert "--momentum 0.5 --seed 4 --strategy gossip" in output and "has finished" in output
+    assert "changes" not in output and "--time-limit" not in output
+    in_turn(["--out", "run", "--epochs", 5, "--strategy", "allreduce"], ranks=2)
+    assert len(history()) == 5
+
+
+def test_a_resumed_run_keeps_its_encoding_and_its_cache_entry(monkeypatch):
+    x, y = blobs(100)
+    first = hpcnn.Classifier(steps=2, out="run").fit(x, y).model_.encoding
+    monkeypatch.delattr("hpcnn.data.arrays.ArraySource.fit")
+    assert hpcnn.Classifier(steps=9, out="run").fit(x, y).model_.encoding == first
+    in_turn(*([*SMALL, "--steps", steps, "--out", "files"] for steps in (2, 4)), ranks=1)
+    assert len(list(Path("cache/hpcnn").iterdir())) == 1
+
+
+@pytest.mark.parametrize("column", ["income", "city", "joined"])
+def test_one_corrected_input_is_other_data(column):
+    frame = customers(200)
+    x, estimator = frame[["income", "city", "joined"]], hpcnn.Classifier(steps=2, out="run")
+    estimator.fit(x, frame.loyal)
+    x.loc[7, column] = x[column][x[column] != x[column][7]].iloc[0]
+    with pytest.raises(ValueError, match="other data"):
+        estimator.fit(x, frame.loyal)
 
 
 def test_corrected_labels_are_other_data():

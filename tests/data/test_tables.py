@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hpcnn.config import SpellingConfig
 from hpcnn.data.encoding import Encoding
-from hpcnn.data.formats import open_source, source_in_memory
+from hpcnn.data.formats import open_source, table_in_memory
 from hpcnn.data.table.columns import Number, TableFeatures
 from hpcnn.data.table.dates import Dates
 from hpcnn.data.target import Values
@@ -254,7 +254,7 @@ def test_numbers_are_encoded_by_their_formula(rows):
     ]
     frame = {"a": x, "b": x.clip(-1e6, 1e6)}
     encoding = Encoding(TableFeatures([], numbers, [], []), Values(["y"], [0], [1]))
-    ((found, _),) = source_in_memory(frame, SpellingConfig()).unlabelled_chunks(encoding)
+    ((found, _),) = table_in_memory(frame, SpellingConfig()).unlabelled_chunks(encoding)
     a, b = np.nan_to_num(frame["a"], nan=0.2), np.nan_to_num(frame["b"], nan=-4)
     expected = [
         (np.arcsinh(((a - 1) / 3).clip(-1e30, 1e30)) - 0.1) / 20,

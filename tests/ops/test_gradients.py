@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from hpcnn import ops
-from hpcnn.data.encoding import ArrayFeatures, Encoding
+from hpcnn.data.array_features import ArrayFeatures
+from hpcnn.data.encoding import Encoding
 from hpcnn.data.rows import Rows
 from hpcnn.data.target import Values
 from hpcnn.kernels import cpu

@@ -11,7 +11,8 @@ from scipy.signal import correlate
 from scipy.special import softmax
 
 from hpcnn import ops
-from hpcnn.data.encoding import ArrayFeatures, Encoding
+from hpcnn.data.array_features import ArrayFeatures
+from hpcnn.data.encoding import Encoding
 from hpcnn.data.rows import Rows
 from hpcnn.data.target import Classes
 from hpcnn.kernels import cpu

@@ -1,21 +1,24 @@
 """Some rows of a table, whose columns can be read as keys, numbers or times."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hpcnn.config import SpellingConfig
-from hpcnn.data.table import numbers
+from hpcnn.data.gaps import gap_numbers, with_gaps
+from hpcnn.data.spellings import TRUTHS
+from hpcnn.data.table import durations, numbers
 from hpcnn.data.table.dates import Dates
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
 BLANKS = ("", "?", "na", "n/a", "<na>", "nan", "null", "#n/a", "\\n")
+QUOTED_NA = '"NA"'  # how a reader passes on a label NA that its source marks as text
 MARKS = {"point": ".", "comma": ","}
 WHICH_MARK = "--decimal comma or --decimal point"
 EVIDENCE_CELLS = 50_000
@@ -87,7 +90,8 @@ def _finite(column: pa.Array) -> Array:
 class Cells:
     columns: dict[str, pa.Array]
     habits: Habits
-    _numbers: dict[str, tuple[Array, list[str]]] = field(default_factory=dict)  # already read
+    missing: Sequence[str] = ()  # the values that --missing names
+    _read_already: dict[object, tuple[Array, list[str]]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -96,33 +100,74 @@ class Cells:
         if mask.all():
             return self
         kept = pa.RecordBatch.from_pydict(self.columns).filter(mask).columns
-        return Cells(dict(zip(self.columns, kept, strict=True)), self.habits)
+        return replace(self, columns=dict(zip(self.columns, kept, strict=True)))
 
-    def _column(self, name: str) -> pa.Array:
+    def rows(self, start: int, stop: int) -> "Cells":
+        return replace(self, columns={name: c[start:stop] for name, c in self.columns.items()})
+
+    def only(self, names: Sequence[str]) -> "Cells":
+        return replace(self, columns={name: self.columns[name] for name in names})
+
+    def with_gaps(self, missing: Sequence[str]) -> "Cells":
+        return self if tuple(missing) == tuple(self.missing) else replace(self, missing=missing)
+
+    def with_durations_as_ticks(self) -> "Cells":
+        timed = {n: c for n, c in self.columns.items() if isinstance(c, pa.DurationArray)}
+        ticks = {name: column.cast(pa.int64()) for name, column in timed.items()}
+        return replace(self, columns=self.columns | ticks) if ticks else self
+
+    def column(self, name: str) -> pa.Array:
+        """Without any dictionary, and null where --missing names its text."""
         column = self.columns[name]
-        return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
+        column = column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
+        if not (self.missing and isinstance(column, pa.StringArray)):
+            return column
+        lowered = pc.utf8_lower(pc.utf8_trim_whitespace(column))
+        is_gap = pc.is_in(lowered, pc.utf8_lower(pa.array(self.missing)))
+        return pc.if_else(is_gap, None, column)
 
-    def texts(self, name: str) -> tuple[pa.Array, Array]:
-        """The different texts of a column, with "" for any blank, and each row's place in them."""
-        texts, places = _distinct(self._column(name))
-        return pc.if_else(pc.is_in(pc.utf8_lower(texts), pa.array(BLANKS)), "", texts), places
+    def texts(self, name: str, kept: Sequence[str] = ()) -> tuple[pa.Array, Array]:
+        """The different texts of a column, and each row's place in them.
 
-    def keys(self, name: str, exact_case: bool = False) -> tuple[pa.Array, Array]:
+        A gap is "", unless `kept` has its spelling.
+        """
+        texts, places = _distinct(self.column(name))
+        is_gap = np.array(pc.is_in(pc.utf8_lower(texts), pa.array([*BLANKS, QUOTED_NA.lower()])))
+        if kept:
+            is_gap &= ~np.asarray(pc.is_in(texts, pa.array(kept)))
+        if self.missing:
+            is_gap |= np.isin(numbers.parse(texts, "."), gap_numbers(self.missing))
+        return pc.if_else(is_gap, "", texts), places
+
+    def keys(
+        self, name: str, exact_case: bool = False, kept: Sequence[str] = ()
+    ) -> tuple[pa.Array, Array]:
         """As `texts`, in the one spelling by which a category is known."""
-        texts, places = self.texts(name)
+        texts, places = self.texts(name, kept)
         texts = pc.replace_substring_regex(_plain(texts), r"^(-?\d+)[.,]0+$", r"\1")
         return texts if exact_case else pc.utf8_lower(texts), places
 
-    def read_numbers(self, name: str) -> tuple[Array, list[str]]:
-        """float64 with NaN for none, and the text of each cell that is something else."""
-        if name not in self._numbers:
-            self._numbers[name] = self._parse_numbers(name)
-        return self._numbers[name]
+    def read_numbers(self, name: str, is_flag: bool = False) -> tuple[Array, list[str]]:
+        """float64 with NaN for none, and the text of each cell that is something else.
+
+        A flag may also be spelt in words, such as True and False.
+        """
+        if name not in self._read_already:
+            values, strays = self._parse_numbers(name)
+            self._read_already[name] = with_gaps(values, self.missing), strays
+        values, strays = self._read_already[name]
+        if not (is_flag and strays):
+            return values, strays
+        texts, places = self.keys(name)
+        truths = np.array([TRUTHS.get(text, np.nan) for text in texts.to_pylist()], float)
+        return np.fmax(values, truths[places]), [s for s in strays if s.lower() not in TRUTHS]
 
     def _parse_numbers(self, name: str) -> tuple[Array, list[str]]:
-        column, habits = self._column(name), self.habits
+        column, habits = self.column(name), self.habits
         if holds_typed_numbers(column):
             return _finite(column), []
+        if isinstance(column, pa.DurationArray):
+            return durations.in_seconds(column), []
         mark = MARKS.get(habits.told.decimal or "") or habits.marks.get(name)
         is_text = isinstance(column, pa.StringArray)
         if is_text and habits.mark_of(name) == ".":
@@ -130,8 +175,8 @@ class Cells:
                 is_padded = len(column) and str(column[0]).startswith(" ")
                 return _finite(pc.ascii_trim_whitespace(column) if is_padded else column), []
 
-        def parse(texts: pa.Array) -> Array:
-            texts = numbers.undecorated(texts)
+        def parse(cells: pa.Array) -> Array:
+            texts = numbers.undecorated(cells)
             if found := mark or numbers.evident_mark(texts):
                 habits.marks[name] = found
             elif not (found := habits.file_mark or habits.usual_mark):
@@ -141,13 +186,18 @@ class Cells:
                 )
                 if len(commas):
                     raise self._ambiguous(name, commas[0], WHICH_MARK)
-            return numbers.parse(texts, found or ".")
+            return np.asarray(np.fmax(numbers.parse(texts, found or "."), durations.parse(cells)))
 
         return self._read(column, parse)
 
     def read_times(self, name: str, usual_order: str | None = None) -> tuple[Array, list[str]]:
         """As `read_numbers`, in seconds since 1970."""
-        column, habits = self._column(name), self.habits
+        if (name, usual_order) not in self._read_already:
+            self._read_already[name, usual_order] = self._parse_times(name, usual_order)
+        return self._read_already[name, usual_order]
+
+    def _parse_times(self, name: str, usual_order: str | None) -> tuple[Array, list[str]]:
+        column, habits = self.column(name), self.habits
         if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
             return _finite(column.cast(pa.timestamp("ms"), safe=False).cast(pa.int64())) / 1000, []
 
@@ -169,6 +219,7 @@ class Cells:
         lowered = pc.utf8_lower(_plain(texts))
         values = parse(lowered)
         strays = np.isnan(values) & ~np.asarray(pc.is_in(lowered, numbers.NO_NUMBER))
+        strays &= np.asarray(pc.not_equal(texts, QUOTED_NA))
         found = texts.take(places[strays[places]]).to_pylist()
         return np.where(np.isfinite(values), values, np.nan)[places], found
 
@@ -180,13 +231,15 @@ class Cells:
         if strays:
             raise UserError(
                 f"{self.habits.file}: column {name!r} holds {kind}, but also {strays[0]!r}: "
-                "correct it, or train with that column in --categorical or --ignore"
+                "correct it, or train with it in --missing, "
+                "or with that column in --categorical or --ignore"
             )
         return values
 
-    def numbers(self, name: str, had_commas: bool = False) -> Array:
+    def numbers(self, name: str, had_commas: bool = False, is_flag: bool = False) -> Array:
         """If other files had decimal commas, a lone 1.234 is not taken for granted."""
-        values, column = self._only("numbers", name, *self.read_numbers(name)), self.columns[name]
+        values = self._only("numbers", name, *self.read_numbers(name, is_flag))
+        column = self.columns[name]
         if had_commas and column.type == pa.string() and not self.habits.mark_of(name):
             doubtful = column.filter(pc.match_substring_regex(column, r"\d\.\d{3}"))
             if len(doubtful):

@@ -3,6 +3,7 @@
 The cache holds a few values a column. A network expands the codes among them for each batch.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, count
@@ -12,24 +13,27 @@ import mmh3
 import numpy as np
 
 from hpcnn.data.rows import Expansion, Rows
+from hpcnn.data.scaling import Z_LIMIT
+from hpcnn.data.spellings import NA_CODES, Lookup
 from hpcnn.kernels import Array, cpu
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from hpcnn.data.table.cells import Cells
 
 MOST_ONE_HOT = 64
-Z_LIMIT = 6.0
 
 
 @dataclass(frozen=True)
 class Number:
-    """A standardised asinh, which tames skew and outliers, and a place among some quantiles."""
+    """The fields of a Taming, and some quantiles to find a place among."""
 
     name: str
-    median: float  # stands in for a missing value
+    median: float
     origin: float
     spread: float
-    mean: float  # this and the scale are of the asinh
+    mean: float
     scale: float
     knots: list[float]  # none in a small or wide table
     has_gaps: bool
@@ -38,6 +42,7 @@ class Number:
     day_order: str | None = None
     edges: list[float] | None = None  # if it is embedded instead: the top of each bin but the last
     had_commas: bool = field(default=False, compare=False)  # as decimal marks, in training
+    is_flag: bool = False  # only ever 1 or 0
 
     @property
     def plain_width(self) -> int:
@@ -46,7 +51,7 @@ class Number:
     def read(self, cells: "Cells") -> Array:
         if self.is_time:
             return cells.times(self.name, self.day_order)
-        return cells.numbers(self.name, self.had_commas)
+        return cells.numbers(self.name, self.had_commas, self.is_flag)
 
     def bins(self, cells: "Cells") -> Array:
         """Numbered from 1, with 0 for none."""
@@ -93,22 +98,36 @@ class Category:
     exact_case: bool
     embedded: bool
     buckets: int = 0  # if it has too many values to list: their hashes are taken modulo this
+    aliases: Sequence[Sequence[str]] = ()  # another spelling in the training data, and its value
+    joins_twins: bool = False  # whether an unseen spelling counts as a value that is spelt alike
+    is_closed: bool = False  # whether new data should hold mostly these values
 
     @property
     def rows(self) -> int:
         return self.buckets or len(self.values) + 1
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {value: number for number, value in enumerate(self.values, 1)}
+    def _lookup(self) -> Lookup:
+        return Lookup(self.values, self.aliases)
 
-    def encode(self, cells: "Cells") -> Array:
-        keys, places = cells.keys(self.name, self.exact_case)
+    @cached_property
+    def _na_codes(self) -> Sequence[str]:
+        return NA_CODES if self._lookup.places.keys() & NA_CODES else ()
+
+    def keys(self, cells: "Cells") -> "tuple[pa.Array, Array]":
+        return cells.keys(self.name, self.exact_case, self._na_codes)
+
+    def numbers(self, keys: "pa.Array") -> Array:
         if self.buckets:
             hashes = np.fromiter(map(mmh3.hash, keys.to_pylist()), np.int32, len(keys))
-            return np.asarray((hashes.view(np.uint32) % self.buckets).astype(np.int32)[places])
-        known = self._numbers
-        return np.array([known.get(key, 0) for key in keys.to_pylist()], np.int32)[places]
+            return (hashes.view(np.uint32) % self.buckets).astype(np.int32)
+        find = self._lookup.place if self.joins_twins else self._lookup.places.get
+        places = map(find, keys.to_pylist())
+        return np.array([0 if place is None else place + 1 for place in places], np.int32)
+
+    def encode(self, cells: "Cells") -> Array:
+        keys, places = self.keys(cells)
+        return np.asarray(self.numbers(keys)[places])
 
 
 @dataclass(frozen=True)
@@ -117,6 +136,8 @@ class TableFeatures:
     numbers: list[Number]
     categories: list[Category]
     unused: list[tuple[str, str]]  # with the reason
+    missing: Sequence[str] = ()
+    durations_in_seconds: bool = False  # rather than in the unit of their source
 
     @property
     def names(self) -> list[str]:
@@ -149,7 +170,16 @@ class TableFeatures:
     def _number_encoder(self) -> _NumberEncoder:
         return _NumberEncoder([n for n in self.numbers if n.edges is None], self.expansion.columns)
 
+    @property
+    def closed_categories(self) -> list[Category]:
+        return [category for category in self.categories if category.is_closed]
+
+    def as_trained(self, cells: "Cells") -> "Cells":
+        cells = cells.with_gaps(self.missing)
+        return cells if self.durations_in_seconds else cells.with_durations_as_ticks()
+
     def encode_cells(self, cells: "Cells") -> Rows:
+        cells = self.as_trained(cells)
         x = np.empty((len(cells), self.expansion.columns), np.float32)
         self._number_encoder.write(cells, x)
         one_hots = self.categories_where(embedded=False)

@@ -16,6 +16,7 @@ class Roles(NamedTuple):
     weight: list[str]  # one, or none
     ignored: list[str]
     categorical: list[str]
+    numeric: list[str]
 
     @staticmethod
     def of(names: Sequence[str], config: DataConfig) -> "Roles":
@@ -30,9 +31,11 @@ class Roles(NamedTuple):
         ignored = choose("--ignore", config.ignore, names)
         taken = {*targets, *weight, *ignored}
         inputs = [name for name in names if name not in taken]
-        return Roles(
-            targets, inputs, weight, ignored, choose("--categorical", config.categorical, names)
-        )
+        categorical = choose("--categorical", config.categorical, names)
+        numeric = choose("--numeric", config.numeric, names)
+        if both := [name for name in numeric if name in categorical]:
+            raise UserError(f"{both[0]!r} is in both --categorical and --numeric")
+        return Roles(targets, inputs, weight, ignored, categorical, numeric)
 
     @property
     def unused(self) -> dict[str, str]:
@@ -42,7 +45,11 @@ class Roles(NamedTuple):
         """A model that is trained further keeps its own use of each of this table's columns."""
         if self.targets != targets:
             raise UserError(f"--target differs from the trained model's, {', '.join(targets)}")
-        changes = ("--ignore", self.ignored, inputs), ("--categorical", self.categorical, numbers)
+        changes = [
+            ("--ignore", self.ignored, inputs),
+            ("--categorical", self.categorical, numbers),
+            ("--numeric", self.numeric, set(inputs) - set(numbers)),
+        ]
         for option, names, used in changes:
             if clash := [name for name in names if name in used]:
                 raise UserError(f"{option} cannot change how the trained model uses {clash[0]!r}")

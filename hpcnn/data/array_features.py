@@ -1,0 +1,157 @@
+"""The encoding of an array: each variable is standardised, or tamed where that would not do."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hpcnn.data.gaps import SENTINELS, are_sentinels, with_gaps
+from hpcnn.data.rows import Expansion
+from hpcnn.data.scaling import Z_LIMIT, fit_taming, moments, typical_distance
+from hpcnn.errors import UserError
+from hpcnn.kernels import Array, cpu
+
+WILD = 4.5  # a deviation of so many typical distances is three times a normal distribution's
+FLOAT32_EPSILON, FLOAT32_RANGE = 2.0**-24, 1e30
+
+
+def _sides(shape: Sequence[int]) -> list[int]:
+    return [side for side in shape if side != 1]
+
+
+@dataclass(frozen=True)
+class ArrayFeatures:
+    """(x - mean) / scale, with NaN as the mean. Short lists repeat, as for an image's channels."""
+
+    shape: list[int]
+    mean: list[float]
+    scale: list[float]
+    tamed: Sequence[Sequence[float]] = ()  # a variable's place, and the Taming that it has instead
+    missing: Sequence[str] = ()
+    is_float32: bool = False  # whether that type held all the training values
+
+    @cached_property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        return Expansion(self.width)
+
+    @property
+    def vocabularies(self) -> list[int]:
+        return []
+
+    @property
+    def origins(self) -> tuple[list[str], list[str]]:
+        """The raw column behind each column of x, and of the ids."""
+        return list(map(str, range(self.width))), []
+
+    def describe(self) -> list[str]:
+        return []
+
+    @cached_property
+    def tamed_places(self) -> Array:
+        return np.array([place for place, *_ in self.tamed], np.int64)
+
+    @cached_property
+    def tamings(self) -> Array:
+        """A row for each tamed variable: the fields of a Taming, and the limit of the result."""
+        return np.array([(*taming, Z_LIMIT) for _, *taming in self.tamed], float).reshape(-1, 6)
+
+    @cached_property
+    def mean_and_gain(self) -> tuple[Array, Array]:
+        """Of each variable. A tamed one has the gain 0."""
+        mean, gain = np.resize(self.mean, self.width), 1 / np.resize(self.scale, self.width)
+        gain[self.tamed_places] = 0
+        return mean, gain
+
+    @cached_property
+    def float32_error(self) -> float:
+        """By how many deviations rounding x to float32 could move an input."""
+        _, origin, spread, *_ = self.tamings.T
+        centre, size = np.r_[self.mean, origin], np.r_[self.scale, spread]
+        if not ((size > 1 / FLOAT32_RANGE) & (size < FLOAT32_RANGE)).all():
+            return math.inf
+        return float(FLOAT32_EPSILON * (np.abs(centre) / size).max())
+
+    @cached_property
+    def _float32_mean_and_gain(self) -> tuple[Array, Array]:
+        mean, gain = self.mean_and_gain
+        return mean.astype(np.float32), gain.astype(np.float32)
+
+    def _check(self, x: Array) -> None:
+        """Rows may be flattened, but not laid out in another way."""
+        own, given = _sides(self.shape), _sides(x.shape[1:])
+        fits = own == given or (min(len(own), len(given)) == 1 and math.prod(given) == self.width)
+        if x.ndim < 1 or not fits:
+            wanted = f"{self.width} numbers" if len(own) < 2 else f"shape {tuple(self.shape)}"
+            raise UserError(f"the model takes rows of {wanted}, but x has the shape {x.shape}")
+
+    def encode(self, x: Array) -> Array:
+        self._check(x)
+        x = with_gaps(x.reshape(len(x), self.width), self.missing)
+        if np.can_cast(x.dtype, np.float32) and self.float32_error < 1e-6:
+            values, (mean, gain) = np.ascontiguousarray(x, np.float32), self._float32_mean_and_gain
+        else:
+            with np.errstate(over="ignore", invalid="ignore"):
+                centred = x - self.mean_and_gain[0]
+                centred *= self.mean_and_gain[1]
+                values = centred.astype(np.float32, order="C")
+            mean, gain = np.zeros(self.width, np.float32), np.ones(self.width, np.float32)
+        encoded = np.empty(x.shape, np.float32)
+        if not cpu.standardise(values, mean, gain, encoded):
+            raise UserError("x holds an infinite value")
+        if self.tamed:
+            self._tame(x, encoded)
+        return encoded
+
+    def _tame(self, x: Array, encoded: Array) -> None:
+        columns = np.ascontiguousarray(x[:, self.tamed_places].T, np.float64)
+        if np.isinf(columns).any():
+            raise UserError("x holds an infinite value")
+        slots = np.full((len(columns), 3), self.width)
+        slots[:, 0] = self.tamed_places
+        no_knots = np.empty(0), np.zeros(len(columns) + 1, np.int64)
+        cpu.encode_numbers(list(columns), self.tamings, *no_knots, slots, encoded)
+
+
+def _robust(sample: Array, scale: Array) -> tuple[Array, list[list[float]]]:
+    """The scales, and the tamings of those variables whose outliers would flatten the rest."""
+    scale, tamed, columns = scale.copy(), [], np.sort(sample.T.astype(np.float64), axis=1)
+    counts = np.count_nonzero(~np.isnan(columns), axis=1)  # NaN is sorted last
+    ranks = (np.maximum(counts - 1, 0)[:, None] * np.linspace(0, 1, 5)).astype(int)
+    low, lower, median, upper, high = np.take_along_axis(columns, ranks, axis=1).T
+    has_sentinel = np.isin(low, SENTINELS) | np.isin(high, SENTINELS)
+    # The quartiles clear most variables at once.
+    is_plain = (scale <= WILD * np.minimum(median - lower, upper - median)) & ~has_sentinel
+    for place in np.flatnonzero(~is_plain & (low < high)).tolist():
+        values = columns[place, : counts[place]]
+        values = values[~are_sentinels(values)] if has_sentinel[place] else values
+        distance = typical_distance(values, values[len(values) // 2])
+        if scale[place] > WILD * distance > 0:
+            tamed.append([place, *fit_taming(values)])
+        else:  # a variable that is seldom anything but its median must not then be huge
+            scale[place] = max(scale[place], distance / Z_LIMIT)
+    return scale, tamed
+
+
+def fit_array(
+    shape: Sequence[int], chunks: Iterable[Array], sample: Array, scaling: str
+) -> tuple[list[float], list[float], Sequence[Sequence[float]]]:
+    """The means, scales and tamings, from all the training rows and a sample of them."""
+    width = math.prod(shape)
+    if scaling == "channels" and len(shape) == 3:
+        width = shape[-1]
+    elif scaling == "pooled" or (scaling != "variables" and len(shape) > 1):
+        width = 1
+    with np.errstate(invalid="ignore", over="ignore"):
+        found = moments(chunk.reshape(-1, width) for chunk in chunks)
+    if not np.isfinite(found.mean + found.deviation).all():
+        raise UserError("x holds an infinite value")
+    if scaling != "variables":
+        return found.mean.tolist(), found.scale.tolist(), ()
+    scale, tamed = _robust(sample.reshape(-1, width), found.scale)
+    return found.mean.tolist(), scale.tolist(), tamed or ()

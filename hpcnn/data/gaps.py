@@ -1,0 +1,51 @@
+"""Values that stand for no value: those that --missing names, and those that usually do."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from hpcnn.kernels import Array
+
+_NINES = [*(10.0**digits - 1 for digits in range(2, 8)), 99.9, 99.99, 999.9, 999.99, 9999.9]
+_FILLS = [999.25, 32767, 32768, 65535, 2**31 - 1, 2**31, 1e20, 1e30, 9.96921e36, 3.4028235e38]
+
+
+def _in_either_precision(numbers: Sequence[float]) -> Array:
+    """-999.9 is another number once a file has stored it as a float32."""
+    with np.errstate(over="ignore"):
+        return np.union1d(numbers, np.array(numbers, np.float32))
+
+
+SENTINELS = _in_either_precision([sign * size for size in _NINES + _FILLS for sign in (1, -1)])
+
+
+@cache
+def _numbers_among(missing: tuple[str, ...]) -> Array:
+    numbers = []
+    for text in missing:
+        with suppress(ValueError):
+            numbers.append(float(text))
+    return _in_either_precision(numbers)
+
+
+def gap_numbers(missing: Sequence[str]) -> Array:
+    """Those of the values in --missing that are numbers."""
+    return _numbers_among(tuple(missing))
+
+
+def with_gaps(values: Array, missing: Sequence[str]) -> Array:
+    """With NaN in place of each number in `missing`."""
+    return np.where(np.isin(values, gap_numbers(missing)), np.nan, values) if missing else values
+
+
+def are_sentinels(values: Array) -> Array:
+    """Which of a variable's values are a -9999 or the like, far outside all the others."""
+    is_sentinel = np.isin(values, SENTINELS)
+    rest = values[~is_sentinel]
+    if len(rest) == len(values) or not len(rest) or not (span := np.ptp(rest)):
+        return np.zeros_like(is_sentinel)
+    is_far = (values < rest.min() - 3 * span) | (values > rest.max() + 3 * span)
+    has_wrong_sign = (values < 0) & (rest.min() >= 0)
+    return np.asarray(is_sentinel & (is_far | has_wrong_sign))
