@@ -18,7 +18,7 @@ from hpcnn.data import corpus
 from hpcnn.data.conversion import as_labels
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.examples import Examples
-from hpcnn.data.gaps import with_gaps
+from hpcnn.data.gaps import label_gaps
 from hpcnn.data.target import Classes
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError, suggestion
@@ -152,8 +152,8 @@ class Classifier(_Estimator):
     def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, over the rows that have a label."""
         target, labels = cast(Classes, self._fitted().encoding.target), as_labels(y).ravel()
-        has_label = ~np.ma.getmaskarray(labels)
-        found = labels.compressed()
+        has_label = ~label_gaps(labels, target.missing)
+        found = np.asarray(labels)[has_label]
         found = found if target.threshold is None else target.encode(found)
         distinct, places = np.unique(found, return_inverse=True)
         numbers = np.array([target.number(label) for label in distinct.tolist()])[places]
@@ -168,9 +168,11 @@ class Regressor(_Estimator):
 
     def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
         """R2, as a mean over the targets."""
-        labels = np.ma.filled(as_labels(y).astype(np.float64), np.nan)
-        y = with_gaps(labels.reshape(len(labels), -1), self._fitted().encoding.target.missing)
-        has_label = ~np.isnan(y).any(axis=1)
+        labels = as_labels(y)
+        y = np.asarray(labels, np.float64).reshape(len(labels), -1)
+        has_label = ~label_gaps(labels, self._fitted().encoding.target.missing).reshape(
+            y.shape
+        ).any(1)
         weights = None if sample_weight is None else np.asarray(sample_weight)[has_label]
         errors, y = (self.predict(x).reshape(y.shape) - y)[has_label], y[has_label]
         mean = partial(np.average, axis=0, weights=weights)

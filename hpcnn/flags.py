@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from hpcnn import launcher
-from hpcnn.decoding import decode
+from hpcnn.decoding import as_text
 from hpcnn.errors import UserError, suggestion
 from hpcnn.options import SWITCH, Group, Options, all_options, build, flag
 
@@ -52,7 +52,8 @@ def _add_options(parser: _Parser, group: type[Options], title: str | None = None
 
 def _read_config(path: Path, known: Collection[str]) -> dict[str, Any]:
     try:
-        found = tomllib.loads(decode(path.read_bytes(), path))
+        with as_text(path.open("rb")) as text:
+            found = tomllib.loads(text.read())
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise UserError(f"cannot read {path}: {error}") from error
     values = {name.replace("-", "_").lower(): value for name, value in found.items()}

@@ -1,27 +1,34 @@
+import io
 from pathlib import Path
 
 import pytest
 
-from hpcnn import decoding
+from hpcnn.decoding import as_text
 from hpcnn.errors import UserError
 from hpcnn.flags import _read_config
 
-TEXT = "Er sagte „groß“ über Köln, " + "schön für Ärzte, " * 5 + "5 €\r\n"
+TEXT = "Er sagte „schön“ über Köln, " * 900 + "5 €\r\n"
 
 
-@pytest.mark.parametrize("block", [5, 1 << 20])
+def decoded(content):
+    return as_text(io.BytesIO(content), newline="").read()
+
+
 @pytest.mark.parametrize(
     "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 )
-def test_text_comes_back(encoding, block, monkeypatch):
-    monkeypatch.setattr(decoding, "BLOCK_BYTES", block)
-    assert decoding.decode(TEXT.encode(encoding), "f") == TEXT
+def test_text_comes_back(encoding):
+    assert decoded(TEXT.encode(encoding)) == TEXT
 
 
-@pytest.mark.parametrize("stray", [b"\xe9", b"\xff\xfe", b"\xc3"])
-def test_a_stray_byte_does_not_change_the_encoding(stray):
-    with pytest.raises(UserError, match=r"f is damaged UTF-8.* line 2"):
-        decoding.decode("é\n".encode() + stray, "f")
+@pytest.mark.parametrize("stray, read", [(b"\xe9", "é"), (b"\xff\xfe", "ÿþ"), (b"\x81", "\ufffd")])
+def test_a_stray_byte_changes_nothing_around_it(stray, read):
+    assert decoded(TEXT.encode() + stray + TEXT.encode()) == TEXT + read + TEXT
+
+
+def test_utf_16_that_is_cut_within_a_character_is_refused():
+    with pytest.raises(UserError, match="damaged UTF-16"):
+        decoded(TEXT.encode("utf-16")[:-1])
 
 
 def test_options_saved_as_utf_16():

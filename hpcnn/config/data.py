@@ -7,6 +7,8 @@ from hpcnn import options as kinds
 from hpcnn.errors import UserError
 from hpcnn.options import Options, one_of, option
 
+MISSING = "values, such as -9999, that mean a gap; '' says that all are real"
+
 
 @dataclass(frozen=True)
 class SpellingConfig(Options):
@@ -48,9 +50,7 @@ class DataConfig(Options):
     numeric: tuple[str, ...] = option(
         (), kinds.NAMES, "columns that are numbers, whatever they seem"
     )
-    missing: tuple[str, ...] | None = option(
-        None, kinds.VALUES, "values, such as -9999, that mean a gap; '' says that there are none"
-    )
+    missing: tuple[str, ...] = option((), kinds.VALUES, MISSING)
     target_scale: str | None = option(
         None,
         one_of("linear", "log"),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcnn import options as kinds
-from hpcnn.config.data import SpellingConfig
+from hpcnn.config.data import MISSING, SpellingConfig
 from hpcnn.config.ranks import ComputeConfig
 from hpcnn.options import Options, one_of, option
 
@@ -34,6 +34,7 @@ class EvaluateConfig(Options):
         (), kinds.SOURCES, "the data; a translator also reads standard input", positional=True
     )
     combine: str = option("mean", one_of("mean", "vote"), "how an ensemble answers")
+    missing: tuple[str, ...] = option((), kinds.VALUES, MISSING)
     spelling: SpellingConfig = SpellingConfig()
     search: SearchConfig = SearchConfig()
     compute: ComputeConfig = ComputeConfig()

@@ -63,8 +63,9 @@ class ArrayFeatures:
 
     @cached_property
     def mean_and_gain(self) -> tuple[Array, Array]:
-        """Of each variable. A tamed one has the gain 0."""
-        mean, gain = np.resize(self.mean, self.width), 1 / np.resize(self.scale, self.width)
+        """Of each variable. A tamed one has the gain 0, as has one with the scale 0."""
+        mean, scale = np.resize(self.mean, self.width), np.resize(self.scale, self.width)
+        gain = np.divide(1, scale, out=np.zeros(self.width), where=scale > 0)
         gain[self.tamed_places] = 0
         return mean, gain
 
@@ -73,6 +74,7 @@ class ArrayFeatures:
         """By how many deviations rounding x to float32 could move an input."""
         _, origin, spread, *_ = self.tamings.T
         centre, size = np.r_[self.mean, origin], np.r_[self.scale, spread]
+        size = np.where(size > 0, size, np.abs(centre) + 1)
         if not ((size > 1 / FLOAT32_RANGE) & (size < FLOAT32_RANGE)).all():
             return math.inf
         return float(FLOAT32_EPSILON * (np.abs(centre) / size).max())
@@ -153,5 +155,6 @@ def fit_array(
         raise UserError("x holds an infinite value")
     if scaling != "variables":
         return found.mean.tolist(), found.scale.tolist(), ()
-    scale, tamed = _robust(sample.reshape(-1, width), found.scale)
+    # A constant keeps the scale 0, since nothing is learned about its other values.
+    scale, tamed = _robust(sample.reshape(-1, width), found.deviation)
     return found.mean.tolist(), scale.tolist(), tamed or ()

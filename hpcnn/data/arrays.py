@@ -13,7 +13,7 @@ from hpcnn.data import target_fitting as fitting
 from hpcnn.data.array_features import ArrayFeatures, fit_array
 from hpcnn.data.conversion import as_labels, as_rows, dense
 from hpcnn.data.encoding import Encoding
-from hpcnn.data.gaps import gap_numbers, with_gaps
+from hpcnn.data.gaps import label_gaps, with_gaps
 from hpcnn.data.rows import Rows
 from hpcnn.data.source import CHUNK_VALUES, Digest, Kept
 from hpcnn.data.target import Classes, Target
@@ -79,18 +79,15 @@ class ArraySource:
 
     def _labelled(self, missing: Sequence[str]) -> tuple[Array, Array]:
         """Which rows have a label, and those labels. A gap must be declared, as by a mask."""
-        y, gaps = np.asarray(self._labels), np.ma.getmaskarray(self._labels)
+        y, gaps = np.asarray(self._labels), label_gaps(self._labels, ())
         is_declared = np.ma.isMaskedArray(self._y) or "nan" in map(str.lower, missing)
-        if y.dtype.kind == "f":
-            gaps = gaps | np.isnan(y)
         wrong = np.isinf(y) & ~gaps if y.dtype.kind == "f" else np.zeros_like(gaps)
         if (wrong := wrong if is_declared else wrong | gaps).any():
             raise UserError(
                 f"{self.name}: the label of row {np.argwhere(wrong)[0, 0]} is missing or infinite"
                 + "; --missing nan leaves out rows that have none" * (not is_declared)
             )
-        if missing:
-            gaps = gaps | np.isin(y, gap_numbers(missing) if y.dtype.kind in "uif" else missing)
+        gaps = label_gaps(self._labels, missing)
         has_label = np.asarray(~gaps.any(axis=tuple(range(1, y.ndim))))
         return has_label, y if has_label.all() else y[has_label]
 
@@ -106,10 +103,10 @@ class ArraySource:
         weights = self._weights
         if weights is not None and not (weights.shape == (self._rows,) and (weights >= 0).all()):
             raise UserError("each row needs a weight from 0 up")
-        return len(self._labelled(given.missing if given else config.missing or ())[1])
+        return len(self._labelled(given.missing if given else config.missing)[1])
 
     def fit(self, config: DataConfig, training: Array) -> Encoding:
-        missing, shape = config.missing or (), list(self.x.shape[1:])
+        missing, shape = config.missing, list(self.x.shape[1:])
         chosen, y = self._labelled(missing)
         chosen[chosen] = training
         places = np.flatnonzero(chosen)[:: _sample_stride(int(training.sum()), self._width)]

@@ -26,6 +26,8 @@ def _in_seconds(values: Array) -> Array:
 
 def _as_array(values: Any, name: str) -> Array:
     try:
+        if isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
+            return np.ma.array(values)
         return values if np.ma.isMaskedArray(values) else np.asarray(values)
     except (ValueError, TypeError) as error:
         raise UserError(f"{name} is not an array whose rows are all alike: {error}") from error

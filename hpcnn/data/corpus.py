@@ -53,7 +53,7 @@ def synthetic_corpus(config: DataConfig, rows: int, width: int, seed: int) -> Co
         embed=config.embed,
         scaling=config.scaling,
         target_scale=config.target_scale and "linear",
-        missing=None if config.missing is None else (),
+        missing=("",) * bool(config.missing),
     ):
         raise UserError("synthetic data takes no data option but --valid-fraction: give --data")
     edge = rows - held_out_count(rows, valid_fraction(config, False))

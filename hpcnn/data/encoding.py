@@ -1,10 +1,12 @@
 """How raw rows become a network's inputs and targets. It is saved as part of the model."""
 
 import json
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias, cast
 
 from hpcnn.data.array_features import ArrayFeatures
+from hpcnn.data.gaps import joined
 from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.table.columns import Category, Number, TableFeatures
 from hpcnn.data.target import Classes, Target, Values
@@ -20,6 +22,15 @@ class Encoding:
 
     def describe(self) -> list[str]:
         return [self.target.describe(), *self.features.describe()]
+
+    def with_missing(self, missing: Sequence[str]) -> "Encoding":
+        """With more values that mean a gap."""
+        features, target = self.features, self.target
+        if not set(missing) <= set(features.missing):
+            features = replace(features, missing=joined(features.missing, missing))
+        if not set(missing) <= set(target.missing):
+            target = replace(target, missing=joined(target.missing, missing))
+        return Encoding(features, target)
 
 
 AnyEncoding: TypeAlias = Encoding | TextEncoding

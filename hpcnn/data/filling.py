@@ -13,6 +13,7 @@ from hpcnn.data.corpus import open_corpus, valid_fraction, write_notes
 from hpcnn.data.encoding import AnyEncoding, Encoding
 from hpcnn.data.folders import expand, has_test_part
 from hpcnn.data.formats import open_source
+from hpcnn.data.gaps import joined
 from hpcnn.data.rows import Rows
 from hpcnn.data.schedule import held_out_rows, split
 from hpcnn.data.source import Source
@@ -33,16 +34,17 @@ def encode(
     seed: int,
     data: Opener,
     valid: Opener | None,
-    given: Encoding | None,
+    given: Encoding | Classes | None,
     entry: Path,
 ) -> None:
-    """Write the encoding and both parts of the data into a folder."""
+    """Write the encoding and both parts of the data into a folder. What is given is not fitted."""
+    target = given.target if isinstance(given, Encoding) else given
     fraction = valid_fraction(config, valid is not None)
     with cache.PartWriter(entry, "train") as kept, cache.PartWriter(entry, "valid") as held:
         with data(entry) as source:
-            count = source.count(config, given.target if given else None)
-            held_out = held_out_rows(count, fraction, seed)
-            encoding = given or source.fit(config, ~held_out)
+            held_out = held_out_rows(source.count(config, target), fraction, seed)
+            encoding = given if isinstance(given, Encoding) else source.fit(config, ~held_out)
+            encoding = replace(encoding, target=target or encoding.target)
             for training, validating in split(source.chunks(encoding), held_out):
                 kept.append(training)
                 held.append(validating._replace(weights=None))
@@ -76,7 +78,7 @@ def _header_names(config: DataConfig) -> list[str]:
 def like(encoding: Encoding, config: DataConfig) -> DataConfig:
     """The options with which another model's target is read. Any others are refused."""
     target, is_table = encoding.target, isinstance(encoding.features, TableFeatures)
-    own: dict[str, Any] = {"missing": tuple(encoding.features.missing)}
+    own: dict[str, Any] = {}
     if isinstance(target, Classes):
         own |= {"task": "classification", "threshold": target.threshold}
     else:
@@ -86,6 +88,7 @@ def like(encoding: Encoding, config: DataConfig) -> DataConfig:
     for name, value in own.items():
         if getattr(config, name) not in (None, value):
             raise UserError(f"{flag(name)} differs from that of the trained model")
+    own["missing"] = joined(encoding.features.missing, config.missing)
     return replace(config, **own, target=config.target or tuple(target.names if is_table else ()))
 
 
@@ -94,13 +97,13 @@ def _filler(
     seed: int,
     paths: list[Path],
     valid_paths: list[Path],
-    given: AnyEncoding | None,
+    given: AnyEncoding | Classes | None,
 ) -> Callable[[Path], None]:
     if isinstance(given, TextEncoding) or (given is None and config.tokens):
         fraction = valid_fraction(config, bool(valid_paths))
         write = partial(encode_text, config, seed, paths, valid_paths, fraction, given)
         return lambda entry: write_notes(entry, *write(entry))
-    config = like(given, config) if given else config
+    config = like(given, config) if isinstance(given, Encoding) else config
     names = _header_names(config)
     data = partial(open_source, paths, "train", config.spelling, names)
     valid = partial(open_source, valid_paths, "test", config.spelling, names)
@@ -125,7 +128,9 @@ def training_rows(config: DataConfig, seed: int, encoding: Encoding) -> Iterator
         yield from (kept for kept, _ in split(source.chunks(encoding), held_out))
 
 
-def cache_files(config: DataConfig, seed: int, encoding: AnyEncoding | None = None) -> Path:
+def cache_files(
+    config: DataConfig, seed: int, encoding: AnyEncoding | Classes | None = None
+) -> Path:
     """Encode the files that the options name, unless that has been done. One rank calls this."""
     paths, valid_paths = _paths(config)
     files = cache.fingerprint(paths), valid_paths == paths or cache.fingerprint(valid_paths)

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
 _NINES = [*(10.0**digits - 1 for digits in range(2, 8)), 99.9, 99.99, 999.9, 999.99, 9999.9]
@@ -35,6 +37,20 @@ def gap_numbers(missing: Sequence[str]) -> Array:
     return _numbers_among(tuple(missing))
 
 
+def joined(*lists: Sequence[str]) -> Sequence[str]:
+    return list(dict.fromkeys(value for missing in lists for value in missing)) or ()
+
+
+def label_gaps(y: np.ma.MaskedArray[Any, Any], missing: Sequence[str]) -> Array:
+    """Which labels are masked, NaN, or in `missing`."""
+    values, gaps = np.asarray(y), np.ma.getmaskarray(y)
+    if values.dtype.kind == "f":
+        gaps = gaps | np.isnan(values)
+    if missing:
+        gaps = gaps | np.isin(values, gap_numbers(missing) if y.dtype.kind in "uif" else missing)
+    return gaps
+
+
 def with_gaps(values: Array, missing: Sequence[str]) -> Array:
     """With NaN in place of each number in `missing`."""
     return np.where(np.isin(values, gap_numbers(missing)), np.nan, values) if missing else values
@@ -48,4 +64,17 @@ def are_sentinels(values: Array) -> Array:
         return np.zeros_like(is_sentinel)
     is_far = (values < rest.min() - 3 * span) | (values > rest.max() + 3 * span)
     has_wrong_sign = (values < 0) & (rest.min() >= 0)
-    return np.asarray(is_sentinel & (is_far | has_wrong_sign))
+    is_odd = is_sentinel & (is_far | has_wrong_sign)
+    # One that is far commoner than any other value stands out even where it is near them.
+    low, high = np.quantile(rest, [0.05, 0.95])
+    in_tails = is_sentinel & (np.abs(values) >= 999) & ((values < low) | (values > high))
+    if np.count_nonzero(in_tails) >= 5 * np.unique(rest, return_counts=True)[1].max():
+        is_odd |= in_tails
+    return np.asarray(is_odd)
+
+
+def ask_about(name: str, sentinel: float) -> UserError:
+    return UserError(
+        f"{name} holds {sentinel:.7g}, far from its other values: give --missing "
+        f"{sentinel:.7g} if that marks a gap, or --missing '' if it is a real value"
+    )

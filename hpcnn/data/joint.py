@@ -1,7 +1,7 @@
 """Several encodings of the same inputs, side by side, for models that work together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.encoding import Encoding, Features
+from hpcnn.data.gaps import joined
 from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.rows import Rows
 from hpcnn.data.spellings import twin_key
@@ -108,7 +109,8 @@ class Joint:
             first = _JointTable(tables[0].layout, [], [], [], tables[0].missing, parts=tables)
         elif arrays[1:]:
             first = _JointArrays(arrays[0].shape, [], [], parts=arrays)
-        self.encoding = Encoding(first, encodings[0].target)
+        missing = joined(*(encoding.target.missing for encoding in encodings))
+        self.encoding = Encoding(first, replace(encodings[0].target, missing=missing))
 
     def rows_of(self, member: int, rows: Rows) -> Rows:
         if self._is_shared:

@@ -21,15 +21,15 @@ class Moments(NamedTuple):
 
 def moments(chunks: Iterable[Array]) -> Moments:
     """Of each column of some rows that arrive in chunks. NaN is left out."""
-    origin = unit = None
-    count = total = squares = np.zeros(1)
+    origin, unit, count, total, squares = np.zeros((5, 1))
     for chunk in filter(len, chunks):
         values = chunk.astype(np.float64)
-        if origin is None or unit is None:
+        if not count.all():
             # Sums about a typical value keep their digits when the mean dwarfs the spread, and
             # in a unit of its size, which as a power of two rounds nothing, they cannot overflow.
-            origin = np.nan_to_num(np.fmin.reduce(values[:1024], axis=0))
-            unit = np.ldexp(0.5, np.frexp(np.fmax.reduce(np.abs(values[:1024]), axis=0))[1])
+            low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+            origin = np.where(count, origin, np.nan_to_num(low))
+            unit = np.where(count, unit, np.ldexp(0.5, np.frexp(np.fmax(-low, high))[1]))
         values -= origin
         values /= unit
         count = count + len(values)
@@ -37,8 +37,6 @@ def moments(chunks: Iterable[Array]) -> Moments:
             values[missing] = 0
             count = count - missing.sum(axis=0)
         total, squares = total + values.sum(axis=0), squares + np.einsum("ij,ij->j", values, values)
-    if origin is None or unit is None:
-        return Moments(total, squares)
     mean = total / np.maximum(count, 1)
     deviation = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
     return Moments(origin + unit * mean, unit * deviation)

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from hpcnn.data.gaps import SENTINELS, ask_about
 from hpcnn.data.spellings import Lookup
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
@@ -14,6 +15,7 @@ from hpcnn.kernels import Array, cpu
 Label: TypeAlias = str | int | float | bool
 
 MOST_CLASSES = 100_000
+FAR = 30  # deviations, beyond which a -9999 in new data is not taken for granted
 LARGEST_LOG = 700.0  # whose exponential a float64 holds
 
 
@@ -122,18 +124,25 @@ class Values:
             return f"regression of {names}"
         logs = [name for name, is_log in zip(self.names, self.is_log, strict=True) if is_log]
         which = "" if self.is_log.all() else f" for {_shown(logs)}"
-        return f"regression of {names}, on a log scale{which} (--target-scale linear turns it off)"
+        return (
+            f"regression of {names}, on a log scale{which}: answers are typical values, and "
+            "--target-scale linear would give means"
+        )
 
     def encode(self, values: Array) -> Array:
         if values.size != len(values) * self.width or values.dtype.kind not in "buif":
             raise UserError(f"each row needs {self.width} numbers as its label")
         values = values.reshape(-1, self.width)
+        scaled: Array = (on_log_scale(values, self.floors) - np.array(self.mean)) / self.scale
+        is_odd = (np.abs(scaled) > FAR) | ((values < 0) & self.is_log)
+        if "" not in self.missing and is_odd.any():
+            for row, column in np.argwhere(is_odd & np.isin(values, SENTINELS))[:1]:
+                raise ask_about(self.names[column], values[row, column])
         if self.floors and (negative := (values < 0).any(axis=0) & self.is_log).any():
             raise UserError(
                 f"{self.names[negative.argmax()]} was learned on a log scale, but is "
                 f"{values[:, negative.argmax()].min():g} here: train with --target-scale linear"
             )
-        scaled: Array = (on_log_scale(values, self.floors) - np.array(self.mean)) / self.scale
         return np.ascontiguousarray(scaled, np.float32)
 
     def decode(self, outputs: Array) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from hpcnn.config import DataConfig
-from hpcnn.data.gaps import are_sentinels
+from hpcnn.data.gaps import are_sentinels, ask_about
 from hpcnn.data.scaling import moments
 from hpcnn.data.spellings import merged
 from hpcnn.data.target import Classes, Label, Values, on_log_scale
@@ -39,20 +39,17 @@ def yes_or_no(names: list[str], config: DataConfig) -> Classes | None:
         return None
     if len(names) > 1 or config.task == "regression":
         raise UserError("--threshold makes classes, from one target")
-    return Classes(names, [0, 1], config.threshold, missing=config.missing or ())
+    return Classes(names, [0, 1], config.threshold, missing=config.missing)
 
 
 def check_sentinels(names: list[str], seen: Array, config: DataConfig, are_classes: bool) -> None:
     """`seen` are some rows of the labels, with each one's least and greatest among them."""
-    if config.missing == () or (are_classes and config.task and config.threshold is None):
+    if "" in config.missing or (are_classes and config.task and config.threshold is None):
         return
     for name, values in zip(names, seen.T, strict=True):
         # A class may well be numbered 99 or 999.
         if odd := [v for v in values[are_sentinels(values)] if v < -99 or not are_classes]:
-            raise UserError(
-                f"{name} holds {odd[0]:.7g}, far from its other values: give --missing "
-                f"{odd[0]:.7g} if that marks a gap, or --missing '' if it is a real value"
-            )
+            raise ask_about(name, odd[0])
 
 
 def fit_classes(name: str, counts: Mapping[Label, int], config: DataConfig) -> Classes:
@@ -66,15 +63,18 @@ def fit_classes(name: str, counts: Mapping[Label, int], config: DataConfig) -> C
     joined = merged({label: n for label, n in counts.items() if isinstance(label, str)})
     labels = sorted(label for label in counts if label not in joined)
     aliases = sorted(map(list, joined.items())) or ()
-    return Classes([name], labels, aliases=aliases, missing=config.missing or ())
+    return Classes([name], labels, aliases=aliases, missing=config.missing)
 
 
 def _floor(name: str, values: Array, scale: str | None) -> float:
     """0 for a linear scale, on which an error of 1% of the largest values must not swamp most."""
-    low, lower, median, top, high = np.quantile(values, [0, 0.25, 0.5, 0.99, 1]).tolist()
-    if scale == "log" and low <= 0:
-        raise UserError(f"--target-scale log needs values above 0, but {name} holds {low:g}")
-    is_wide = 0 < low * LOG_RANGE <= high and (top >= 20 * median or top >= 1000 * lower)
+    positive = values[values > 0]
+    if values.min() < 0 or len(positive) < (1 if scale == "log" else 0.99 * len(values)):
+        if scale == "log":
+            raise UserError(f"--target-scale log cannot take the {values.min():g} in {name}")
+        return 0.0
+    low, lower, median, top, high = np.quantile(positive, [0, 0.25, 0.5, 0.99, 1]).tolist()
+    is_wide = low * LOG_RANGE <= high and (top >= 20 * median or top >= 1000 * lower)
     return low / 10 if scale == "log" or (is_wide and scale != "linear") else 0.0
 
 
@@ -86,4 +86,4 @@ def fit_values(
     found = [_floor(name, values, scale) for name, values in zip(names, seen.T, strict=True)]
     floors = found if any(found) else ()
     spread = moments(on_log_scale(chunk, floors) for chunk in training)
-    return Values(names, spread.mean.tolist(), spread.scale.tolist(), floors, config.missing or ())
+    return Values(names, spread.mean.tolist(), spread.scale.tolist(), floors, config.missing)

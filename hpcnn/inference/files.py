@@ -37,7 +37,9 @@ MOST_OUTPUTS = 1 << 23
 
 def _load(config: EvaluateConfig, world: World) -> Model | Translator:
     claim_threads(world, config.compute.threads)
-    model = load(config.run, config.compute.precision, combine=config.combine)
+    model = load(
+        config.run, config.compute.precision, combine=config.combine, missing=config.missing
+    )
     if world.is_root and (warning := slowness(config.compute.precision)):
         print(warning, file=sys.stderr)
     return model
@@ -125,7 +127,7 @@ def evaluate_files(config: EvaluateConfig, world: World) -> dict[str, object]:
     models: list[Any] = (
         [model]
         if config.compute.precision == "fp32"
-        else [model, load(config.run, combine=config.combine)]
+        else [model, load(config.run, combine=config.combine, missing=config.missing)]
     )
     score = score_files if isinstance(model, Translator) else _score_rows
     (scores, *fp32), counts = score(models, config, world)

@@ -95,14 +95,20 @@ def load(
     decimal: str | None = None,
     dates: str | None = None,
     allow_unseen: Sequence[str] = (),
+    missing: Sequence[object] = (),
 ) -> Model | Translator:
     """Open a run folder or a model file, or several as an ensemble.
 
-    A model that was trained with its own `forward` needs that again. The last three are the
-    options of `predict`, for data frames.
+    A model that was trained with its own `forward` needs that again. The last four are the
+    options of `predict`.
     """
-    checked = build(EvaluateConfig, {"precision": precision, "combine": combine})
-    model = open_saved(read_all(path), checked.compute.precision, checked.combine, forward)
+    checked = build(
+        EvaluateConfig, {"precision": precision, "combine": combine, "missing": missing}
+    )
+    saved = read_all(path).map(
+        lambda one: replace(one, encoding=one.encoding.with_missing(checked.missing))
+    )
+    model = open_saved(saved, checked.compute.precision, checked.combine, forward)
     if isinstance(model, Model):
         model.spelling = SpellingConfig(decimal, dates, allow_unseen)  # type: ignore[arg-type]
     return model

@@ -43,7 +43,8 @@ def _array_inputs(g: Graph, features: ArrayFeatures) -> str:
         fits = np.ones((features.width, len(Taming._fields)))
         fits[features.tamed_places] = features.tamings[:, :-1]
         fit = Taming(*fits.T)
-        z = g.op("Where", gain == 0, _tamed(g, g.op("Where", gaps, fit.median, x), fit), z)
+        is_tamed = np.isin(np.arange(features.width), features.tamed_places)
+        z = g.op("Where", is_tamed, _tamed(g, g.op("Where", gaps, fit.median, x), fit), z)
     return g.cast(z, np.float32)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -92,7 +93,10 @@ def taught_corpus(config: DistillConfig, world: World, given: AnyEncoding | None
     config = replace(config, source=_like_the_teachers(config.source, teacher.encoding))
     if requested_rows(config.source.data) or config.network.model == "seq2seq":
         raise UserError("distill needs --data: a table, arrays or images")
-    corpus = load_corpus(config, world, given)
+    target = teacher.encoding.target
+    # A table's labels are read as the teacher read them, whichever spellings are common here.
+    is_same = isinstance(target, Classes) and config.source.target == tuple(target.names)
+    corpus = load_corpus(config, world, given or (cast(Classes, target) if is_same else None))
     student = corpus.encoding
     assert isinstance(student, Encoding)
     check_alike([teacher.encoding, student], [config.teacher, "the student"])

@@ -30,11 +30,13 @@ def from_version_1(run: dict[str, Any], step: int, checkpoint: Path) -> dict[str
     train_rows, valid_rows, fitted, labels = run["data"]
     options, encoding = dict(run["options"]), None
     data: dict[str, Any] = {"rows": [train_rows, valid_rows], "labels": labels}
-    if run["best_epoch"]:
-        with model_file.FORMAT.open(checkpoint / model_file.NAME) as file:
+    # A run that ended within its first epoch saved its model after its last checkpoint.
+    model = (checkpoint if run["best_epoch"] else checkpoint.parent) / model_file.NAME
+    if run["best_epoch"] or (step and model.exists()):
+        with model_file.FORMAT.open(model) as file:
             encoding = text_of(file).decode()
     elif step:  # it must be fitted again, as it was then
-        options |= {"target_scale": "linear", "scaling": "standard", "missing": []}
+        options |= {"target_scale": "linear", "scaling": "standard", "missing": [""]}
         data["encoding"] = fitted
     else:  # nothing has been learned from the data as it was read then
         data = {}

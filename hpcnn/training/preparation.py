@@ -9,6 +9,7 @@ from hpcnn.data.corpus import Corpus, open_corpus, synthetic_corpus
 from hpcnn.data.encoding import AnyEncoding
 from hpcnn.data.filling import cache_files
 from hpcnn.data.schedule import Schedule
+from hpcnn.data.target import Classes
 from hpcnn.data.text.buckets import bucketed
 from hpcnn.data.text.pairs import Pairs
 from hpcnn.errors import UserError
@@ -46,10 +47,12 @@ def inherit(config: Config, world: World) -> tuple[Config, AnyEncoding | None]:
     for name in ARCHITECTURE:
         if getattr(network, name) != getattr(saved.architecture, name):
             raise UserError(f"{flag(name)} differs from that of the model in --init")
-    return replace(config, network=network), saved.encoding
+    return replace(config, network=network), saved.encoding.with_missing(config.source.missing)
 
 
-def load_corpus(config: TrainConfig, world: World, encoding: AnyEncoding | None = None) -> Corpus:
+def load_corpus(
+    config: TrainConfig, world: World, encoding: AnyEncoding | Classes | None = None
+) -> Corpus:
     if rows := synthetic.requested_rows(config.source.data):
         model = config.network.model
         width = (RECIPES[model if model in NPT_MODELS else "npt-big"].network.hidden or ())[0]
@@ -87,7 +90,7 @@ def prepare(
         earlier = record.options["strategy"] if record else None
         update = replace(config.update, batch_size=schedule.full_batch)
         parallel = ParallelConfig(choose(world, network, update, earlier))
-        config = replace(config, parallel=parallel, given=config.given - {"strategy"})
+        config = replace(config, parallel=parallel)
     check_memory(world, network, config.update, config.parallel)
     job = Job(
         network, schedule, config.update, config.parallel, kernels.cpu, config.compute.precision

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from hpcnn.config import SETTINGS_OF, TrainConfig
 from hpcnn.data.encoding import AnyEncoding, from_json
 from hpcnn.options import build, flat
-from hpcnn.training.record import Record, as_flags, check_fixed, run_options
+from hpcnn.training.record import FIXED, UNREMARKED, Record, as_flags, check_fixed, run_options
 
 Config = TypeVar("Config", bound=TrainConfig)
 
@@ -27,8 +27,8 @@ def _displaced(given: dict[str, Any], earlier: Record, ranks: int) -> Iterator[s
         yield from (name for names in SETTINGS_OF.values() for name in names)
     if given.get("compress", before["compress"]) != before["compress"]:
         yield from ("gamma", "topk")
-    if before["strategy"] in ("allreduce", "cannon") and "strategy" not in earlier.given:
-        yield "strategy"  # both give the same result, and other ranks may suit the other
+    if not earlier.total.samples:  # it may have diverged at once, and is only started again
+        yield from before.keys() - {*FIXED, *UNREMARKED}
     if before["grid"] and math.prod(before["grid"]) != ranks:
         yield "grid"
 
@@ -41,8 +41,10 @@ def take_over(config: Config, earlier: Record, ranks: int) -> tuple[Config, AnyE
     left_out = {*given, *_displaced(given, earlier, ranks)}
     taken = {n: value for n, value in earlier.options.items() if n in now and n not in left_out}
     recalled = [name for name in earlier.given if name in taken]
+    # These two give the same result, and auto keeps the earlier one wherever it fits.
+    auto = {"strategy": "auto"} if taken.get("strategy") in ("allreduce", "cannon") else {}
     resumed = replace(
-        build(type(config), flat(config) | taken),
+        build(type(config), flat(config) | taken | auto),
         given=config.given.union(recalled),
         recalled=as_flags({name: taken[name] for name in recalled}),
     )

@@ -104,7 +104,8 @@ def test_a_run_is_never_overwritten_and_a_damaged_model_is_refused():
     train("--data", save_blobs(), "--steps", 1)
     model = Path("run/model.safetensors")
     saved = model.read_bytes()
-    assert "this run has --model mlp" in refusal("train", "--out", "run")
+    assert "this run has --model mlp" in refusal("train", "--model", "npt-1", "--out", "run")
+    assert "other data" in refusal("train", "--data", save_blobs("b.npz", 99), "--out", "run")
     assert model.read_bytes() == saved
     np.savez("narrow.npz", x=np.ones((3, 2)))
     assert "rows of 11 numbers" in refusal("predict", "run", "narrow.npz", ranks=2)

@@ -125,8 +125,7 @@ def test_lines_stay_in_step():
     with pytest.raises(UserError, match=r"has 99 lines, but text\.de has 100"):
         corpus_from([source, target], tokens="words")
     source.write_bytes("ä\n".encode() * 99 + b"\xfc\n")
-    with pytest.raises(UserError, match=r"damaged UTF-8.* line 100"):
-        corpus_from([source, target], tokens="words")
+    assert list(lines_of(source)) == ["ä"] * 99 + ["ü"]
 
 
 def test_translations_and_copied_words_keep_their_spelling():

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hpcnn
 from hpcnn.config import ExportConfig
+from hpcnn.data.scaling import moments
 from hpcnn.errors import UserError
 from hpcnn.inference.onnx_model import export
 from tests.support import encoded_in_memory, normal
@@ -68,6 +69,7 @@ GAPS = np.isnan(GAPPY)
     [
         (np.ma.array(np.where(GAPS, 9.96921e36, GAPPY), mask=GAPS), {}),
         (np.ma.array(np.nan_to_num(GAPPY).astype(int), mask=GAPS), {}),
+        (list(np.ma.array(np.nan_to_num(GAPPY), mask=GAPS)), {}),
         (np.where(GAPS, None, GAPPY), {}),
         (pd.DataFrame(GAPPY).astype("Float64").to_numpy(object), {}),
         (pd.Series(list(GAPPY)), {}),
@@ -124,3 +126,13 @@ def test_onnx_agrees_on_offsets_outliers_gaps_and_logarithms(offset, dtype):
     assert export(ExportConfig("m.safetensors", "m.onnx")) == [f"input x: {dtype} [rows, 3]"]
     (found,) = onnxruntime.InferenceSession("m.onnx").run(None, {"x": x.astype(dtype)})
     assert_allclose(found, model.predict(x), rtol=1e-4)
+
+
+def test_a_constant_variable_has_no_say():
+    model = hpcnn.Classifier(steps=1).fit(np.c_[normal(400), [1000] * 400], Y)
+    assert_array_equal(*model.predict_proba([[1, 1000], [1, 5000]]))
+
+
+def test_a_variable_that_starts_late_keeps_its_digits():
+    chunks = [np.full((5, 1), np.nan), 1.7e9 + np.float64(normal(400, 1))]
+    assert moments(chunks).deviation == pytest.approx(chunks[1].std())

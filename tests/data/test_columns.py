@@ -145,6 +145,8 @@ def test_missing_values_are_gaps_in_training_and_in_use():
 
 def test_the_code_na_stays_apart_from_gaps():
     assert roles(["NA", "DE", "FR", ""] * 75)[1] == "categories: c (4)"
+    encoding = fitted(saved_table(c=["NA", "EU", "AS"] * 100, y=Y))[0]
+    assert read_as(encoding, saved_table(c=["NA", ""], y=[0, 1])).x.tolist() == [[3], [0]]
     assert roles(["NA", "red", "blue", ""] * 75)[1] == "categories: c (3)"
 
 
@@ -157,6 +159,8 @@ def test_a_category_column_of_unseen_values_is_refused(values):
         read_as(encoding, saved_table(town=codes, user_id=towns, y=Y))
     assert read_as(encoding, "d.csv", allow_unseen="town").size == ROWS
     assert read_as(encoding, saved_table(town=codes[:99], user_id=towns[:99], y=Y[:99])).size == 99
+    with pytest.raises(UserError, match="column 'town'"):
+        read_as(encoding, saved_table(town=[*towns, *[0] * 3000], user_id="a", y=np.tile(Y, 11)))
     late = [*codes[:250], *towns[250:]]
     assert read_as(encoding, saved_table(town=late, user_id=codes, y=Y)).size == ROWS
 

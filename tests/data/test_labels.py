@@ -12,7 +12,16 @@ import hpcnn
 from hpcnn.data.target import Classes, Values
 from hpcnn.errors import UserError
 from hpcnn.metrics import Tally
-from tests.support import corpus_from, encoded_in_memory, everything, normal, read_as, saved_table
+from tests.support import (
+    corpus_from,
+    encoded_in_memory,
+    everything,
+    normal,
+    read_as,
+    refusal,
+    saved_table,
+    succeed,
+)
 
 
 def repeated(counts):
@@ -132,9 +141,9 @@ def test_a_positive_target_over_four_decades_is_learned_by_its_logarithm(read):
     encoding, rows = read(y)
     assert_allclose(rows.y[:, 0], (np.log(y) - np.log(y).mean()) / np.log(y).std(), atol=1e-5)
     assert_allclose(encoding.target.decode(rows.y)[:, 0], y, rtol=1e-5)
-    assert "log scale" in encoding.target.describe()
+    assert read(np.r_[0, y])[0].target.floors and "log scale" in encoding.target.describe()
     assert not read(y, target_scale="linear")[0].target.floors
-    for other in (np.linspace(1e-9, 1, 500), np.r_[0, y], y**0.9):
+    for other in (np.linspace(1e-9, 1, 500), np.r_[[0] * 9, y], y**0.9):
         assert not read(other)[0].target.floors
 
 
@@ -160,3 +169,22 @@ def test_an_estimator_answers_with_64_bit_labels_and_scores_twins_alike():
     words = np.where(x[:, 0] > 0, "yes", "no")
     fitted = hpcnn.Classifier(epochs=9).fit(x, words)
     assert fitted.score(x, np.strings.upper(words)) == fitted.score(x, words) > 0.9
+
+
+@pytest.mark.parametrize("others", [[-8888] * 9, np.linspace(-12000, 12000, 9)])
+def test_a_much_repeated_sentinel_is_not_hidden_by_other_outliers(others):
+    with pytest.raises(UserError, match="--missing -9999"):
+        from_array(np.r_[[-9999] * 60, others, normal(400)])
+
+
+def test_a_sentinel_in_new_data_is_asked_about_and_can_be_named():
+    x = normal(200, 1)
+    y = np.where(np.arange(200) < 20, -9999, x[:, 0])
+    hpcnn.Regressor(steps=1).fit(x, x[:, 0]).save("m.safetensors")
+    np.savez("gaps.npz", x=x, y=y)
+    assert "--missing -9999" in refusal("evaluate", "m.safetensors", "gaps.npz")
+    assert '"rows": 180' in succeed("evaluate", "m.safetensors", "gaps.npz", "--missing", -9999)
+    tuned = hpcnn.Regressor(init="m.safetensors", steps=1, missing=-9999).fit(x, y)
+    assert tuned.summary_["unlabelled_rows"] == 20
+    classes = np.where(y < -99, -1, y > 0)
+    assert hpcnn.Classifier(epochs=9, missing=-1).fit(x, classes).score(x, classes) > 0.95

@@ -13,7 +13,6 @@ from sacrebleu import corpus_bleu
 
 from hpcnn.data.encoding import to_json
 from hpcnn.data.text import files, lines
-from hpcnn.errors import UserError
 from hpcnn.inference.translation.bleu import bleu, tokenizer_for
 from hpcnn.inference.translation.translator import _word_around
 from tests.support import corpus_from
@@ -79,8 +78,7 @@ def test_a_pipe_gives_whole_lines_as_they_come():
     os.write(writing, b"\xbcnf\n")
     assert next(chunks) == ["fünf"]
     os.write(writing, b"f\xfcnf\n")
-    with pytest.raises(UserError, match="not UTF-8"):
-        next(chunks)
+    assert next(chunks) == ["fünf"]
     os.close(reading)
     os.close(writing)
 

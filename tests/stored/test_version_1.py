@@ -51,6 +51,9 @@ def test_a_run_goes_on_as_the_release_did(ranks, repeats_flags):
         f"{case.data} {case.flags * repeats_flags} --steps {2 * case.steps} --out {name}".split()
         for name, case in cases.items()
     ]
+    if repeats_flags:  # as if they had been stopped, before they saved a model
+        for model in Path().glob("*-first-epoch/model.safetensors"):
+            model.unlink()
     output = in_turn(*commands, ranks=ranks)
     assert output.count("resuming at step") == len(cases)
     for name in cases:
@@ -62,6 +65,13 @@ def test_a_student_goes_on():
     case = CASES["student"]
     succeed(*f"{case.command} {case.data} --steps {2 * case.steps} --out student".split())
     assert last_loss("student") == pytest.approx(ANSWERS["student"]["loss_when_resumed"], rel=1e-3)
+
+
+def test_a_new_student_learns_the_classes_of_an_old_teacher():
+    succeed(
+        "distill", "table-merged-labels", "--data", "data/table.csv", "--steps", 1, "--out", "s"
+    )
+    assert hpcnn.load("s").classes == hpcnn.load("table-merged-labels").classes
 
 
 def test_a_users_own_forward_function():

@@ -20,10 +20,10 @@ def _renamed(counted: pa.Table, names: dict[str, str]) -> pa.Table:
 
 
 def _gaps(counted: pa.Table) -> dict[str, str]:
-    """NA is a gap, unless it is a code like the other values, and there are gaps beside it."""
-    found = as_dict(counted.filter(pc.is_in(counted["value"], pa.array(["", *NA_CODES]))))
+    """NA is a gap, unless it is a code like the other values."""
+    found = as_dict(counted.filter(pc.is_in(counted["value"], pa.array(NA_CODES))))
     others = counted["value"][:1000].to_pylist()
-    return {na: "" for na in found if na and not ("" in found and is_code_among(na, others))}
+    return {na: "" for na in found if not is_code_among(na, others)}
 
 
 def _twins(counted: pa.Table) -> dict[str, str]:

@@ -102,9 +102,6 @@ class Cells:
         kept = pa.RecordBatch.from_pydict(self.columns).filter(mask).columns
         return replace(self, columns=dict(zip(self.columns, kept, strict=True)))
 
-    def rows(self, start: int, stop: int) -> "Cells":
-        return replace(self, columns={name: c[start:stop] for name, c in self.columns.items()})
-
     def only(self, names: Sequence[str]) -> "Cells":
         return replace(self, columns={name: self.columns[name] for name in names})
 

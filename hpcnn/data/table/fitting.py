@@ -54,7 +54,8 @@ def _fit_values(name: str, values: Array, steps: Steps) -> Number | str:
 
 def fit_number(name: str, sample: Sequence[Cells], kept: Array, steps: Steps) -> Number | str:
     """From the sample's rows that are `kept` for training."""
-    number = _fit_values(name, np.concatenate([c.numbers(name) for c in sample])[kept], steps)
+    values = np.concatenate([cells.numbers(name, is_flag=True) for cells in sample])
+    number = _fit_values(name, values[kept], steps)
     if isinstance(number, Number) and any(cells.habits.mark_of(name) == "," for cells in sample):
         return replace(number, had_commas=True)
     return number

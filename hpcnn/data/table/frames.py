@@ -52,8 +52,8 @@ def _from_pandas(frame: Any) -> list[Any]:
         if rows < SHORT_COLUMN and isinstance(dtype, np.dtype) and dtype.kind in "iuf":
             places_of[dtype].append(place)
         else:
-            series, is_period = frame.iloc[:, place], dtype.name.startswith("period")
-            columns[place] = _column(series.array if is_period else series.values)
+            series, is_plain = frame.iloc[:, place], isinstance(dtype, np.dtype)
+            columns[place] = _column(series.to_numpy() if is_plain else series.array)
     for places in places_of.values():
         block = _column(frame.iloc[:, places].to_numpy().ravel("F"))
         columns |= {place: block.slice(n * rows, rows) for n, place in enumerate(places)}

@@ -41,8 +41,8 @@ class JsonShard:
 
     def alone(self) -> Part:
         path = self._text.path
-        if not self._text.suits_duckdb:
-            with reading(self.name), self._text.open() as text:
+        with reading(self.name), self._text.open() as text:
+            if not self._text.suits_duckdb:
                 path = write_copy(blocks(text), self._database.scratch)
         return JsonFile(self.name, path, self._database, [self._text.path])
 

@@ -20,7 +20,8 @@ IDENTIFIER = re.compile(
 )
 # What pandas, R and spreadsheets call a saved row index, and what people call one.
 SAVED_INDEX = re.compile(r"unnamed:\d+(\.\d+)?|indexlevel\d|level0|\.\.\.1|row\.?names")
-NAMED_INDEX = re.compile(r"index|idx|row(no|nr|num|number|index)?|(s[lr]?\.?)?no\.?|nr\.?|#|serial")
+NAMED_INDEX = re.compile(r"index|idx|row(no|nr|num|number|index)")
+COUNTER = re.compile(r"row|(s[lr]?\.?)?no\.?|nr\.?|#|serial")
 
 
 def is_named_like_identifier(name: str) -> bool:
@@ -111,4 +112,5 @@ def is_row_index(name: str, names: Sequence[str], sample: Sequence[Cells], rows:
             distinct > 20 and not NAMED_INDEX.fullmatch(loose(name))
         )
         return is_varied and bool((values == np.round(values)).all())
-    return name == names[0] and name in ("column0", "X") and counts_rows(name, sample, rows)
+    may_count = COUNTER.fullmatch(loose(name)) or (name == names[0] and name in ("column0", "X"))
+    return bool(may_count) and counts_rows(name, sample, rows)

@@ -42,7 +42,7 @@ class Survey:
     def _read(self, names: Sequence[str]) -> Iterator[Cells]:
         targets = self.roles.targets
         stream = self._table.read(list(dict.fromkeys([*targets, *names])), labels=targets)
-        return (cells.with_gaps(self._config.missing or ()) for cells in stream)
+        return (cells.with_gaps(self._config.missing) for cells in stream)
 
     def _label_reader(self, first: list[Cells]) -> LabelReader:
         """From the first cells that have a label, if any do."""
@@ -55,12 +55,12 @@ class Survey:
                 self._config = replace(config, task="classification")
         is_typed = isinstance(self._table.parts[0], Frame)
         numeric = any(are_numeric(cells, targets, self._config, is_typed) for cells in first)
-        return LabelReader(targets, numeric, config.missing or ())
+        return LabelReader(targets, numeric, config.missing)
 
     def _count(self, reader: LabelReader | None) -> None:
         stream, first = self._read(self.roles.inputs + self.roles.weight), list[Cells]()
         if not reader:
-            any_text = LabelReader(self.roles.targets, False, self._config.missing or ())
+            any_text = LabelReader(self.roles.targets, False, self._config.missing)
             skipped = list[Cells]()
             for cells in stream:
                 if any_text.present(cells).any():
@@ -139,7 +139,7 @@ class Survey:
             [column for column in columns.values() if isinstance(column, Number)],
             [column for column in columns.values() if isinstance(column, Category)],
             [(n, why) for n, why in (self.roles.unused | columns).items() if isinstance(why, str)],
-            self._config.missing or (),
+            self._config.missing,
             durations_in_seconds=True,
         )
         if sum(features.vocabularies) >= 2**31:

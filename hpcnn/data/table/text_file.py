@@ -1,18 +1,19 @@
 """A text file, which may be packed, and in any encoding that hpcnn reads."""
 
+import codecs
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, TextIO, cast
 
 import pyarrow as pa
 
-from hpcnn.decoding import encoding_of, is_binary, open_text
+from hpcnn.decoding import as_text
 from hpcnn.errors import UserError
 
-BLOCK, START_BYTES = 1 << 20, 1 << 16
+BLOCK = 1 << 20
 HEAD_LINES = 30  # at least, however long they are
 PACKINGS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
 BEYOND_DUCKDB = (".bz2", ".lz4")
@@ -36,31 +37,38 @@ def write_copy(pieces: Iterable[str], scratch: Path) -> Path:
     return Path(copy.name)
 
 
+def _is_plain_utf8(text: TextIO) -> bool:
+    """This unpacks every byte, and so finds a cut end, which DuckDB would take for the true one."""
+    try:
+        for _ in codecs.iterdecode(iter(partial(text.buffer.read, BLOCK), b""), "utf-8"):
+            pass
+    except UnicodeDecodeError:
+        return False
+    return text.encoding == "utf-8"
+
+
 class TextFile:
     def __init__(self, path: Path) -> None:
-        with open_bytes(path) as stream:
-            if is_binary(stream.read(START_BYTES)):
-                raise UserError(
-                    f"{path} is not CSV, JSON Lines or Parquet, or has a stray zero byte: "
-                    "save it as one of those"
-                )
-        # This unpacks every byte, and so finds a cut end, which DuckDB would take for the true one.
-        self.path, self._encoding = path, encoding_of(lambda: open_bytes(path), path)
+        self.path = path
 
     @property
     def suits_duckdb(self) -> bool:
         suffix = self.path.suffix
         is_known = suffix.lower() not in PACKINGS or suffix in PACKINGS.keys() - BEYOND_DUCKDB
-        return is_known and self._encoding == "utf-8"
+        with self.open() as text:
+            return is_known and _is_plain_utf8(text)
 
-    @contextmanager
-    def open(self) -> Iterator[TextIO]:
-        with open_text(lambda: open_bytes(self.path), self.path, encoding=self._encoding) as text:
-            yield text
+    def open(self) -> TextIO:
+        return as_text(open_bytes(self.path))
 
     def head(self) -> str:
         """The first lines, which are all of a file that is shorter than a block."""
         with self.open() as text:
             head = next(blocks(text), "")
             head += "".join(islice(text, max(HEAD_LINES - head.count("\n"), 0)))
+        if "\0" in head:
+            raise UserError(
+                f"{self.path} is not CSV, JSON Lines or Parquet, or has a stray zero byte: "
+                "save it as one of those"
+            )
         return head

@@ -13,7 +13,7 @@ from hpcnn.data.table.cells import Cells
 from hpcnn.data.table.columns import Category
 from hpcnn.errors import UserError
 
-LEAST_ROWS, NEARLY_ALL = 100, 0.9
+LEAST_ROWS, SAMPLE_ROWS, NEARLY_ALL = 100, 1000, 0.9
 
 
 @dataclass
@@ -23,17 +23,15 @@ class _Suspect:
     known: int = 0
     example: str = ""
 
-    def count(self, cells: Cells) -> None:
-        keys, places = self.category.keys(cells)
-        rows = np.bincount(places, minlength=len(keys)) * np.asarray(pc.not_equal(keys, ""))
+    def count(self, sample: Cells, stride: int) -> None:
+        keys, places = self.category.keys(sample)
+        rows = (
+            stride * np.bincount(places, minlength=len(keys)) * np.asarray(pc.not_equal(keys, ""))
+        )
         unseen = rows * (self.category.numbers(keys) == 0)
         self.unseen, self.known = self.unseen + unseen.sum(), self.known + (rows - unseen).sum()
         if unseen.any():
             self.example = keys[int(unseen.argmax())].as_py()
-
-    @property
-    def is_cleared(self) -> bool:
-        return self.known > max((1 - NEARLY_ALL) * (self.known + self.unseen), LEAST_ROWS / 4)
 
     def verdict(self, file: str, rows: int) -> None:
         if self.unseen >= max(NEARLY_ALL * (self.known + self.unseen), rows / 2):
@@ -47,19 +45,20 @@ class _Suspect:
 
 
 def checked(stream: Iterable[Cells], categories: Sequence[Category]) -> Iterator[Cells]:
-    """The same cells. While a column is in doubt, the last are held back from being answered."""
+    """The same cells. The last wait for the verdict, so a small table gets no wrong answer."""
     suspects, held, rows = list(map(_Suspect, categories)), list[Cells](), 0
     for cells in stream:
         if rows >= LEAST_ROWS:
             yield from held
             held.clear()
-        waiting, rows = [*held, cells], rows + len(cells)
         held.append(cells)
-        for part in waiting if suspects and rows >= LEAST_ROWS else ():
-            for piece in part.rows(0, 2 * LEAST_ROWS), part.rows(2 * LEAST_ROWS, len(part)):
-                for suspect in suspects:
-                    suspect.count(piece)
-                suspects = [suspect for suspect in suspects if not suspect.is_cleared]
+        rows += len(cells)
+        for part in held if suspects and rows >= LEAST_ROWS else ():
+            stride = len(part) // SAMPLE_ROWS | 1
+            sample = part.only([c.name for c in categories])
+            sample = sample.select(np.arange(len(part)) % stride == 0)
+            for suspect in suspects:
+                suspect.count(sample, stride)
     for suspect in suspects if rows >= LEAST_ROWS else ():
         suspect.verdict(held[-1].habits.file, rows)
     yield from held

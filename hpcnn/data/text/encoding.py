@@ -131,6 +131,11 @@ class TextEncoding:
             len(self.source), -1
         )
 
+    def with_missing(self, missing: Sequence[str]) -> "TextEncoding":
+        if missing:
+            raise UserError("parallel text has no gaps for --missing to name")
+        return self
+
     def describe(self) -> list[str]:
         unit = "subwords" if self.target.splitter else "words"
         return [f"translation from {len(self.source):,} {unit} into {len(self.target):,}"]

@@ -2,7 +2,7 @@
 
 import codecs
 import gzip
-import re
+import io
 import sys
 import zlib
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcnn.data.text.spelling import tidy
-from hpcnn.decoding import UTF_16_STARTS, open_text
+from hpcnn.decoding import as_text
 from hpcnn.errors import UserError
 
 CHUNK = 1 << 18
@@ -21,36 +21,22 @@ STANDARD_INPUT = "-"
 
 def _opened(path: Path) -> Any:
     if str(path) == STANDARD_INPUT:
-        return open(sys.stdin.fileno(), "rb", closefd=False)
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+        return io.FileIO(sys.stdin.fileno(), closefd=False)
+    return gzip.open(path) if path.suffix.lower() == ".gz" else io.FileIO(path)
 
 
-def _file_text(path: Path) -> Iterator[str]:
-    with open_text(partial(_opened, path), path, newline="") as text:
-        yield from iter(partial(text.read, CHUNK), "")
-
-
-def _pipe_text(path: Path) -> Iterator[str]:
-    """Windows-1252 is told from damaged UTF-8 by all of the bytes, which a pipe cannot wait for."""
-    with _opened(path) as pipe:
-        blocks = iter(partial(pipe.read1, CHUNK), b"")
-        first = next(blocks, b"")
-        encoding = next((e for e, mark in UTF_16_STARTS.items() if re.match(mark, first)), "utf-8")
-        try:
-            yield from codecs.iterdecode(chain([first], blocks), encoding)
-        except UnicodeDecodeError as error:
-            raise UserError(
-                f"the piped text is not {encoding.upper()}: convert it, or name a file instead"
-            ) from error
+def _arrivals(path: Path) -> Iterator[str]:
+    with as_text(_opened(path)) as text:  # whose own read would wait for a whole chunk
+        blocks = iter(partial(text.buffer.read1, CHUNK), b"")  # type: ignore[attr-defined]
+        yield from codecs.iterdecode(blocks, text.encoding, str(text.errors))
 
 
 def chunks_of(path: Path) -> Iterator[list[str]]:
     """Whatever whole lines have arrived, so that a pipe gets its answers without waiting."""
-    is_file = str(path) != STANDARD_INPUT and path.is_file()
     unfinished: list[str] = []
     has_line_feeds = False
     try:
-        for text in _file_text(path) if is_file else _pipe_text(path):
+        for text in _arrivals(path):
             whole, end, rest = text.rpartition("\n")
             if end:
                 yield list(map(tidy, "".join([*unfinished, whole]).split("\n")))
