@@ -118,7 +118,8 @@ def test_divergence_names_the_step_and_saves_no_nan():
     assert "diverged at step 2" in refusal("train", *flags, ranks=2, status=1)
     assert "diverged at step 1" in refusal("train", *flags, "--steps", 1, ranks=2, status=1)
     train(*flags[:4], "--epochs", 1)
-    assert "diverged at step" in refusal("train", *flags, "--checkpoint-every", 1e-6, status=1)
+    longer = ["--epochs", 6, "--checkpoint-every", 1e-6]
+    assert "diverged at step" in refusal("train", *flags, *longer, status=1)
     tensors = [t for file in Path("run").rglob("*.safetensors") for t in load_file(file).values()]
     assert len(tensors) > 30 and all(np.isfinite(tensor).all() for tensor in tensors)
 
