@@ -19,6 +19,12 @@ typedef struct {
     hp_task cell, cell_back, attend, attend_back, advance_beam;
 } hp_path;
 
+/* What integer dot products change in a path. The rest is not compiled a second time. */
+typedef struct {
+    hp_gemm_kernels int16, int8;
+    hp_task slide, slide_kernel;
+} hp_integer_kernels;
+
 typedef struct {
     const char *name;
     const hp_path *path;

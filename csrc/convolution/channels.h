@@ -1,11 +1,5 @@
 /* The two passes of batch normalisation, forward and backward, over images with a border. */
-
-INLINE void zero_border(float *image, ptrdiff_t height, ptrdiff_t width, ptrdiff_t channels) {
-    const ptrdiff_t line = (width + 2) * channels, pixel = channels * sizeof(float);
-    memset(image, 0, (width + 3) * pixel);
-    for (ptrdiff_t y = 2; y <= height; y++) memset(image + y * line - channels, 0, 2 * pixel);
-    memset(image + (height + 1) * line - channels, 0, (width + 3) * pixel);
-}
+#include "border.h"
 
 /* Sums of z and of z z; or, with a gradient, of that and of its product with z. The images
  * are taken last first, so that those still in cache serve this pass and the next. */

@@ -4,6 +4,7 @@
  * serves all three taps of a row of the kernel, which leaves the multipliers no wait for loads.
  */
 #include "../gemm/blocks.h"
+#include "border.h"
 
 enum {
     TILE_SUMS = MR * PANEL_VECTORS, /* the vectors that have room in registers */

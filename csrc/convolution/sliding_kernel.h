@@ -80,7 +80,7 @@ INLINE void add_group(const hp_filter *f, hp_block x, hp_block dz, float *out, u
         const span rows = {top, hp_min(top + band, f->height)};
         for (ptrdiff_t c = 0; c < f->inputs; c += WIDTH) {
             ints sum = {0};
-            for (ptrdiff_t at = (top + 1) * line; INT8_FLIP && at < (rows.end + 1) * line;
+            for (ptrdiff_t at = (top + 1) * line; QUADS_UNSIGNED_A && at < (rows.end + 1) * line;
                  at += f->inputs)
                 sum = multiply_add_quads(splat_lane(0x01010101), (ints)load(x.lanes + at + c), sum);
             store(x.sums + c, (floats)sum);

@@ -10,9 +10,7 @@
 #include "../elementwise/random.h"
 #include "../elementwise/reductions.h"
 #include "../elementwise/signs.h"
-#include "../gemm/formats.h"
-#include "../gemm/pack.h"
-#include "../gemm/tile.h"
+#include "gemm_kernels.h"
 
 #include "../convolution/channels.h"
 #include "../convolution/sampling.h"
@@ -24,16 +22,6 @@
 #include "../sequences/beam.h"
 #include "../sequences/cells.h"
 
-#define FUNCTIONS_OF(format)                                                                       \
-    static void pack_a_##format(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_block to) {  \
-        pack(format, true, from, lines, depth, to);                                                \
-    }                                                                                              \
-    static void pack_b_##format(hp_operand from, ptrdiff_t lines, ptrdiff_t depth, hp_block to) {  \
-        pack(format, false, from, lines, depth, to);                                               \
-    }                                                                                              \
-    static void multiply_##format(const hp_strip *s) { multiply_strip(format, s); }                \
-    static void at_offsets_##format(const hp_strip *s) { multiply_at_offsets(format, s); }
-
 FUNCTIONS_OF(HP_FP32)
 FUNCTIONS_OF(HP_BF16)
 FUNCTIONS_OF(HP_INT16)
@@ -42,26 +30,11 @@ FUNCTIONS_OF(HP_INT8)
 static const hp_sparse_kernels sparse = {SPARSE_PANELS * NR, SPARSE_PERCENT / 100.f, mark_nonzeros,
                                          multiply_sparse};
 
-#define KERNELS_OF(format, per_lane, depth)                                                        \
-    [format] = {format,                                                                            \
-                per_lane,                                                                          \
-                QUADS_UNSIGNED_A,                                                                  \
-                MR,                                                                                \
-                NR,                                                                                \
-                depth,                                                                             \
-                BLOCK,                                                                             \
-                pack_a_##format,                                                                   \
-                pack_b_##format,                                                                   \
-                multiply_##format,                                                                 \
-                at_offsets_##format,                                                               \
-                &sparse}
-
-_Static_assert((int)KC <= HP_MOST_LANES, "packing has room for this many");
-
 const hp_path PATH = {
-    .gemm = {KERNELS_OF(HP_FP32, 1, KC), KERNELS_OF(HP_BF16, BF16_PER_LANE, KC *BF16_PER_LANE),
-             KERNELS_OF(HP_INT16, 2, HP_INT16_DEPTH),
-             KERNELS_OF(HP_INT8, INT8_PER_LANE, HP_INT8_DEPTH)},
+    .gemm = {[HP_FP32] = FP32_KERNELS(&sparse),
+             [HP_BF16] = BF16_KERNELS(&sparse),
+             [HP_INT16] = INT16_KERNELS(&sparse),
+             [HP_INT8] = INT8_KERNELS(&sparse)},
     .winograd = winograd,
     .winograd_kernel = winograd_kernel,
     .slide = slide,

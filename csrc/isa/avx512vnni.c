@@ -2,4 +2,4 @@
 #include "avx512vnni.h"
 
 #define PATH hp_avx512vnni
-#include "assemble.h"
+#include "assemble_integers.h"

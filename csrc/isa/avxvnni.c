@@ -11,4 +11,4 @@ INLINE ints multiply_add_quads(ints a, ints b, ints c) {
 }
 
 #define PATH hp_avxvnni
-#include "assemble.h"
+#include "assemble_integers.h"

@@ -26,17 +26,13 @@ INLINE unsigned sign_bits(floats x) {
 typedef int8_t bytes __attribute__((vector_size(WIDTH), aligned(1), may_alias));
 typedef int16_t shorts __attribute__((vector_size(2 * WIDTH), aligned(1), may_alias));
 
-INLINE ints load_bytes(const void *from) {
-    return __builtin_convertvector(*(const bytes *)from, ints);
-}
-INLINE ints load_shorts(const void *from) {
-    return __builtin_convertvector(*(const shorts *)from, ints);
-}
+INLINE ints load_bytes(const void *from) { return CONVERT_LANES(*(const bytes *)from, ints); }
+INLINE ints load_shorts(const void *from) { return CONVERT_LANES(*(const shorts *)from, ints); }
 INLINE ints load_byte_pairs(const void *from) {
     typedef int8_t narrow __attribute__((vector_size(2 * WIDTH), aligned(1), may_alias));
     typedef int16_t wide __attribute__((vector_size(4 * WIDTH)));
-    return (ints) __builtin_convertvector(*(const narrow *)from, wide);
+    return (ints)CONVERT_LANES(*(const narrow *)from, wide);
 }
 
-INLINE void store_bytes(void *to, words x) { *(bytes *)to = __builtin_convertvector(x, bytes); }
-INLINE void store_shorts(void *to, words x) { *(shorts *)to = __builtin_convertvector(x, shorts); }
+INLINE void store_bytes(void *to, words x) { *(bytes *)to = CONVERT_LANES(x, bytes); }
+INLINE void store_shorts(void *to, words x) { *(shorts *)to = CONVERT_LANES(x, shorts); }

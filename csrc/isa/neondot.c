@@ -7,4 +7,4 @@ INLINE ints multiply_add_quads(ints a, ints b, ints c) {
 }
 
 #define PATH hp_neondot
-#include "assemble.h"
+#include "assemble_integers.h"

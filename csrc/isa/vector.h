@@ -8,7 +8,23 @@
 #include "../threads.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__ /* given a count, it unrolls before inlining has made the bounds constant */
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 32")
+#endif
+
+#if __GNUC__ >= 9 || defined(__clang__)
+#define CONVERT_LANES __builtin_convertvector
+#else
+#define CONVERT_LANES(x, type)                                                                     \
+    ({                                                                                             \
+        type converted;                                                                            \
+        for (size_t lane = 0; lane < sizeof(type) / sizeof(converted[0]); lane++)                  \
+            converted[lane] = (x)[lane];                                                           \
+        converted;                                                                                 \
+    })
+#endif
 
 typedef float floats __attribute__((vector_size(4 * WIDTH)));
 typedef int32_t ints __attribute__((vector_size(4 * WIDTH)));
@@ -52,7 +68,7 @@ INLINE floats choose(ints mask, floats yes, floats no) {
 
 INLINE floats maximum(floats a, floats b) { return choose(a > b, a, b); }
 INLINE floats magnitude(floats x) { return (floats)((ints)x & INT32_MAX); }
-INLINE floats to_floats(ints x) { return __builtin_convertvector(x, floats); }
+INLINE floats to_floats(ints x) { return CONVERT_LANES(x, floats); }
 
 INLINE ints lane_numbers(void) {
     static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
