@@ -31,17 +31,21 @@ class LocalSteps(Strategy):
     def mix(self) -> None: ...
 
     def assignment(self, step: int) -> Assignment:
-        rows = super().assignment(step).rows
+        """With fewer rows than ranks, a rank that has none repeats the next rank's.
+
+        If it stood still, it would hold back every rank that mixes with it.
+        """
+        own = super().assignment(step).rows
+        rows = own or range(own.start, own.start + 1)
         return Assignment(step, rows, len(rows))
 
     def update(self, assignment: Assignment) -> bool:
-        if assignment.rows:  # a short last batch may leave this rank without any
-            self.optimizer.descend(assignment.step)
-            if self.touched and (sparse := self.parameters.table_gradient):
-                self.touched.add(sparse.rows)
+        self.optimizer.descend(assignment.step)
+        if self.touched and (sparse := self.parameters.table_gradient):
+            self.touched.add(sparse.rows)
         if (assignment.step + 1) % self.period == 0 and self.world.size > 1:
             self.mix()
-        return True
+        return bool(super().assignment(assignment.step).rows)
 
     @contextmanager
     def agreed_model(self) -> Iterator[None]:

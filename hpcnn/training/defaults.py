@@ -129,12 +129,13 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     parallel = parallel_defaults(config.parallel, recipe.strategy)
     update = with_defaults(config.update, **{**asdict(recipe.update), "lr": None})
     update = with_defaults(update, optimizer="adam")
-    adam_rate = (recipe.update.lr or (0.003 if is_table else 0.001)) * _gossip_gain(parallel, ranks)
     batch_size = update.batch_size or (
         synthetic.BATCH
         if corpus.is_synthetic
         else _batch_size(len(corpus.train), recipe.batch_factor)
     )
+    gain = _gossip_gain(parallel, min(ranks, batch_size))  # any further ranks repeat rows
+    adam_rate = (recipe.update.lr or (0.003 if is_table else 0.001)) * gain
     update = with_defaults(
         update,
         lr=adam_rate if update.optimizer == "adam" else _sgd_rate(corpus, batch_size),

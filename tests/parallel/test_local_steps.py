@@ -66,8 +66,8 @@ def test_step_for_step(world, alone, case):
     for step in range(steps):
         rows = ours.schedule.batch_size(step)
         for k in range(size):
-            if not (mine := range(rows * k // size, rows * (k + 1) // size)):
-                continue
+            start = rows * k // size
+            mine = range(start, max(rows * (k + 1) // size, start + 1))
             parameters.values[...], taken[k] = x[k], taken[k] + 1
             serial.gradient((step, mine, len(mine)))
             g = np.float64(parameters.gradient)
@@ -89,6 +89,18 @@ def test_step_for_step(world, alone, case):
     distance = np.sqrt(np.square(x - mean).sum() / size)
     assert ours.strategy.report()["consensus_distance"] == pytest.approx(distance, abs=1e-4)
     assert_allclose(ours.strategy.parameters.values[: x.shape[1]], x[world.rank], atol=2e-5)
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case.values())))
+def test_ranks_without_rows_do_not_dilute_the_update(world, alone, case):
+    """With one row a step, all ranks together must move as one rank does."""
+    shared = {"hidden": (5,), "batch_size": 1, "epochs": 1, "optimizer": "sgd", "lr": 0.001}
+    ours = trainer_for(world, corpus_of(12), **shared | case)
+    serial = trainer_for(alone, corpus_of(12), **shared)
+    start, effort, expected = whole_weights(serial), one_epoch(ours), one_epoch(serial)
+    assert effort.samples == 12 and effort.loss == pytest.approx(expected.loss, rel=1e-4)
+    assert_allclose(whole_weights(ours) - start, whole_weights(serial) - start, atol=1e-6)
 
 
 @pytest.mark.mpi
