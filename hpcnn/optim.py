@@ -1,7 +1,10 @@
 """SGD and Adam over a flat buffer, and the schedule of their rate."""
 
+import copy
 import math
 from collections.abc import Callable
+
+import numpy as np
 
 from hpcnn.config import OptimizerConfig
 from hpcnn.kernels import Array
@@ -92,9 +95,13 @@ class Optimizer:
         step: int,
         scale: float = 1.0,
         sparse: RowGradient | None = None,
+        weight: float = 1.0,
     ) -> None:
+        """`weight` is the part of the step's batch that the gradient is the mean of."""
         self.updates += 1
         rate = learning_rate(self.config, step, self.total_steps)
+        # Adam divides by the gradient's noise, which already grows as 1 / sqrt(weight).
+        rate *= math.sqrt(weight) if self.is_adam else weight
         self._kernel(values, gradient, self.moments, rate, scale)
         if sparse and (table := self.parameters.table):
             own = table.values[self.rows.start : self.rows.stop]
@@ -117,3 +124,74 @@ class Optimizer:
             self.kernels.adam(*shared, config.momentum, BETA2, EPSILON, self.updates, rows)
         else:
             self.kernels.sgd(*shared, config.momentum, rows)
+
+
+class Accumulator:
+    """Adds up the gradients of a step's shares, and updates the values once it has enough.
+
+    Meanwhile workers start on the next step. At the present values their gradients would be a step
+    old, which momentum does not bear. So they get a `forecast`: the outcome of the update, if the
+    gradients to come are like those so far.
+    """
+
+    def __init__(
+        self, optimizer: Optimizer, shares: int, total: Callable[[float], float] = float
+    ) -> None:
+        """`total` adds up over the ranks that keep the other spans and rows."""
+        self._optimizer, self._shares, self._total = optimizer, shares, total
+        self.step = 0  # of the next update
+        p = optimizer.parameters
+        self._values = self.forecast = p.dense[optimizer.span]
+        self._sum = p.gradient[optimizer.span]
+        self._sparse: list[RowGradient] = []
+        self._count = 0
+        size = self._values.size * (shares > 1)
+        self._spare, self._ahead = p.zeros(size), p.zeros(size)
+        self._trial = copy.copy(optimizer)
+        self._trial.moments = [p.zeros(size) for _ in optimizer.moments]
+
+    @property
+    def inbox(self) -> Array:
+        """Where the next share's dense gradient must be put, times its weight."""
+        return self._spare if self._count else self._sum
+
+    def add(self, sparse: RowGradient | None) -> None:
+        """Take in the inbox, and the table's gradient that came with it."""
+        if self._count:
+            self._sum += self._spare
+        self._sparse += [sparse] if sparse else []
+        self._count += 1
+        if self._count == self._shares:
+            self._update()
+        elif self._count.bit_count() == 1:  # renewed each time that its variance has halved
+            self._look_ahead()
+
+    def _sparse_sum(self) -> RowGradient | None:
+        if len(self._sparse) > 1:
+            rows, values = map(np.concatenate, zip(*self._sparse, strict=True))
+            self._sparse = [RowGradient(*self._optimizer.kernels.sum_rows(rows, values))]
+        return self._sparse[0] if self._sparse else None
+
+    def _scale(self) -> float:
+        """From the sum so far to the clipped gradient of a whole batch."""
+        gain, kernels = self._shares / self._count, self._optimizer.kernels
+
+        def squares(dense: float) -> float:
+            sparse = self._sparse_sum()
+            own = dense + (kernels.sum_of_squares(sparse.values) if sparse else 0)
+            return gain**2 * self._total(own)
+
+        return gain * self._optimizer.clip_scale(self._sum, None, squares)
+
+    def _update(self) -> None:
+        self._optimizer.apply(self._values, self._sum, self.step, self._scale(), self._sparse_sum())
+        self.step, self.forecast = self.step + 1, self._values
+        self._count, self._sparse = 0, []
+
+    def _look_ahead(self) -> None:
+        trial, optimizer = self._trial, self._optimizer
+        trial.updates, self._ahead[...] = optimizer.updates, self._values
+        for copied, moment in zip(trial.moments, optimizer.moments, strict=True):
+            copied[...] = moment
+        trial.apply(self._ahead, self._sum, self.step, self._scale())
+        self.forecast = self._ahead

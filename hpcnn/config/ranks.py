@@ -52,7 +52,7 @@ class ParallelConfig(Options):
     max_staleness: int | None = option(
         None,
         kinds.WHOLE,
-        "server: recompute a gradient that has missed more updates; by default 4 a worker",
+        "server: recompute a gradient that more others have overtaken; by default 4 a worker",
     )
 
 

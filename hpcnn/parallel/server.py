@@ -1,14 +1,15 @@
 """Asynchronous training through parameter servers, which are the first ranks.
 
-Each server keeps a shard of the weights. A worker tells rank 0 that it has a gradient, and rank 0
-sends an order to it and to the other servers. So all shards see the same updates in the same
-order, and a gradient that is too old never travels.
+Each server keeps a shard of the weights. A worker tells rank 0 that it has the gradient of a share
+of a batch, and rank 0 sends an order to it and to the other servers. So all shards see the same
+gradients in the same order, and one that is too old never travels.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any, cast
 
 import numpy as np
@@ -18,14 +19,32 @@ from hpcnn.kernels import Array
 from hpcnn.ops import Tape
 from hpcnn.ops.layout import Layout
 from hpcnn.ops.parameters import Parameter
+from hpcnn.optim import Accumulator
 from hpcnn.parallel.blocks import as_slice, block_range
-from hpcnn.parallel.dispatcher import NO_STEP, Dispatcher, Order
+from hpcnn.parallel.dispatcher import NO_SHARE, Dispatcher, Order
 from hpcnn.parallel.shards import check_message
 from hpcnn.parallel.startup import MPI
-from hpcnn.parallel.strategy import ROUND_SECONDS, Assignment, Job, Strategy
+from hpcnn.parallel.strategy import ROUND_SECONDS, Assignment, Job, Shares, Strategy
 from hpcnn.parallel.world import World
 
 STALENESS_A_WORKER = 4
+SPIN_SECONDS = 0.0005
+
+
+def _complete(*requests: MPI.Request) -> None:
+    """MPI's own waits spin. Where ranks share cores, that starves the rank that they wait for."""
+    while not MPI.Request.Testall(requests):
+        os.sched_yield()
+
+
+def _await_message(comm: MPI.Comm) -> None:
+    """No payload is on its way meanwhile, so a long wait may sleep, for a small part of it."""
+    start = perf_counter()
+    while not comm.Iprobe():
+        if (waited := perf_counter() - start) > SPIN_SECONDS:
+            sleep(min(waited / 20, 0.01))
+        else:
+            os.sched_yield()
 
 
 class RemoteTable(Layout):
@@ -68,34 +87,42 @@ class Server(Strategy):
         ]
         self.rows = [block_range(table_rows, servers, server) for server in self.servers]
         serves = world.rank in self.servers
-        self.shard = self.shards[world.rank] if serves else as_slice(range(0))
+        shard = self.shards[world.rank] if serves else as_slice(range(0))
         rows = self.rows[world.rank] if serves else range(0)
-        self.optimizer = self.optimizer_for(range(parameters.dense_size)[self.shard], rows)
-        default_bound = STALENESS_A_WORKER * len(self.workers)
-        self.dispatcher = Dispatcher(self.workers, default_bound if bound is None else bound)
-        self._following = NO_STEP
+        self.optimizer = self.optimizer_for(range(parameters.dense_size)[shard], rows)
+        self.shares = Shares(job.schedule, len(self.workers))
+        peers = self.cleanup.enter_context(world.split(serves))
+        self.accumulator = Accumulator(self.optimizer, self.shares.per_step, peers.sum)
+        bound = STALENESS_A_WORKER * len(self.workers) if bound is None else bound
+        self.dispatcher = Dispatcher(self.workers, bound, self.shares.per_step)
+        self._following = NO_SHARE
 
     def start_at(self, step: int) -> None:
         super().start_at(step)
-        self.dispatcher.next_step = step
+        self.dispatcher.next_share = step * self.shares.per_step
+        self.accumulator.step = step
 
     def round(self, limit: int) -> Iterator[Assignment]:
         if self.world.rank in self.workers:
             self._obey()
-            while self._following != NO_STEP:
-                yield self.whole_batch(self._following)
+            while self._following != NO_SHARE:
+                yield self.shares.assignment(self._following)
         else:
             self._serve(self._decide(limit) if self.world.is_root else self._overhear())
-        self.step = self.world.on_root(lambda: self.dispatcher.next_step)
+        self.step = self.world.on_root(lambda: self.dispatcher.next_share) // self.shares.per_step
 
     def update(self, assignment: Assignment) -> bool:
-        gradient, sparse = self.parameters.gradient, self.parameters.table_gradient
-        if (scale := self.optimizer.clip_scale(gradient, sparse)) != 1:
-            for part in (gradient, sparse.values) if sparse else (gradient,):
-                part *= scale
+        parameters, weight = self.parameters, self.shares.weight(assignment)
+        if not weight:  # a short batch may have fewer rows than shares
+            parameters.gradient.fill(0)
+            parameters.table_gradient = None
+        elif weight != 1:
+            sparse = parameters.table_gradient
+            for part in (parameters.gradient, sparse.values) if sparse else (parameters.gradient,):
+                part *= weight
         with self.world.traffic.sending():
             self.control.send(None, 0, Tag.FINISHED)
-        return self._obey().accepted != NO_STEP
+        return self._obey().accepted != NO_SHARE
 
     def fetch_rows(self, table: Parameter, rows: Array) -> None:
         for server, own in enumerate(self.rows):
@@ -109,7 +136,7 @@ class Server(Strategy):
         order, comm, parameters = self._next_message()[1], self.payloads, self.parameters
         requests, sparse = [], parameters.table_gradient
         for server, part in enumerate(self.shards):
-            if order.accepted != NO_STEP:
+            if order.accepted != NO_SHARE:
                 rows = sparse and sparse.within(self.rows[server])
                 with self.world.traffic.sending(
                     parameters.gradient[part].nbytes + (rows.nbytes if rows else 0)
@@ -118,31 +145,32 @@ class Server(Strategy):
                         comm.Isend(parameters.gradient[part], server),
                         comm.isend(rows, server),
                     ]
-            if order.following != NO_STEP:
+            if order.following != NO_SHARE:
                 requests.append(comm.Irecv(parameters.dense[part], server))
         with self.world.traffic.sending():
-            MPI.Request.Waitall(requests)
+            _complete(*requests)
         self._following = order.following
         return cast(Order, order)
 
     def _serve(self, orders: Iterator[Order]) -> None:
         """A server's side of each order."""
-        values, gradient = self.parameters.dense[self.shard], self.parameters.gradient[self.shard]
+        accumulator = self.accumulator
         for worker, accepted, following in orders:
-            if accepted != NO_STEP:
+            if accepted != NO_SHARE:
                 with self.world.traffic.sending():
-                    self.payloads.Recv(gradient, worker)
+                    _complete(self.payloads.Irecv(accumulator.inbox, worker))
                     sparse = self.payloads.recv(source=worker)
-                self.optimizer.apply(values, gradient, accepted, 1.0, sparse)
-            if following != NO_STEP:
-                with self.world.traffic.sending(values.nbytes):
-                    self.payloads.Send(values, worker)
+                accumulator.add(sparse)
+            if following != NO_SHARE:
+                with self.world.traffic.sending(accumulator.forecast.nbytes):
+                    _complete(self.payloads.Isend(accumulator.forecast, worker))
 
     def _next_message(self) -> tuple[int, Any]:
         """Its sender and its content. Requests for rows are answered meanwhile."""
         status, table = MPI.Status(), self.parameters.table
         while True:
             with self.world.traffic.sending():
+                _await_message(self.control)
                 content = self.control.recv(status=status)
             if not (table and status.tag == Tag.ROWS):
                 return status.source, content
@@ -151,7 +179,7 @@ class Server(Strategy):
                 self.payloads.send(rows, status.source)
 
     def _decide(self, limit: int) -> Iterator[Order]:
-        dispatcher = self.dispatcher
+        dispatcher, limit = self.dispatcher, limit * self.shares.per_step
         yield from map(self._announce, dispatcher.begin(limit, perf_counter() + ROUND_SECONDS))
         while dispatcher.busy:
             yield self._announce(dispatcher.finished(self._next_message()[0], perf_counter()))
@@ -166,7 +194,7 @@ class Server(Strategy):
         working = len(self.workers)
         while working:
             order = self._next_message()[1]
-            working -= order.following == NO_STEP
+            working -= order.following == NO_SHARE
             yield order
 
     @contextmanager

@@ -14,6 +14,7 @@ from hpcnn.models.network import Network
 from hpcnn.ops.layout import Layout
 from hpcnn.ops.parameters import Parameter
 from hpcnn.optim import Optimizer
+from hpcnn.parallel.blocks import block_range
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.world import World
 from hpcnn.tensor_file import Tensors
@@ -35,6 +36,22 @@ class Assignment(NamedTuple):
     step: int
     rows: range  # this rank's places in the step's batch
     divisor: int  # of the summed loss
+
+
+class Shares:
+    """Each step's batch in a share for each worker, numbered on through the run."""
+
+    def __init__(self, schedule: Schedule, workers: int) -> None:
+        self._schedule, self.per_step = schedule, min(workers, schedule.full_batch)
+
+    def assignment(self, share: int) -> Assignment:
+        step, part = divmod(share, self.per_step)
+        rows = block_range(self._schedule.batch_size(step), self.per_step, part)
+        return Assignment(step, rows, len(rows))
+
+    def weight(self, assignment: Assignment) -> float:
+        """Of its gradient in that of the whole batch."""
+        return len(assignment.rows) / self._schedule.batch_size(assignment.step)
 
 
 class Strategy(ABC):
@@ -75,13 +92,9 @@ class Strategy(ABC):
         size = self.job.schedule.batch_size(step)
         return Assignment(step, self.world.share(size), size)
 
-    def whole_batch(self, step: int) -> Assignment:
-        size = self.job.schedule.batch_size(step)
-        return Assignment(step, range(size), size)
-
     @abstractmethod
     def update(self, assignment: Assignment) -> bool:
-        """Use the gradient. False says that it was turned down, and its rows will come again."""
+        """Use the gradient. False says that its rows count at another time, or on another rank."""
 
     @contextmanager
     def agreed_model(self) -> Iterator[None]:

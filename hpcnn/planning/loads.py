@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from hpcnn.arithmetic import ceil_div
@@ -39,7 +39,7 @@ class Load:
     work: Work
     messages: Messages
     kept: float  # the most values in a rank's memory, which is while it saves a checkpoint
-    workers: int = 1  # that take steps side by side
+    workers: int = 1  # that divide the work and the messages among them
     serial: tuple[Work, Messages] = Work(), Messages()  # what a server does for each step
 
     @property
@@ -167,22 +167,35 @@ def _gossip(case: Case) -> Load:
     return _local_steps(case, exchange, whole + degree * rows, max(degree, 2) * bool(compressor))
 
 
+def _all_shares(share: Work, shares: int) -> Work:
+    return Work(*(shares * count for count in share))
+
+
 def _hogwild(case: Case) -> Load:
-    work, size = case.whole_model(case.batch), case.outline.parameters.size
-    return Load(work, Messages(), (3 + case.moments) * size + work.activations, case.ranks)
+    shares, p = min(case.ranks, case.batch), case.outline.parameters
+    work = case.whole_model(case.batch / shares)
+    looks_ahead = case.ranks > 1  # which is about one more pass of the optimizer, and two copies
+    work = work._replace(updates=work.updates + looks_ahead * p.dense_size)
+    kept = (3 + case.moments) * p.size + 2 * looks_ahead * p.dense_size + work.activations
+    return Load(_all_shares(work, shares), Messages(), kept, case.ranks)
 
 
 def _server(case: Case) -> Load | None:
-    servers = case.parallel.servers or 1
-    if case.ranks <= servers:
+    servers, p = case.parallel.servers or 1, case.outline.parameters
+    if (workers := case.ranks - servers) < 1:
         return None
-    values = case.outline.parameters.dense_size + case.table_values(case.batch)
-    return replace(
-        _hogwild(case),
-        work=case.work(case.batch, values / servers),
-        messages=Messages(8 * values / case.ranks, 4),
-        workers=case.ranks - servers,
-        serial=(Work(updates=values / servers), Messages(8 * values / servers, 4)),
+    shares = min(workers, case.batch)
+    values = p.dense_size + case.table_values(case.batch / shares)
+    work, sent = case.work(case.batch / shares, values / servers), 8 * values * shares
+    # The update, each forecast with its copies, and the sums, which are far lighter.
+    passes = 1 + 2 * (shares - 1).bit_length() + (shares - 1) / 4
+    forecast = (shares > 1) * (2 + case.moments) * p.dense_size / servers
+    return Load(
+        _all_shares(work, shares),
+        Messages(sent / case.ranks, 4 * shares),
+        (3 + case.moments) * p.size + max(work.activations, forecast),
+        workers,
+        (Work(updates=passes * values / servers), Messages(sent / servers, 4 * shares)),
     )
 
 

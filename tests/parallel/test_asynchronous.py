@@ -1,5 +1,6 @@
 import math
 import time
+from collections import deque
 
 import numpy as np
 import pytest
@@ -7,13 +8,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from hpcnn.config import OptimizerConfig
+from hpcnn.config import OptimizerConfig, TrainConfig
 from hpcnn.errors import UserError
 from hpcnn.kernels import cpu
 from hpcnn.ops.parameters import Parameters
-from hpcnn.optim import Optimizer
-from hpcnn.parallel.dispatcher import NO_STEP, Dispatcher
-from tests.support import corpus_of, one_epoch, train_to_the_end, trainer_for, whole_weights
+from hpcnn.optim import Accumulator, Optimizer
+from hpcnn.options import build
+from hpcnn.parallel.dispatcher import NO_SHARE, Dispatcher
+from hpcnn.parallel.hogwild import Lookahead
+from hpcnn.parallel.strategy import Shares
+from hpcnn.training.preparation import load_corpus
+from tests.support import (
+    corpus_of,
+    corpus_with_ids,
+    one_epoch,
+    text_corpus,
+    train_to_the_end,
+    trainer_for,
+    whole_weights,
+)
 
 
 @pytest.mark.parametrize("workers, limit", [(4, 0.445), (8, 0.209)])
@@ -34,25 +47,104 @@ def test_the_largest_stable_rate_at_a_fixed_delay(workers, limit):
     assert final_swing(limit - 0.001) < 0.1 and final_swing(limit + 0.001) > 10
 
 
-@given(st.lists(st.floats(0.01, 3), min_size=1, max_size=6), st.integers(0, 8), st.integers(1, 99))
-def test_whatever_the_speeds_each_step_is_applied_once_and_fresh(paces, bound, steps):
-    dispatcher, applied, now = Dispatcher(range(len(paces)), bound), [], 0
-    while dispatcher.next_step < steps:
-        orders = dispatcher.begin(steps, now + 1)
+@given(
+    st.lists(st.floats(0.01, 3), min_size=1, max_size=6),
+    st.integers(0, 8),
+    st.integers(1, 99),
+    st.integers(1, 6),
+)
+def test_whatever_the_speeds_each_share_is_applied_once_and_fresh(paces, bound, steps, per_step):
+    dispatcher, applied, now = Dispatcher(range(len(paces)), bound, per_step), [], 0
+    while dispatcher.next_share < steps * per_step:
+        orders = dispatcher.begin(steps * per_step, now + 1)
         due = {
             o.worker: (now + paces[o.worker], len(applied))
             for o in orders
-            if o.following != NO_STEP
+            if o.following != NO_SHARE
         }
         while due:
             worker = min(due, key=due.get)
             now, seen = due.pop(worker)
             order = dispatcher.finished(worker, now)
-            assert (order.accepted != NO_STEP) == (len(applied) - seen <= bound)
-            applied += [order.accepted] * (order.accepted != NO_STEP)
-            if order.following != NO_STEP:
+            assert (order.accepted != NO_SHARE) == (len(applied) - seen <= bound)
+            applied += [order.accepted] * (order.accepted != NO_SHARE)
+            if order.following != NO_SHARE:
                 due[worker] = now + paces[worker], len(applied)
-        assert sorted(applied) == list(range(dispatcher.next_step))
+        assert sorted(applied) == list(range(dispatcher.next_share))
+        assert dispatcher.next_share % per_step == 0
+
+
+def in_rotation(trainer, workers, read, write):
+    """A cluster of equal workers: each gradient lands after one from each of the others."""
+    shares, parameters = Shares(trainer.schedule, workers), trainer.strategy.parameters
+    count = trainer.schedule.total_steps * shares.per_step
+    points = deque(read(worker).copy() for worker in range(workers))
+    for share in range(count):
+        assignment, worker = shares.assignment(share), share % workers
+        parameters.values[...] = points.popleft()
+        trainer.gradient(assignment)
+        write(worker, assignment.step, parameters.gradient, shares.weight(assignment))
+        points.append(read(worker).copy())
+
+
+def optimizer_on(values, trainer):
+    parameters = trainer.network.declare(cpu, trainer.strategy.layout)
+    parameters.place(values)
+    update, steps = trainer.strategy.job.update, trainer.schedule.total_steps
+    return Optimizer(update, steps, parameters, range(parameters.dense_size))
+
+
+def simulate_server(trainer, values, workers):
+    accumulator = Accumulator(optimizer_on(values, trainer), workers)
+
+    def write(worker, step, gradient, weight):
+        accumulator.inbox[...] = weight * gradient
+        accumulator.add(None)
+
+    in_rotation(trainer, workers, lambda worker: accumulator.forecast, write)
+
+
+def simulate_hogwild(trainer, values, workers):
+    optimizers = [optimizer_on(values, trainer) for _ in range(workers)]
+    ranks = [Lookahead(optimizer) for optimizer in optimizers]
+
+    def write(worker, step, gradient, weight):
+        optimizers[worker].parameters.gradient[...] = gradient
+        ranks[worker].update(step, weight, workers - 1)
+
+    in_rotation(trainer, workers, lambda worker: ranks[worker].point, write)
+
+
+@pytest.mark.parametrize("simulate", [simulate_server, simulate_hogwild])
+@pytest.mark.parametrize("workers", [2, 7, 16])
+@pytest.mark.parametrize("optimizer, lr", [("sgd", 1.5), ("adam", 0.003)])
+def test_delay_costs_little_at_a_rate_that_suits_one_rank(alone, simulate, workers, optimizer, lr):
+    options = {"data": ["synthetic:8192"], "model": "npt-1", "hidden": (32, 32), "steps": 64}
+    options |= {"batch_size": 256, "valid_fraction": 0.0625, "optimizer": optimizer, "lr": lr}
+    corpus = load_corpus(build(TrainConfig, options), alone)
+    ours, reference = (trainer_for(alone, corpus, strategy="allreduce", **options) for _ in "ab")
+    values, before = ours.strategy.parameters.values.copy(), ours.validate()["loss"]
+    simulate(ours, values, workers)
+    ours.strategy.parameters.values[...] = values
+    train_to_the_end(reference)
+    gain, wanted = (before - trainer.validate()["loss"] for trainer in (ours, reference))
+    assert gain > 0.9 * wanted > 0
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_the_shares_of_a_step_add_up_to_its_update(alone, optimizer):
+    options = {"hidden": (7,), "batch_size": 7, "steps": 9, "clip": 0.2, "optimizer": optimizer}
+    ours, reference = (trainer_for(alone, corpus_with_ids(49, 50), **options) for _ in "ab")
+    parameters, shares = ours.strategy.parameters, Shares(ours.schedule, 3)
+    server = optimizer_on(parameters.values, ours)
+    accumulator = Accumulator(server, 3)
+    for assignment in map(shares.assignment, range(27)):
+        ours.gradient(assignment)
+        weight, sparse = shares.weight(assignment), parameters.table_gradient
+        accumulator.inbox[...] = weight * parameters.gradient
+        accumulator.add(sparse._replace(rows=sparse.rows.copy(), values=weight * sparse.values))
+    train_to_the_end(reference)
+    assert_allclose(whole_weights(ours), whole_weights(reference), atol=1e-5)
 
 
 def watched(trainer, pause=lambda: None):
@@ -110,10 +202,23 @@ def test_each_row_is_used_once_an_epoch_and_the_ranks_agree(world, strategy):
         rows.clear()
         assert one_epoch(trainer).samples == 403
         assert sorted(np.concatenate(world.allgather(rows))) == list(range(403))
+    assert strategy == "hogwild" or max(world.allgather(trainer.strategy.optimizer.updates)) == 102
     with trainer.strategy.agreed_model():
         assert trainer.validate()["accuracy"] > 0.9
         assert len(set(world.allgather(trainer.strategy.parameters.values.tobytes()))) == 1
     trainer.strategy.cleanup.close()
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("strategy", ["server", "hogwild"])
+@pytest.mark.parametrize("text", [False, True])
+def test_a_short_batch_may_leave_shares_empty(world, strategy, text):
+    corpus = text_corpus(13) if text else corpus_with_ids(13, 50)
+    options = {"model": "seq2seq", "embedding": 4} if text else {}
+    options |= {"strategy": strategy} if world.size > 1 else {}
+    trainer = trainer_for(world, corpus, hidden=(4,), batch_size=6, epochs=1, clip=1, **options)
+    assert one_epoch(trainer).samples == 13
+    assert np.isfinite(whole_weights(trainer)).all()
 
 
 @pytest.mark.mpi
@@ -127,7 +232,7 @@ def test_hogwild_ranks_update_the_same_weights(world):
     for turn in range(world.size):
         world.barrier()
         if turn == world.rank:
-            trainer.strategy.update(trainer.strategy.whole_batch(0))
+            trainer.strategy.update(Shares(trainer.schedule, 1).assignment(0))
     world.barrier()
     assert_allclose(parameters.values, before - world.size, atol=1e-5)
 

@@ -24,7 +24,10 @@ def test_predicted_bytes_equal_counted_bytes(world, hidden):
     grids = [
         {"grid": (p, world.size // p)} for p in range(1, world.size + 1) if world.size % p == 0
     ]
-    for options in FIXED + grids:
+    asynchronous = [{"strategy": "hogwild"}] + [
+        {"strategy": "server", "servers": servers} for servers in (1, 2) if servers < world.size
+    ]
+    for options in FIXED + grids + asynchronous:
         trainer = trainer_for(world, corpus_of(6 * 29), hidden=hidden, batch_size=29, **options)
         job = trainer.strategy.job
         load = Case(Outline.of(job.network), job.update, job.parallel, world.size).load()
