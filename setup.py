@@ -91,14 +91,17 @@ class BuildWithPaths(build_ext):
         command = for_any_processor(self.compiler.compiler_so)
         command += [*FLAGS, *OLDEST_PROCESSOR.get(machine, [])]
         shared = sorted(file for file in Path("csrc").rglob("*.c") if file.parent.name != "isa")
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        try:
             jobs = [pool.submit(self.compile_bindings, command, extension)]
             for name, flags in OPTIONAL_PATHS.get(machine, {}).items():
                 source = Path(f"csrc/isa/{name}.c")
                 jobs.append(pool.submit(compile_optional, [*command, *flags], source))
             for source in [Path("csrc/isa/portable.c"), *shared]:
                 jobs.append(pool.submit(compile_once, command, source, []))
-        objects = [str(built) for job in jobs if (built := job.result())]
+            objects = [str(built) for job in jobs if (built := job.result())]
+        finally:
+            pool.shutdown(cancel_futures=True)  # so that an error does not wait for the rest
         library = self.get_ext_fullpath(extension.name)
         Path(library).unlink(missing_ok=True)  # or it is kept if no object is newer
         self.compiler.link_shared_object(objects, library, extra_postargs=["-fopenmp"])

@@ -15,6 +15,7 @@
 #endif
 
 #if __GNUC__ >= 9 || defined(__clang__)
+#define HAS_CONVERTVECTOR
 #define CONVERT_LANES __builtin_convertvector
 #else
 #define CONVERT_LANES(x, type)                                                                     \
@@ -68,7 +69,17 @@ INLINE floats choose(ints mask, floats yes, floats no) {
 
 INLINE floats maximum(floats a, floats b) { return choose(a > b, a, b); }
 INLINE floats magnitude(floats x) { return (floats)((ints)x & INT32_MAX); }
-INLINE floats to_floats(ints x) { return CONVERT_LANES(x, floats); }
+
+INLINE floats to_floats(ints x) {
+#if !defined(HAS_CONVERTVECTOR) && WIDTH == 16 /* gcc 8 would convert lane by lane, in every tile  \
+                                                */
+    return _mm512_cvtepi32_ps((__m512i)x);
+#elif !defined(HAS_CONVERTVECTOR) && WIDTH == 8
+    return _mm256_cvtepi32_ps((__m256i)x);
+#else
+    return CONVERT_LANES(x, floats);
+#endif
+}
 
 INLINE ints lane_numbers(void) {
     static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
