@@ -123,7 +123,7 @@ def encode_numbers(list columns, fits, knots, knot_starts, slots, out):
     args.knot_starts = indices(knot_starts, args.count + 1, len(knots) + 1)
     args.slots = indices(slots, 3 * args.count, args.width + 1)
     cdef cnp.npy_intp count = args.count
-    cdef cnp.ndarray addresses = cnp.PyArray_EMPTY(1, &count, cnp.NPY_UINTP, 0)
+    cdef cnp.ndarray addresses = cnp.PyArray_EMPTY(1, &count, cnp.NPY_INTP, 0)
     args.columns = <const double **>cnp.PyArray_DATA(addresses)
     for i in range(count):
         args.columns[i] = <double *>memory(columns[i], cnp.NPY_FLOAT64, rows)
