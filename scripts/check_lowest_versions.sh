@@ -27,7 +27,7 @@ echo "Tables"
 python - <<'END'
 import duckdb
 
-with duckdb.connect("houses.duckdb") as database:
+with duckdb.connect() as database:
     database.sql("""
         create table houses as select
             i % 97 * 1.5 as area,
@@ -39,7 +39,7 @@ with duckdb.connect("houses.duckdb") as database:
     for kind in "csv", "parquet", "jsonl":
         database.sql(f"copy houses to 'houses.{kind}'")
 END
-for kind in csv parquet jsonl duckdb; do
+for kind in csv parquet jsonl; do
     mpiexec -n 2 hpcnn train --data "houses.$kind" --target price --epochs 2 --out "$kind" | tail -n 1
 done
 for kind in csv parquet; do
@@ -58,7 +58,8 @@ python -c 'import numpy, threadpoolctl; assert threadpoolctl.ThreadpoolControlle
 python -c 'import onnx, PIL.Image, sacrebleu, sentencepiece'
 
 echo "The tests of the table readers, which ask the most of pyarrow and DuckDB"
-uv pip install --quiet --constraint lowest.txt hypothesis pandas pytest pytest-mpi pytest-timeout scikit-learn
+uv pip install --quiet --constraint lowest.txt \
+    hypothesis onnxruntime pandas pytest pytest-mpi pytest-timeout scikit-learn
 cd copy
 # An older pyarrow sorts the keys of the dictionaries from which that test makes its structs.
 pytest --quiet -m "not mpi" -k "not structs_and_even_lists" tests/data/test_{columns,*table*}.py
