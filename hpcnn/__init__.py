@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from hpcnn import launcher  # noqa: F401  notes this process, to know a forked child by
+
 if TYPE_CHECKING:
     from hpcnn.estimators import Classifier, Regressor
     from hpcnn.inference.loading import load

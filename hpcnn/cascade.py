@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 def _cascade(config: CascadeConfig, world: "World") -> None:
     from hpcnn.inference.cascade_tuning import tune
-    from hpcnn.parallel.cores import claim_threads
+    from hpcnn.parallel.cores import set_threads
 
-    claim_threads(world, config.compute.threads)
+    set_threads(world, config.compute.threads)
     world.on_root(lambda: print(json.dumps(tune(config))))
 
 

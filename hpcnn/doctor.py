@@ -3,7 +3,6 @@
 Start it as you would start training:  srun -n 4 hpcnn doctor
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -16,10 +15,11 @@ if TYPE_CHECKING:
     from hpcnn.parallel.world import World
 
 
-class Seat(NamedTuple):
+class RankReport(NamedTuple):
     rank: int
     node: str
-    cores: list[int]
+    cpus: list[int]
+    cores: set[str]
     threads: int
     kernel: str
 
@@ -29,40 +29,49 @@ def _ranges(numbers: list[int]) -> str:
     return ",".join(f"{r[0][1]}-{r[-1][1]}" if len(r) > 1 else str(r[0][1]) for r in runs)
 
 
-def advice(seats: list[Seat]) -> Iterator[str]:
+def advice(reports: list[RankReport]) -> Iterator[str]:
     nodes = defaultdict(list)
-    for seat in seats:
-        nodes[seat.node].append(seat)
+    for report in reports:
+        nodes[report.node].append(report)
     for node, here in nodes.items():
-        cores = len({core for seat in here for core in seat.cores})
-        threads = sum(seat.threads for seat in here)
+        cores = len({core for report in here for core in report.cores})
+        threads = sum(report.threads for report in here)
         if threads > cores:
             yield (
                 f"{node} runs {threads} threads on {cores} cores, so timings say nothing about "
                 "scaling: start fewer ranks, or ask for more cores with --cpus-per-task"
             )
-    if len({seat.kernel for seat in seats}) > 1:
+    if len({report.kernel for report in reports}) > 1:
         yield "ranks use different kernels, and the slowest sets the pace: use sbatch --constraint"
 
 
 def _examine(config: DoctorConfig, world: "World") -> None:
     from hpcnn import kernels
-    from hpcnn.parallel.cores import claim_threads
+    from hpcnn.parallel.cores import affinity, physical_cores, set_threads
 
-    threads = claim_threads(world, config.compute.threads).threads
-    cores = sorted(os.sched_getaffinity(0))
-    seats = world.allgather(Seat(world.rank, world.node_name, cores, threads, kernels.cpu.path()))
+    threads = set_threads(world, config.compute.threads).threads
+    cpus = affinity()
+    reports = world.allgather(
+        RankReport(
+            world.rank,
+            world.node_name,
+            sorted(cpus),
+            physical_cores(cpus),
+            threads,
+            kernels.cpu.path(),
+        )
+    )
     if not world.is_root:
         return
     print(f"MPI        {world.library}")
-    print(f"world      {world.size} ranks on {len({seat.node for seat in seats})} nodes")
+    print(f"world      {world.size} ranks on {len({report.node for report in reports})} nodes")
     print(f"processor  {kernels.processor_name()}; can run {', '.join(kernels.cpu.paths())}")
-    for seat in seats:
+    for report in reports:
         print(
-            f"rank {seat.rank:<5} {seat.node}: cores {_ranges(seat.cores)}, "
-            f"{seat.threads} threads, kernel {seat.kernel}"
+            f"rank {report.rank:<5} {report.node}: cores {_ranges(report.cpus)}, "
+            f"{report.threads} threads, kernel {report.kernel}"
         )
-    print("\n".join(advice(seats)) or "the launch is sound")
+    print("\n".join(advice(reports)) or "the launch is sound")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

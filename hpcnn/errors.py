@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TextIO
 
 
 class Failure(Exception):
@@ -25,6 +26,27 @@ class Stopped(Failure):
     status = 75
 
 
+class Terminated(Failure):
+    """By SIGTERM, with nothing to save."""
+
+    status = 143
+
+
+def silence(stream: TextIO) -> None:
+    """For one that cannot be written to, and on which Python would fail again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def tell(message: str) -> None:
+    """On standard error, after all that has been printed."""
+    for stream, text in (sys.stdout, ""), (sys.stderr, message):
+        try:
+            stream.write(text)
+            stream.flush()
+        except OSError:
+            silence(stream)
+
+
 def suggestion(wrong: str, names: Iterable[str]) -> str:
     """The end of a message about a mistyped name: the nearest names, or else the first few."""
     by_folded = {name.casefold(): name for name in names}
@@ -40,7 +62,6 @@ def describe(error: BaseException) -> tuple[str, int]:
         case Failure():
             line, status = str(error), error.status
         case BrokenPipeError():
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return "", 1
         case OSError(filename=str(), strerror=str()):
             wrong_path = (
@@ -48,6 +69,8 @@ def describe(error: BaseException) -> tuple[str, int]:
             )
             line = f"{error.filename}: {error.strerror}"
             status = 2 if isinstance(error, wrong_path | PermissionError) else 1
+        case OSError():
+            line, status = f"cannot read or write: {error.strerror or error}", 1
         case MemoryError():
             line, status = f"out of memory. {error}", 1
         case KeyboardInterrupt():

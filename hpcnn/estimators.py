@@ -1,43 +1,53 @@
 """Training from Python, in the manner of scikit-learn, which is not needed to use them."""
 
 import os
-import shutil
-import tempfile
+import sys
 import warnings
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from hpcnn import model_file
 from hpcnn.config import SpellingConfig, TrainConfig
-from hpcnn.data import corpus
+from hpcnn.data.array_features import WrongShape
 from hpcnn.data.conversion import as_labels
-from hpcnn.data.encoding import Encoding
 from hpcnn.data.examples import Examples
 from hpcnn.data.gaps import label_gaps
 from hpcnn.data.target import Classes
-from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError, suggestion
 from hpcnn.files import replacing
 from hpcnn.inference.loading import model_of
 from hpcnn.inference.model import Model
-from hpcnn.kernels import Array, cpu
-from hpcnn.model_file import SavedModel
+from hpcnn.kernels import Array
 from hpcnn.options import all_options, build
-from hpcnn.training.defaults import data_options
 
 GIVEN_TO_FIT = {"data", "valid", "target", "weight", "task", "config"}
-PARAMETERS = {"forward", "verbose", *all_options(TrainConfig)} - GIVEN_TO_FIT
+OWN_PARAMETERS = {"forward", "verbose", "comm", "random_state"}
+PARAMETERS = {*OWN_PARAMETERS, *all_options(TrainConfig)} - GIVEN_TO_FIT
+
+
+def _seed_of(random_state: Any) -> Any:
+    """From any of the things that scikit-learn takes as one."""
+    if isinstance(random_state, np.random.RandomState):
+        return random_state.randint(2**31)
+    is_generator = isinstance(random_state, np.random.Generator)
+    return random_state.integers(2**31) if is_generator else random_state
+
+
+def _not_fitted(name: str) -> Exception:
+    """scikit-learn's own error, which is a ValueError too, for a program that may catch it."""
+    kind = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", UserError)
+    return kind(f"this {name} has not been fitted")
 
 
 class _Estimator:
-    """Takes the options of `hpcnn train` as keywords, and also `forward` and `verbose`.
+    """Takes the options of `hpcnn train` as keywords, and `forward`, `verbose` and `random_state`.
 
-    Under mpiexec or srun every rank calls `fit`. Rank 0's data is used, and all get the model.
+    Under mpiexec or srun every rank calls `fit`, or every rank of `comm`. The first one's data is
+    used, and all get the model.
     """
 
     task: ClassVar[str]
@@ -56,6 +66,9 @@ class _Estimator:
         self._parameters |= parameters
         return self
 
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(**self._parameters)  # a deep copy of a communicator would fail
+
     def __repr__(self) -> str:
         return (
             f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self._parameters.items())})"
@@ -65,37 +78,23 @@ class _Estimator:
         self, x: Any, y: Any, sample_weight: Any = None, *, valid: tuple[Any, Any] | None = None
     ) -> Self:
         """x is an array or a data frame. `valid` is another (x, y), in place of a random share."""
-        from hpcnn.parallel.world import World
-        from hpcnn.training.launch import run_to_the_end
-        from hpcnn.training.preparation import inherit
-        from hpcnn.training.stopping import Stopper
+        from hpcnn.training.in_memory import fit
 
-        world, examples = World.start(), Examples(x, y, sample_weight)
-        config, given = inherit(build(TrainConfig, {**self._parameters, "task": self.task}), world)
-        if isinstance(given, TextEncoding):
-            raise UserError("init is a translator, which only `hpcnn train` can train")
-        forward, speaks = self._parameters.get("forward"), bool(self._parameters.get("verbose"))
-        stopper = Stopper(world, config.stop.time_limit, resumable=bool(config.out))
-        held = Examples(*valid) if valid else None
-        entry = world.on_root(
-            lambda: examples.cache(data_options(config), config.seed, held, given)
+        parameters = {**self._parameters, "task": self.task}
+        if (random_state := parameters.get("random_state")) is not None:
+            if "seed" in parameters:
+                raise UserError("give seed or random_state, not both")
+            parameters["seed"] = _seed_of(random_state)
+        fitted = fit(
+            parameters, lambda: (Examples(x, y, sample_weight), valid and Examples(*valid))
         )
-
-        def with_own_labels(one: SavedModel) -> SavedModel:
-            return replace(one, encoding=examples.with_own_labels(cast(Encoding, one.encoding)))
-
-        with ExitStack() as cleanup:
-            if config.compute.threads:
-                cleanup.callback(cpu.use_threads, cpu.threads())
-            if world.is_root:
-                cleanup.callback(shutil.rmtree, entry, ignore_errors=True)
-                out = config.out or Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-                config = replace(config, out=out)
-            run = run_to_the_end(config, corpus.open_corpus(entry), world, stopper, speaks, forward)
-            self._saved = world.on_root(lambda: model_file.read(run.folder).map(with_own_labels))
-        if reason := run.summary.get("cut_short_by"):
+        if reason := fitted.outcome.summary.get("cut_short_by"):
             warnings.warn(f"training was cut short by {reason}", stacklevel=2)
-        self.summary_, self.history_ = run.summary, run.history
+        self._saved, self.n_features_in_ = fitted.saved, fitted.columns
+        vars(self).pop("feature_names_in_", None)
+        if fitted.column_names:
+            self.feature_names_in_ = np.array(fitted.column_names, object)
+        self.summary_, self.history_ = fitted.outcome.summary, fitted.outcome.history
         self._open()
         return self
 
@@ -105,11 +104,27 @@ class _Estimator:
 
     def _fitted(self) -> Model:
         if not hasattr(self, "model_"):
-            raise UserError(f"this {type(self).__name__} has not been fitted")
+            raise _not_fitted(type(self).__name__)
         return self.model_
 
+    @contextmanager
+    def _answering(self) -> Iterator[Model]:
+        """A wrong shape is also told in the words that scikit-learn's users know."""
+        try:
+            yield self._fitted()
+        except WrongShape as error:
+            name, shape = type(self).__name__, error.shape
+            words = "Reshape your data"
+            if len(shape) == 2:
+                words = f"X has {shape[1]} features, but {name} is expecting "
+                words += f"{self.n_features_in_} features as input"
+            raise UserError(f"{error}. {words}") from None
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "model_"}
+        """A communicator means nothing in another process."""
+        parameters = {name: value for name, value in self._parameters.items() if name != "comm"}
+        state = {name: value for name, value in vars(self).items() if name != "model_"}
+        return state | {"_parameters": parameters}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -117,7 +132,8 @@ class _Estimator:
             self._open()
 
     def predict(self, x: Any) -> Array:
-        return self._fitted().predict(x)
+        with self._answering() as model:
+            return model.predict(x)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, for `hpcnn.load` and the commands."""
@@ -134,7 +150,7 @@ class _Estimator:
             utils.TargetTags(required=True, multi_output=not classifies),
             classifier_tags=utils.ClassifierTags() if classifies else None,
             regressor_tags=None if classifies else utils.RegressorTags(),
-            input_tags=utils.InputTags(allow_nan=True, categorical=True),
+            input_tags=utils.InputTags(allow_nan=True, categorical=True, sparse=True, string=True),
         )
 
 
@@ -147,7 +163,8 @@ class Classifier(_Estimator):
         return cast(Classes, self.model_.encoding.target).label_array
 
     def predict_proba(self, x: Any) -> Array:
-        return self._fitted().predict_proba(x)
+        with self._answering() as model:
+            return model.predict_proba(x)
 
     def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, over the rows that have a label."""

@@ -3,6 +3,7 @@
 hpcnn export runs/houses houses.onnx
 """
 
+import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from hpcnn import cli
 from hpcnn.config import ExportConfig
 from hpcnn.errors import UserError
+from hpcnn.files import is_stream
 
 if TYPE_CHECKING:
     from hpcnn.parallel.world import World
@@ -20,7 +22,8 @@ def _export(config: ExportConfig, world: "World") -> None:
         raise UserError("export needs the onnx package: `pip install onnx`")
     from hpcnn.inference.onnx_model import export
 
-    world.on_root(lambda: print("\n".join(export(config))))
+    log = sys.stderr if is_stream(config.out) else sys.stdout
+    world.on_root(lambda: print("\n".join(export(config)), file=log))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -24,7 +24,7 @@ def _report(config: ReportConfig) -> None:
     folder = config.out or (config.study if config.study.is_dir() else None)
     print(json.dumps(report.as_json()) if config.json else report.as_text())
     if folder:
-        print(f"wrote {report.save(folder)}", file=sys.stderr)
+        print(f"wrote {report.save(folder, config.study)}", file=sys.stderr)
 
 
 def _run(config: ScalingConfig, flags: Sequence[str]) -> None:

@@ -2,17 +2,21 @@
 
 import json
 import math
+import os
+import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from hpcnn.errors import UserError
+from hpcnn.errors import Failure, UserError
 from hpcnn.kernels import Array
+
+RETRY_SECONDS = (0.1, 1, 0)
 
 Pieces = Iterator[bytes | memoryview]
 Tensors = Iterable[tuple[str, tuple[int, ...], Iterable[Array]]]
@@ -51,9 +55,9 @@ class Format(NamedTuple):
 
     @contextmanager
     def open(self, path: Path, verify: bool = True) -> Iterator[Any]:
-        """Whatever goes wrong within is blamed on the file."""
+        """Whatever goes wrong within is blamed on the file, unless the file system failed."""
         try:
-            with safe_open(path, "np") as file:
+            with _opened(path) as file:
                 about = file.metadata() or {}
                 if about.get("format") != self.name:
                     raise ValueError("it does not name that format")
@@ -70,12 +74,30 @@ class Format(NamedTuple):
                 yield file
         except UserError:
             raise
-        except (SafetensorError, ValueError, KeyError, TypeError, FileNotFoundError) as error:
+        except (SafetensorError, ValueError, KeyError, TypeError) as error:
             raise Damaged(f"{path} is damaged, or is not an {self.name} file: {error}") from error
 
 
 class Damaged(UserError):
     pass
+
+
+def _opened(path: Path) -> Any:
+    """safetensors calls every failure to open a file FileNotFoundError, a passing one too."""
+    for pause in RETRY_SECONDS:
+        with suppress(OSError):
+            return safe_open(path, "np")
+        if path not in path.parent.iterdir():
+            raise Damaged(f"{path} is missing")
+        time.sleep(pause)
+    path.open("rb").close()  # for the true cause
+    raise Failure(f"{path} cannot be opened just now: try again")
+
+
+def checksum_of(path: Path) -> int:
+    with path.open("rb") as file:
+        file.seek(-4, os.SEEK_END)
+        return int.from_bytes(file.read(), "little")
 
 
 def text_of(file: Any) -> bytes:

@@ -2,6 +2,8 @@
 
 Each rerun must take up a checkpoint at least as late as the last, and each run must finish with an
 unbroken history. Checkpoints are written after every round, so that many kills land within one.
+
+Under scripts/cached-mounts, the ranks take turns between its two nodes.
 """
 
 import argparse
@@ -31,7 +33,11 @@ def start(folder: Path, strategy: str, epochs: int) -> subprocess.Popen[str]:
         "--out",
         "run",
     ]
-    launch = ["mpiexec", "-n", str(RANKS), "sh", "-c", 'echo $$ > pid$PMI_RANK; exec "$@"', "sh"]
+    script = "echo $$ > pid$PMI_RANK"
+    if "NODE0" in os.environ:
+        node = f"$(printenv NODE$(((PMI_RANK + {random.randrange(2)}) % 2)))"
+        script += f'; cd "{node}/{folder.name}"'
+    launch = ["mpiexec", "-n", str(RANKS), "sh", "-c", f'{script}; exec "$@"', "sh"]
     command = [*launch, *train, "--strategy", *strategy.split()]
     return subprocess.Popen(
         command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -60,7 +66,7 @@ def soak(folder: Path, strategy: str, kills: int) -> int:
         during_saves += any(folder.glob("run/.*.partial"))
     epochs = last_step(folder) // 2 + 3
     job = start(folder, strategy, epochs)
-    output = job.communicate(timeout=60)[0]
+    output = job.communicate(timeout=200)[0]
     history = (folder / "run/history.jsonl").read_text().splitlines()
     if job.returncode or [json.loads(line)["epoch"] for line in history] != [*range(1, epochs + 1)]:
         sys.exit(f"{strategy} did not finish whole:\n{output}")
@@ -72,7 +78,7 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=17, help="under each strategy")
     kills = parser.parse_args().kills
     for strategy in STRATEGIES:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(dir=os.environ.get("SERVER")) as folder:
             during_saves = soak(Path(folder), strategy, kills)
         print(
             f"{strategy}: whole after {kills} kills, {during_saves} of them during a save",

@@ -5,9 +5,4 @@ set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 install_hpcnn mpich,test,lint
 pytest --quiet --with-mpi
-for ranks in ${RANKS:-2 3 4 5 6 8 9}; do
-    echo "MPI tests on $ranks ranks"
-    # Only the first rank reports. Any rank that fails says why, and aborts the rest.
-    mpi_tests=(pytest --quiet --with-mpi -m mpi -p no:cacheprovider)
-    mpiexec -n 1 "${mpi_tests[@]}" : -n $((ranks - 1)) sh -c '"$@" >/dev/null' sh "${mpi_tests[@]}"
-done
+scripts/test_on_ranks.sh

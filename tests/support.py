@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -207,7 +208,8 @@ def encoded_in_memory(x, y, **options):
     from hpcnn.data.examples import Examples
 
     config = build(DataConfig, {"valid_fraction": 0, **options})
-    corpus = open_corpus(Examples(x, y).cache(config, 0, None, None))
+    with ExitStack() as cleanup:
+        corpus = open_corpus(Examples(x, y).cache(config, 0, None, None, cleanup))
     return corpus.encoding, everything(corpus.train)
 
 

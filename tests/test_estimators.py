@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.utils.estimator_checks import check_estimator
 
 import hpcnn
 from hpcnn.kernels import cpu
@@ -44,6 +45,43 @@ def test_labels_come_back_as_given_after_saving_and_pickling(labels):
         fitted.save("m.safetensors")
         for copy in (hpcnn.load("m.safetensors"), pickle.loads(pickle.dumps(fitted))):
             assert_array_equal(copy.predict_proba(inputs), fitted.predict_proba(inputs))
+
+
+ARE_NOT_REPEATS = "weights change the loss, but not the batches or the validation rows"
+EXCEPTIONS = {
+    "check_do_not_raise_errors_in_init_or_set_params": "a misspelt keyword is named at once",
+    "check_fit1d": "a vector is taken as one value a row",
+    "check_supervised_y_2d": "a column of labels is taken without a warning",
+    "check_regressor_data_not_an_array": "a data frame is a table, with an encoding of its own",
+    "check_sample_weight_equivalence_on_dense_data": ARE_NOT_REPEATS,
+    "check_sample_weight_equivalence_on_sparse_data": ARE_NOT_REPEATS,
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [hpcnn.Classifier, hpcnn.Regressor])
+def test_they_pass_scikit_learns_own_checks(kind):
+    results = check_estimator(kind(threads=1), expected_failed_checks=EXCEPTIONS)
+    assert sum(result["status"] == "passed" for result in results) > 50
+
+
+def test_random_state_is_the_seed():
+    x, y = blobs(60)
+
+    def answers(**options):
+        return hpcnn.Classifier(steps=2, **options).fit(x, y).predict_proba(x).tolist()
+
+    assert answers(random_state=3) == answers(seed=3) != answers(random_state=None)
+    assert answers(random_state=np.random.RandomState(0)) != answers()
+
+
+def test_a_loaded_model_can_be_pickled():
+    x, y = blobs(60, width=40)
+    hpcnn.Classifier(steps=2).fit(x, y).save("m.safetensors")
+    for model in (hpcnn.load("m.safetensors", "int8"), hpcnn.load(["m.safetensors"] * 2)):
+        assert_array_equal(
+            pickle.loads(pickle.dumps(model)).predict_proba(x), model.predict_proba(x)
+        )
 
 
 def test_weights_decide_which_rows_count():

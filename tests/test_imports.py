@@ -9,7 +9,7 @@ import hpcnn
 
 ROOT = Path(hpcnn.__file__).parent
 LAYERS = [  # each may import itself, and those before it
-    "arithmetic errors decoding files launcher options config flags",
+    "arithmetic heartbeat errors decoding files launcher options config flags",
     "kernels tensor_file products",
     "data",
     "model_file ops optim metrics",

@@ -22,6 +22,7 @@ from hpcnn.config.study import ClusterConfig, PlanConfig, ReportConfig, ScalingC
 from hpcnn.config.training import (
     ARCHITECTURE,
     NPT_MODELS,
+    STALL_LIMIT,
     DistillConfig,
     ModelConfig,
     OptimizerConfig,
@@ -36,6 +37,7 @@ __all__ = [
     "MOST_THREADS",
     "NPT_MODELS",
     "SETTINGS_OF",
+    "STALL_LIMIT",
     "STRATEGY_NAMES",
     "CascadeConfig",
     "ClusterConfig",

@@ -6,6 +6,7 @@ from pathlib import Path
 from hpcnn import options as kinds
 from hpcnn.config.data import MISSING, SpellingConfig
 from hpcnn.config.ranks import ComputeConfig
+from hpcnn.config.training import STALL_HELP, STALL_LIMIT
 from hpcnn.options import Options, one_of, option
 
 
@@ -35,6 +36,7 @@ class EvaluateConfig(Options):
     )
     combine: str = option("mean", one_of("mean", "vote"), "how an ensemble answers")
     missing: tuple[str, ...] = option((), kinds.VALUES, MISSING)
+    stall_limit: float = option(STALL_LIMIT, kinds.DURATION, STALL_HELP)
     spelling: SpellingConfig = SpellingConfig()
     search: SearchConfig = SearchConfig()
     compute: ComputeConfig = ComputeConfig()

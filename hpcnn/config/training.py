@@ -8,6 +8,7 @@ from hpcnn.config.data import DataConfig
 from hpcnn.config.ranks import ComputeConfig, ParallelConfig
 from hpcnn.options import Options, one_of, option
 
+STALL_LIMIT, STALL_HELP = 1800, "end a job that makes no progress for so long"
 NPT_MODELS = ("npt-1", "npt-2", "npt-big")
 ARCHITECTURE = ("model", "hidden", "activation", "embedding", "cell", "experts")  # fixed by weights
 
@@ -91,9 +92,7 @@ class SafetyConfig(Options):
     checkpoint_every: float | None = option(
         None, kinds.DURATION, "by default 5 minutes, or longer if saving is slow"
     )
-    stall_limit: float = option(
-        1800, kinds.DURATION, "end a job that makes no progress for so long"
-    )
+    stall_limit: float = option(STALL_LIMIT, kinds.DURATION, STALL_HELP)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,15 @@ WILD = 4.5  # a deviation of so many typical distances is three times a normal d
 FLOAT32_EPSILON, FLOAT32_RANGE = 2.0**-24, 1e30
 
 
+class WrongShape(UserError):
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.args[1])
+
+
 def _sides(shape: Sequence[int]) -> list[int]:
     return [side for side in shape if side != 1]
 
@@ -90,7 +99,9 @@ class ArrayFeatures:
         fits = own == given or (min(len(own), len(given)) == 1 and math.prod(given) == self.width)
         if x.ndim < 1 or not fits:
             wanted = f"{self.width} numbers" if len(own) < 2 else f"shape {tuple(self.shape)}"
-            raise UserError(f"the model takes rows of {wanted}, but x has the shape {x.shape}")
+            raise WrongShape(
+                f"the model takes rows of {wanted}, but x has the shape {x.shape}", x.shape
+            )
 
     def encode(self, x: Array) -> Array:
         self._check(x)

@@ -1,8 +1,8 @@
 """Arrays from .npz and IDX files. They are unpacked to disk and mapped, never held in memory."""
 
 import gzip
+import io
 import re
-import shutil
 import tempfile
 import zipfile
 import zlib
@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+from numpy.lib import format as npy
 
+from hpcnn import heartbeat
 from hpcnn.data.arrays import ArraySource
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
@@ -27,14 +29,35 @@ def _naming_damage(path: Path) -> Iterator[None]:
         yield
     except UserError:
         raise
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
+    except (
+        zipfile.BadZipFile,
+        gzip.BadGzipFile,
+        zlib.error,
+        EOFError,
+        ValueError,
+        TypeError,
+    ) as error:
         raise UserError(f"{path} is damaged or is not what its name says: {error}") from error
 
 
-def _unpack(stream: IO[bytes] | gzip.GzipFile, scratch: Path) -> Path:
-    with stream, tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
-        shutil.copyfileobj(stream, copy, 1 << 20)
-    return Path(copy.name)
+def _unpack(stream: IO[bytes] | gzip.GzipFile, scratch: Path) -> Array:
+    """Its bytes, mapped from a file with no name, which cannot outlast the process."""
+    with stream, tempfile.TemporaryFile(dir=scratch) as copy:
+        while block := stream.read(1 << 20):
+            copy.write(block)
+            heartbeat.beat()
+        copy.flush()
+        return np.asarray(np.memmap(copy, np.uint8, "r"))
+
+
+def _as_npy(raw: Array) -> Array:
+    head = io.BytesIO(raw[: 1 << 16].tobytes())
+    is_short = npy.read_magic(head) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(head)
+    if dtype.hasobject:
+        raise ValueError("it holds pickled objects, which are never opened")
+    return np.ndarray(shape, dtype, raw.data, head.tell(), order="F" if is_fortran else "C")
 
 
 def open_npz(path: Path, scratch: Path) -> ArraySource:
@@ -43,7 +66,7 @@ def open_npz(path: Path, scratch: Path) -> ArraySource:
         if "x" not in members:
             raise UserError(f"{path} must hold arrays named x and y, but has {', '.join(members)}")
         arrays = {
-            key: np.asarray(np.load(_unpack(archive.open(members[key]), scratch), mmap_mode="r"))
+            key: _as_npy(_unpack(archive.open(members[key]), scratch))
             for key in members.keys() & {"x", "y"}
         }
     return ArraySource(str(path), arrays["x"], arrays.get("y"))
@@ -51,8 +74,10 @@ def open_npz(path: Path, scratch: Path) -> ArraySource:
 
 def _read_idx(path: Path, scratch: Path) -> Array:
     with _naming_damage(path):
-        plain = _unpack(gzip.GzipFile(path), scratch) if path.suffix.lower() == ".gz" else path
-        raw = np.asarray(np.memmap(plain, np.uint8, "r"))
+        is_packed = path.suffix.lower() == ".gz"
+        raw = np.asarray(
+            _unpack(gzip.GzipFile(path), scratch) if is_packed else np.memmap(path, np.uint8, "r")
+        )
         if len(raw) < 4 or raw[:2].any() or raw[2] not in IDX_TYPES:
             raise ValueError("it has no IDX header")
         start = 4 + 4 * int(raw[3])

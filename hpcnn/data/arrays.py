@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hpcnn import heartbeat
 from hpcnn.arithmetic import ceil_div
 from hpcnn.config import DataConfig
 from hpcnn.data import target_fitting as fitting
@@ -66,7 +67,9 @@ class ArraySource:
         self.name, self.x, self._y, self._weights = name, as_rows(x), y, weights
         self._is_image, self.unlabelled, self.digest = is_image, 0, Digest()
         if self.x.ndim < 1 or 0 in self.x.shape[1:]:
-            raise UserError(f"{name}: x must be rows of numbers, not of shape {self.x.shape}")
+            raise UserError(
+                f"{name} has 0 feature(s) (shape={self.x.shape}) while a minimum of 1 is required."
+            )
         self._rows, self._width = self.x.shape[0], math.prod(self.x.shape[1:])
 
     @cached_property
@@ -95,7 +98,8 @@ class ArraySource:
         """Of all rows, or of those where `chosen` is true."""
         step = max(1, CHUNK_VALUES // self._width)
         for top in range(0, self._rows, step):
-            x = dense(self.x[top : top + step], f"{self.name}: x")
+            heartbeat.beat()
+            x = dense(self.x[top : top + step], self.name)
             yield x if chosen is None or (kept := chosen[top : top + step]).all() else x[kept]
 
     def count(self, config: DataConfig, given: Target | None = None) -> int:
@@ -110,7 +114,7 @@ class ArraySource:
         chosen, y = self._labelled(missing)
         chosen[chosen] = training
         places = np.flatnonzero(chosen)[:: _sample_stride(int(training.sum()), self._width)]
-        sample = dense(self.x[places], f"{self.name}: x")
+        sample = dense(self.x[places], self.name)
         is_image = self._is_image or self.x.dtype == np.uint8
         scaling = "pooled" if is_image else config.scaling or "variables"
         chunks = (with_gaps(x, missing) for x in self._chunks(chosen))

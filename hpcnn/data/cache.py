@@ -5,18 +5,20 @@ import json
 import os
 import re
 import shutil
-import tempfile
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
+from hpcnn import heartbeat
 from hpcnn.data.folders import files_under
 from hpcnn.data.rows import Rows
+from hpcnn.errors import UserError
+from hpcnn.files import drafts_in, remove, scratch_folder, sweep
 
 LAYOUT_VERSION = 5  # part of every key: raise it when the encoding of any file changes
 UNUSED_SECONDS = 30 * 24 * 3600
@@ -27,12 +29,30 @@ def default_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hpcnn"
 
 
+def _files(paths: list[Path]) -> list[str]:
+    roots = [path.resolve() for path in paths]
+    files = (file for path in roots for file in (files_under(path) if path.is_dir() else [path]))
+    return [str(file) for file in files if os.path.exists(file)]  # noqa: PTH110
+
+
 def fingerprint(paths: list[Path]) -> list[object]:
     """Changes whenever a file does: no program can set its ctime back."""
-    roots = [path.resolve() for path in paths]
-    files = [file for path in roots for file in (files_under(path) if path.is_dir() else [path])]
-    stats = ((str(file), os.stat(file)) for file in files if os.path.exists(file))  # noqa: PTH110, PTH116
+    stats = ((name, os.stat(name)) for name in _files(paths))  # noqa: PTH116
     return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+
+
+def _crc(paths: Iterable[Path]) -> int:
+    crc = 0
+    for path in paths:
+        with path.open("rb") as file:
+            while block := file.read(1 << 22):
+                crc = zlib.crc32(block, crc)
+                heartbeat.beat()
+    return crc
+
+
+def content_checksum(paths: list[Path]) -> int:
+    return _crc(map(Path, _files(paths)))
 
 
 def _drop_unused(folder: Path) -> None:
@@ -54,18 +74,20 @@ def entry_for(folder: Path, key: object, fill: Callable[[Path], None]) -> Path:
     """The folder that holds what `key` describes. `fill` writes it if it is not there yet."""
     entry = place_of(folder, key)
     if not entry.exists():
-        folder.mkdir(parents=True, exist_ok=True)
         _drop_unused(folder)
-        draft = Path(tempfile.mkdtemp(prefix=f"{entry.name}.", dir=folder))  # the owner's alone
-        try:
-            fill(draft)
-            draft.rename(entry)
-        except OSError:
-            if not entry.exists():  # or else another job has just written the same
-                raise
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-    os.utime(entry)
+        with scratch_folder(entry) as draft:
+            try:
+                fill(draft)
+                draft.rename(entry)
+            except (OSError, UserError):
+                if not entry.exists():  # or else another job has just written the same
+                    raise
+        for other in drafts_in(folder):  # of this entry, from jobs on any node
+            if other.name.startswith(f".{entry.name}."):
+                remove(other)
+    sweep(folder)
+    with suppress(OSError):  # the cache may be another user's
+        os.utime(entry)
     return entry
 
 
@@ -90,6 +112,7 @@ class PartWriter(ExitStack):
                     self._layout[name] = array.dtype.str, array.shape[1:]
                 self._files[name].write(np.ascontiguousarray(array).data)
         self.rows += rows.size
+        heartbeat.beat()
 
     def _finish(self) -> None:
         self._stem.with_suffix(".json").write_text(json.dumps([self.rows, self._layout]))
@@ -109,8 +132,5 @@ def map_part(entry: Path, part: str) -> Rows:
 
 def checksum(entry: Path) -> int:
     """Of the labels, ids, weights and words, which unlike inputs are the same on any processor."""
-    crc = 0
-    for path in sorted(entry.iterdir()):
-        if path.suffix in (".y", ".ids", ".weights", ".words") and path.stat().st_size:
-            crc = zlib.crc32(np.memmap(path, np.uint8, "r").data, crc)
-    return crc
+    suffixes = (".y", ".ids", ".weights", ".words")
+    return _crc(path for path in sorted(entry.iterdir()) if path.suffix in suffixes)

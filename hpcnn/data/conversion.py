@@ -55,7 +55,10 @@ def dense(rows: Any, name: str = "x") -> Array:
     values = np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows)
     values = _in_seconds(values) if values.dtype.kind in "mM" else values
     if values.dtype.kind not in "buif":
-        raise UserError(f"{name} must be rows of real numbers, not {values.dtype}{values.shape}")
+        raise UserError(
+            f"{name} must be rows of real numbers, not {values.dtype}{values.shape}"
+            + ". Complex data not supported" * (values.dtype.kind == "c")
+        )
     return np.where(rows.mask, np.nan, values) if np.ma.is_masked(rows) else values
 
 
@@ -74,6 +77,8 @@ def columns_of(x: Any) -> Iterator[tuple[str, Any]]:
 
 def as_labels(y: Any) -> np.ma.MaskedArray[Any, Any]:
     """In their own exact type, and masked where there is none."""
+    if y is None:
+        raise UserError("training requires y to be passed, but the target y is None")
     if hasattr(y, "isna") and np.any(y.isna()):  # pandas would make floats of whole numbers
         y = y.astype(object)
     y = _as_array(y.toarray() if hasattr(y, "toarray") else y, "y")

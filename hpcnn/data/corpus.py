@@ -71,15 +71,16 @@ def write_notes(
     digests: Sequence[Digest] = (),
 ) -> None:
     """Beside an entry's rows, all else that `open_corpus` needs."""
-    inputs = zlib.crc32(repr([list(digest.values()) for digest in digests]).encode())
-    checksums = {"labels": cache.checksum(entry), "inputs": inputs}
+    inputs = (zlib.crc32(repr(list(digest.values())).encode()) for digest in digests)
+    checksums = {
+        "labels": cache.checksum(entry),
+        **dict(zip(("inputs", "valid"), inputs, strict=False)),
+    }
     (entry / "notes.json").write_text(json.dumps([unlabelled, checksums, factors]))
     (entry / "encoding.json").write_text(to_json(encoding))
 
 
 def open_corpus(entry: Path) -> Corpus:
-    if not entry.exists():
-        raise UserError(f"this node cannot see {entry}: give a --cache-dir that all nodes share")
     try:
         encoding = from_json((entry / "encoding.json").read_text())
         unlabelled, checksums, factors = json.loads((entry / "notes.json").read_text())

@@ -1,10 +1,9 @@
 """The x and y that a program holds in memory, as a cache entry."""
 
 import math
-import secrets
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from hpcnn.data.formats import as_frame_or_rows, is_frame, source_of_frame
 from hpcnn.data.source import Source
 from hpcnn.data.target import Classes, spelt
 from hpcnn.errors import UserError
+from hpcnn.files import scratch_folder
 
 WEIGHT = "(weight)"
 
@@ -31,24 +31,34 @@ class Examples:
     def labels(self) -> np.ma.MaskedArray[Any, Any]:
         return as_labels(self.y)
 
+    @property
+    def column_names(self) -> list[str] | None:
+        x = self.x
+        names = getattr(x, "column_names", getattr(x, "columns", x)) if is_frame(x) else None
+        return None if names is None else list(map(str, names))
+
+    @property
+    def columns(self) -> int:
+        names = self.column_names
+        return math.prod(self.x.shape[1:2]) if names is None else len(names)
+
     def target_names(self) -> tuple[str, ...]:
         """Those that pandas gives y, so that the commands can find them in a file."""
-        if not is_frame(self.x):
+        if (taken := self.column_names) is None:
             return ()
         count = math.prod(self.labels.shape[1:])
         names = list(getattr(self.y, "columns", [getattr(self.y, "name", None)]))
-        taken = list(getattr(self.x, "column_names", getattr(self.x, "columns", self.x)))
         if len(set(names)) == count and all(isinstance(n, str) and n not in taken for n in names):
             return tuple(names)
         return tuple(f"(y{number or ''})" for number in range(count))
 
     def source(self, config: DataConfig) -> Source:
-        weights = None if self.weights is None else np.asarray(self.weights, "f4")
+        y, weights = self.labels, None if self.weights is None else np.asarray(self.weights, "f4")
         if not is_frame(self.x):
             return ArraySource("x", self.x, self.y, weights)
         from hpcnn.data.table.frames import Frame
 
-        frame, y = Frame(self.x), self.labels
+        frame = Frame(self.x)
         shape = frame.rows, len(config.target)
         if y.size != math.prod(shape) or (weights is not None and len(weights) != frame.rows):
             raise UserError(f"x has {frame.rows:,} rows, and y and any weights need as many")
@@ -59,9 +69,14 @@ class Examples:
         return source_of_frame(frame, config.spelling)
 
     def cache(
-        self, config: DataConfig, seed: int, valid: "Examples | None", given: Encoding | None
+        self,
+        config: DataConfig,
+        seed: int,
+        valid: "Examples | None",
+        given: Encoding | None,
+        cleanup: ExitStack,
     ) -> Path:
-        """A new entry, which the caller deletes."""
+        """An entry that lasts until the cleanup."""
         config = filling.like(given, config) if given else config
         weight = WEIGHT if is_frame(self.x) and self.weights is not None else None
         config = replace(config, target=config.target or self.target_names(), weight=weight)
@@ -70,8 +85,10 @@ class Examples:
             return lambda _: nullcontext(examples.source(config))
 
         openers = opener(self), opener(valid) if valid else None
-        fill = partial(filling.encode, config, seed, *openers, given)
-        return filling.cached(config, secrets.token_hex(), fill)
+        with filling.in_the_cache(config) as folder:
+            entry = cleanup.enter_context(scratch_folder(folder / "fit"))
+            filling.encode(config, seed, *openers, given, entry)
+        return entry
 
     def with_own_labels(self, encoding: Encoding) -> Encoding:
         """A table's labels were read as text. Give them back their own type."""

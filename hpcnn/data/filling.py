@@ -1,7 +1,7 @@
 """From the data that the options name to an entry of the cache."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -41,7 +41,7 @@ def encode(
     target = given.target if isinstance(given, Encoding) else given
     fraction = valid_fraction(config, valid is not None)
     with cache.PartWriter(entry, "train") as kept, cache.PartWriter(entry, "valid") as held:
-        with data(entry) as source:
+        with data(entry.parent) as source:
             held_out = held_out_rows(source.count(config, target), fraction, seed)
             encoding = given if isinstance(given, Encoding) else source.fit(config, ~held_out)
             encoding = replace(encoding, target=target or encoding.target)
@@ -50,7 +50,7 @@ def encode(
                 held.append(validating._replace(weights=None))
             unlabelled, digests = source.unlabelled, [source.digest]
         if valid:
-            with valid(entry) as source:
+            with valid(entry.parent) as source:
                 for rows in source.chunks(encoding):
                     held.append(rows)
                 unlabelled += source.unlabelled
@@ -62,11 +62,21 @@ def encode(
 
 
 def cached(config: DataConfig, key: object, fill: Callable[[Path], None]) -> Path:
-    folder = config.cache_dir or cache.default_folder()
-    try:
+    with in_the_cache(config) as folder:
         return cache.entry_for(folder, key, fill)
+
+
+@contextmanager
+def in_the_cache(config: DataConfig) -> Iterator[Path]:
+    """Its folder, which is blamed if it cannot be written to."""
+    folder = (config.cache_dir or cache.default_folder()).absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
     except OSError as error:
-        if error.filename and not Path(error.filename).is_relative_to(folder):
+        if error.filename and not (
+            Path(error.filename).is_relative_to(folder) or folder.is_relative_to(error.filename)
+        ):
             raise
         raise UserError(f"cannot write to {folder} ({error.strerror}): give --cache-dir") from error
 

@@ -13,6 +13,7 @@ from hpcnn.data.folders import is_image
 from hpcnn.data.images import ImageSource
 from hpcnn.data.source import Source
 from hpcnn.errors import UserError
+from hpcnn.files import scratch_folder
 
 if TYPE_CHECKING:
     from hpcnn.data.table.frames import Frame
@@ -38,11 +39,11 @@ def open_source(
             else ImageSource(list(map(str, paths)))
         )
         return
-    with tempfile.TemporaryDirectory(prefix="hpcnn-", dir=scratch_in) as name:
-        scratch = Path(name)
-        if holds_arrays:
-            yield open_idx(first, part, scratch) if first.is_dir() else open_npz(first, scratch)
-            return
+    scratch_in = scratch_in or Path(tempfile.gettempdir())
+    if holds_arrays:
+        yield open_idx(first, part, scratch_in) if first.is_dir() else open_npz(first, scratch_in)
+        return
+    with scratch_folder(scratch_in / "table") as scratch:
         # Only the rank that reads a table pays for importing DuckDB and Arrow.
         from hpcnn.data.table.files import open_table
         from hpcnn.data.table.source import TableSource
@@ -52,7 +53,7 @@ def open_source(
 
 
 def is_frame(x: Any) -> bool:
-    return isinstance(x, dict) or hasattr(x, "columns")
+    return (isinstance(x, dict) and not hasattr(x, "tocsr")) or hasattr(x, "columns")
 
 
 def as_frame_or_rows(x: Any) -> Any:

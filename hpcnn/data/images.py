@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from hpcnn import heartbeat
 from hpcnn.arithmetic import ceil_div
 from hpcnn.config import DataConfig
 from hpcnn.data.encoding import Encoding
@@ -43,6 +44,7 @@ def _decoded(
     """In chunks, with a row of pixels for each."""
     step = max(4 * CHUNK_VALUES // features.width, 1)
     for start in range(0, len(items), step):
+        heartbeat.beat()
         chunk = items[start : start + step]
         yield chunk, np.array(_on_threads(features.pixels_of, chunk)).reshape(len(chunk), -1)
 
@@ -64,6 +66,7 @@ def _depth(files: Sequence[str]) -> tuple[str, list[float] | None]:
     """The type of the pixels, and their range if every image is deep."""
     deep: dict[str, _Measures] = {}
     for start in range(0, len(files), SHAPE_SAMPLE):
+        heartbeat.beat()
         chunk = files[start : start + SHAPE_SAMPLE]
         found = zip(chunk, _on_threads(_measures_if_deep, chunk), strict=True)
         deep |= {file: measures for file, measures in found if measures}

@@ -16,7 +16,9 @@ from hpcnn.kernels.streams import Stream
 def held_out_count(rows: int, fraction: float) -> int:
     count = max(round(rows * fraction), 1) if fraction else 0
     if count >= rows:
-        raise UserError(f"there are {rows} rows, and none is left to train on")
+        raise UserError(
+            f"{'one sample leaves' if rows == 1 else f'{rows} rows leave'} none to train on"
+        )
     return count
 
 

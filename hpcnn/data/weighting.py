@@ -36,7 +36,7 @@ def weight_factors(train: Rows, target: Target, class_weight: str | None) -> lis
     else:
         return None
     if not totals @ factors > 0:
-        raise UserError("every training row has the weight 0")
+        raise UserError("every training row has a weight of zero")
     return [float(factor) for factor in factors * train.size / (totals @ factors)]
 
 

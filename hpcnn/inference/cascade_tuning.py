@@ -14,10 +14,10 @@ from hpcnn.data.rows import Rows
 from hpcnn.data.schedule import held_out_rows, split
 from hpcnn.data.target import Classes
 from hpcnn.errors import UserError
-from hpcnn.files import replacing
+from hpcnn.files import protect, refuse_others, replacing
 from hpcnn.inference.cascade import Cascade, Rule, for_accuracy, for_recall
 from hpcnn.inference.files import open_for
-from hpcnn.inference.loading import model_of, read_all
+from hpcnn.inference.loading import model_of, paths_of, read_all
 from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
 
@@ -35,6 +35,10 @@ def _check(config: CascadeConfig) -> Path:
         earlier = model_file.read(config.out, with_tensors=False)
         if not (isinstance(earlier, model_file.SavedGroup) and earlier.rule):
             raise UserError(f"{config.out} holds a trained model: give another --out")
+    else:
+        refuse_others(config.out, ["summary.json"])
+    models = map(model_file.locate, [*paths_of(config.cheap), *paths_of(config.costly)])
+    protect(models, [config.out / model_file.NAME])
     return config.out
 
 

@@ -1,9 +1,9 @@
 """Running a model over files: the root reads and writes, and all ranks compute."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,17 +17,20 @@ from hpcnn.data.source import Source
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Target
 from hpcnn.data.text.lines import STANDARD_INPUT
-from hpcnn.errors import UserError
-from hpcnn.inference.loading import load
+from hpcnn.errors import UserError, tell
+from hpcnn.files import protect
+from hpcnn.inference.loading import open_saved, paths_of, read_all
 from hpcnn.inference.model import Model
 from hpcnn.inference.translation.files import score_files, translate_files
 from hpcnn.inference.translation.translator import Translator
 from hpcnn.kernels import Array
 from hpcnn.kernels.precisions import slowness
 from hpcnn.metrics import Scores, Tally
+from hpcnn.model_file import locate
 from hpcnn.parallel.blocks import as_slice, block_range
-from hpcnn.parallel.cores import claim_threads
+from hpcnn.parallel.cores import set_threads
 from hpcnn.parallel.helpers import Spread, with_helpers
+from hpcnn.parallel.watchdog import Watchdog
 from hpcnn.parallel.world import World
 
 Compute = Callable[[Rows], Array]  # gives the outputs of each model
@@ -35,14 +38,19 @@ T = TypeVar("T")
 MOST_OUTPUTS = 1 << 23
 
 
-def _load(config: EvaluateConfig, world: World) -> Model | Translator:
-    claim_threads(world, config.compute.threads)
-    model = load(
-        config.run, config.compute.precision, combine=config.combine, missing=config.missing
-    )
+def _load(config: EvaluateConfig, world: World, *precisions: str) -> list[Any]:
+    """The model in each precision. One rank reads it, so that all have the same one."""
+    set_threads(world, config.compute.threads)
+    saved = world.on_root(lambda: read_all(config.run, config.missing))
     if world.is_root and (warning := slowness(config.compute.precision)):
-        print(warning, file=sys.stderr)
-    return model
+        tell(f"{warning}\n")
+    return world.on_each(lambda: [open_saved(saved, each, config.combine) for each in precisions])
+
+
+def _watched(config: EvaluateConfig, world: World) -> AbstractContextManager[object]:
+    """To wait for standard input is no stall, and one rank waits for no other."""
+    is_watched = world.size > 1 and config.file not in ((), (STANDARD_INPUT,))
+    return Watchdog(world, config.stall_limit) if is_watched else nullcontext()
 
 
 def open_for(
@@ -74,18 +82,20 @@ def _parts(rows: Rows, target: Target) -> Iterator[slice]:
 
 
 def _check_out(config: PredictConfig) -> None:
-    inputs = [name for name in config.file if name != STANDARD_INPUT]
-    if config.out and config.out.exists() and any(map(config.out.samefile, expand(inputs))):
-        raise UserError(f"--out {config.out} would overwrite the input")
+    if config.out:
+        inputs = expand([name for name in config.file if name != STANDARD_INPUT])
+        protect([*inputs, Path("/dev/stdin"), *map(locate, paths_of(config.run))], [config.out])
 
 
 def predict_files(config: PredictConfig, world: World) -> None:
-    model = _load(config, world)
-    world.on_root(lambda: _check_out(config))
-    if isinstance(model, Translator):
-        translate_files(model, config, world)
-        return
+    with _watched(config, world):
+        (model,) = _load(config, world, config.compute.precision)
+        world.on_root(lambda: _check_out(config))
+        predict: Any = translate_files if isinstance(model, Translator) else _predict_rows
+        predict(model, config, world)
 
+
+def _predict_rows(model: Model, config: PredictConfig, world: World) -> None:
     def write(compute: Compute) -> None:
         from hpcnn.inference.output import prediction_writer
 
@@ -123,14 +133,10 @@ def _score_rows(
 
 def evaluate_files(config: EvaluateConfig, world: World) -> dict[str, object]:
     """In a low precision, fp32 runs beside it to show what that costs."""
-    model = _load(config, world)
-    models: list[Any] = (
-        [model]
-        if config.compute.precision == "fp32"
-        else [model, load(config.run, combine=config.combine, missing=config.missing)]
-    )
-    score = score_files if isinstance(model, Translator) else _score_rows
-    (scores, *fp32), counts = score(models, config, world)
+    with _watched(config, world):
+        models = _load(config, world, *dict.fromkeys([config.compute.precision, "fp32"]))
+        score = score_files if isinstance(models[0], Translator) else _score_rows
+        (scores, *fp32), counts = score(models, config, world)
     if not fp32:
         return {**scores, **counts}
     return {**scores, **counts, "change_from_fp32": {k: scores[k] - fp32[0][k] for k in scores}}

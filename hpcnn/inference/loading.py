@@ -37,12 +37,21 @@ def _check_members(members: list[Saved], paths: list[Path]) -> None:
         raise UserError(f"{others[0]} has other vocabularies than {paths[0]}")
 
 
-def read_all(given: Location | Sequence[Location]) -> Saved:
-    """Several, in a list or parted by commas, are an ensemble."""
+def paths_of(given: Location | Sequence[Location]) -> list[Path]:
     if isinstance(given, str | os.PathLike):
         given = [given] if Path(given).exists() else list(filter(None, str(given).split(",")))
-    paths = [Path(path).expanduser() for path in given]
-    members = list(map(model_file.read, paths))
+    return [Path(path).expanduser() for path in given]
+
+
+def read_all(given: Location | Sequence[Location], missing: Sequence[str] = ()) -> Saved:
+    """Several, in a list or parted by commas, are an ensemble. `missing` names more gaps."""
+    paths = paths_of(given)
+    members = [
+        model_file.read(path).map(
+            lambda one: replace(one, encoding=one.encoding.with_missing(missing))
+        )
+        for path in paths
+    ]
     if len(members) == 1:
         return members[0]
     _check_members(members, paths)
@@ -105,9 +114,7 @@ def load(
     checked = build(
         EvaluateConfig, {"precision": precision, "combine": combine, "missing": missing}
     )
-    saved = read_all(path).map(
-        lambda one: replace(one, encoding=one.encoding.with_missing(checked.missing))
-    )
+    saved = read_all(path, checked.missing)
     model = open_saved(saved, checked.compute.precision, checked.combine, forward)
     if isinstance(model, Model):
         model.spelling = SpellingConfig(decimal, dates, allow_unseen)  # type: ignore[arg-type]

@@ -79,8 +79,16 @@ class SingleModel(Model):
         self, network: RowNetwork, tensors: dict[str, Array], precision: str = "fp32"
     ) -> None:
         self.encoding, self._network, self._precision = network.encoding, network, precision
-        self._parameters = frozen(network, tensors, precision)
+        self._tensors, self._parameters = tensors, frozen(network, tensors, precision)
         self._per_thread = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The weights are packed again, for the processor that the copy finds itself on."""
+        return (
+            SingleModel,
+            (self._network, self._tensors, self._precision),
+            {"spelling": self.spelling},
+        )
 
     def outputs(self, rows: Rows) -> Array:
         if not hasattr(self._per_thread, "tape"):

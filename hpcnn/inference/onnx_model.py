@@ -7,7 +7,7 @@ from hpcnn.config import ExportConfig
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.target import LARGEST_LOG, Classes, Target
 from hpcnn.errors import UserError
-from hpcnn.files import replacing
+from hpcnn.files import is_stream, protect, replacing
 from hpcnn.inference.onnx_graph import Graph
 from hpcnn.inference.onnx_inputs import inputs_of
 from hpcnn.inference.onnx_networks import Writer
@@ -37,8 +37,9 @@ def _answers(g: Graph, outputs: str, target: Target) -> None:
 def export(config: ExportConfig) -> list[str]:
     """Returns a line about each input."""
     saved, g = model_file.read(config.run), Graph()
-    if config.out.suffix.lower() != ".onnx":
+    if config.out.suffix.lower() != ".onnx" and not is_stream(config.out):
         raise UserError(f"the exported file must end in .onnx, not {config.out}")
+    protect([model_file.locate(config.run)], [config.out])
     if isinstance(saved, model_file.SavedGroup):
         raise UserError("an ensemble or a cascade cannot be exported: export its members")
     if not saved.architecture.model:

@@ -16,7 +16,7 @@ from hpcnn.data.source import Kept
 from hpcnn.data.table.formulas import as_text
 from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
-from hpcnn.files import replacing
+from hpcnn.files import is_stream, replacing
 from hpcnn.kernels import Array, cpu
 
 
@@ -68,6 +68,7 @@ class _CsvWriter(ThreadPoolExecutor):
 def prediction_writer(path: Path | None, target: Target) -> Iterator[Callable[[Array, Kept], None]]:
     """Gives a function that takes the network's outputs. A file appears only when it is whole."""
     suffix = path.suffix.lower() if path else ".csv"
+    suffix = ".csv" if path and suffix != ".parquet" and is_stream(path) else suffix
     kind: Any = _CsvWriter
     if suffix == ".parquet":
         from pyarrow.parquet import ParquetWriter

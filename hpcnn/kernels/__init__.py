@@ -12,12 +12,22 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hpcnn.errors import UserError
-from hpcnn.kernels import native as cpu
+
+# OpenMP would bind the main thread to one core as it loads, the same one in every rank that has
+# the same cores, and each thread that Python starts would stay there too.
+BINDING_VARIABLES = {"OMP_PLACES", "OMP_PROC_BIND", "GOMP_CPU_AFFINITY"}
+_hidden = {name: os.environ.pop(name) for name in BINDING_VARIABLES & os.environ.keys()}
+try:
+    from hpcnn.kernels import native as cpu
+
+    cpu.threads()  # LLVM's OpenMP reads its variables only now
+finally:
+    os.environ.update(_hidden)
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Kernels: TypeAlias = Any  # anything with the array functions of native.pyi
 
-__all__ = ["Array", "Kernels", "cpu", "processor_name"]
+__all__ = ["BINDING_VARIABLES", "Array", "Kernels", "cpu", "processor_name"]
 
 
 def processor_name() -> str:

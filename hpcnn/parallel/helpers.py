@@ -1,9 +1,11 @@
 """The root leads, and the other ranks do the shares of work that it hands them."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from functools import partial
+from typing import TypeVar, cast
 
-from hpcnn.parallel.world import World
+from hpcnn import heartbeat
+from hpcnn.parallel.world import World, attempt
 
 Share = TypeVar("Share")
 Result = TypeVar("Result")
@@ -15,8 +17,17 @@ Spread = Callable[[list[Share]], list[Result]]
 def with_helpers(
     world: World, work: Callable[[Share], Result], lead: Callable[[Spread[Share, Result]], T]
 ) -> T:
+    def together(share: Share) -> list[Result | Exception]:
+        heartbeat.beat()
+        return world.gather(attempt(partial(work, share)))
+
     def spread(shares: list[Share]) -> list[Result]:
-        return [work(shares[0])] if world.size == 1 else world.gather(work(world.scatter(shares)))
+        if world.size == 1:
+            return [work(shares[0])]
+        results = together(world.scatter(shares))
+        if failure := next((each for each in results if isinstance(each, Exception)), None):
+            raise failure
+        return cast(list[Result], results)
 
     def lead_and_dismiss() -> T:
         try:
@@ -26,5 +37,5 @@ def with_helpers(
 
     share: Share | None
     while not world.is_root and (share := world.scatter(None)) is not None:
-        world.gather(work(share))
+        together(share)
     return world.on_root(lead_and_dismiss)

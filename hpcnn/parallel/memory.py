@@ -24,6 +24,6 @@ def _node_limit() -> int:
 
 def memory_of_a_rank(world: World) -> int:
     """In bytes, on the rank that has least."""
-    share = _node_limit() // World.start().node.size
+    share = _node_limit() // world.ranks_on_node
     own = resource.getrlimit(resource.RLIMIT_AS)[0]
     return int(-world.max(-(share if own == resource.RLIM_INFINITY else min(share, own))))

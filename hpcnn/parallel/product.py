@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcnn.kernels import Array, cpu
 from hpcnn.parallel.blocks import as_slice
-from hpcnn.parallel.cores import claim_threads
+from hpcnn.parallel.cores import set_threads
 from hpcnn.parallel.grid import FORWARD, Grid
 from hpcnn.parallel.matrix_block import MatrixBlock
 from hpcnn.parallel.world import World
@@ -27,7 +27,7 @@ def cannon_matmul(a: Any, b: Any, grid: Sequence[int] | None = None) -> MatrixBl
     if depth != b_depth:
         raise ValueError(f"cannot multiply {height} x {depth} by {b_depth} x {width}")
     world = World.start()
-    claim_threads(world, None)
+    set_threads(world, None)
     ranks = Grid(world, grid, cpu)
     a_block = ranks.block(height, depth)
     c_block = ranks.result_block(a_block, width)

@@ -2,7 +2,10 @@
 
 import os
 import re
+import sys
 from pathlib import Path
+
+import mpi4py
 
 from hpcnn import launcher
 from hpcnn.errors import UserError
@@ -10,15 +13,29 @@ from hpcnn.errors import UserError
 # Open MPI otherwise spins, 50 times slower, whenever srun puts more ranks than cores on a node.
 os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
 
+if "mpi4py.MPI" not in sys.modules:
+    # One thread makes the calls. For more, Open MPI would turn down a UCX built without threads.
+    if mpi4py.rc.thread_level == "multiple":
+        mpi4py.rc.thread_level = "funneled"
+    if launcher.is_outside_the_job():
+        mpi4py.rc.initialize = False
+
 try:
     from mpi4py import MPI
     from mpi4py.util import pkl5
 except (ImportError, RuntimeError) as error:
     raise UserError(
-        "no MPI library was found: load your cluster's MPI module, or elsewhere `pip install mpich`"
+        "no MPI library could be loaded: load your cluster's MPI module, name its library in "
+        f"MPI4PY_LIBMPI, or elsewhere `pip install mpich` ({'; '.join(str(error).splitlines())})"
     ) from error
 
-__all__ = ["MPI", "check_launch", "pkl5", "unlink_shared_memory"]
+__all__ = ["MPI", "check_launch", "may_call_mpi", "pkl5", "unlink_shared_memory"]
+
+
+def may_call_mpi() -> bool:
+    if launcher.is_outside_the_job() or not MPI.Is_initialized():
+        return False
+    return MPI.COMM_WORLD.size > 1 or MPI.Is_thread_main()
 
 
 def check_launch() -> None:

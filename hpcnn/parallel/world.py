@@ -1,21 +1,28 @@
 """The ranks of a job, and the few things that all of them do together."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import os
+import pickle
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import cache, cached_property
 from time import perf_counter, sleep
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from hpcnn.errors import Failure
-from hpcnn.kernels import Array
+from hpcnn import heartbeat, launcher
+from hpcnn.errors import Failure, UserError
+from hpcnn.options import flag
 from hpcnn.parallel import startup
 from hpcnn.parallel.blocks import block_range
 from hpcnn.parallel.startup import MPI, pkl5
 
+if TYPE_CHECKING:  # the kernels may refuse to load, which the other ranks must be able to hear
+    from hpcnn.kernels import Array
+
 T = TypeVar("T")
 SPIN_SECONDS = 0.002
+HEARTBEAT_TAG = 32767
 
 
 class Traffic:
@@ -33,34 +40,68 @@ class Traffic:
         self.bytes += payload
 
 
+def attempt(work: Callable[[], T]) -> T | Exception:
+    """Its result, or its failure in a form that can be sent to other ranks."""
+    try:
+        return work()
+    except Exception as error:
+        try:
+            pickle.loads(pickle.dumps(error))
+        except Exception:
+            return Failure(f"{type(error).__name__}: {error}")
+        return error
+
+
 class World:
-    def __init__(self, comm: MPI.Intracomm) -> None:
+    heartbeat_seconds = float("inf")  # between a busy rank's messages to those that wait for it
+
+    def __init__(self, comm: MPI.Intracomm, ranks_on_node: int | None = None) -> None:
+        """It owns the communicator. `ranks_on_node` counts the whole job's."""
         self.comm, self.rank, self.size = comm, comm.rank, comm.size
         self.is_root = self.rank == 0
         self.traffic = Traffic()
         self._objects = pkl5.Intracomm(comm)  # plain pickled messages end at 2 GiB
+        self.side_channel = comm.Dup()  # for what must get through when `comm` is stuck
+        self.ranks_on_node = ranks_on_node or max(self.node.size, launcher.ranks_on_this_node())
 
     @staticmethod
-    @cache
     def start() -> "World":
         """All the ranks of the job, on a communicator that the user's own messages do not use."""
-        startup.check_launch()
-        startup.unlink_shared_memory()
-        world = World(MPI.COMM_WORLD.Dup())
-        _ = world.node  # while all ranks are here: later, a group of them may ask alone
-        return world
+        return _whole_job() if startup.may_call_mpi() else LoneWorld()
+
+    @staticmethod
+    @contextmanager
+    def of(comm: Any) -> "Iterator[World]":
+        """The ranks of a user's communicator, or by default of the job."""
+        if comm is None or not startup.may_call_mpi():
+            yield World.start()
+            return
+        if not (isinstance(comm, MPI.Intracomm) and comm):
+            raise UserError(f"comm must be a communicator that this rank is in, not {comm!r}")
+        world = World(comm.Dup())
+        try:
+            yield world
+        finally:
+            world.free()
+
+    def free(self) -> None:
+        if "node" in vars(self):
+            self.node.free()
+        self.side_channel.Free()
+        self.comm.Free()
 
     @cached_property
     def node(self) -> "World":
         """The ranks that can share memory with this one."""
-        return World(cast(MPI.Intracomm, self.comm.Split_type(MPI.COMM_TYPE_SHARED)))
+        comm = cast(MPI.Intracomm, self.comm.Split_type(MPI.COMM_TYPE_SHARED))
+        return World(comm, comm.size)
 
     @contextmanager
     def split(self, group: int) -> "Iterator[World]":
         """The ranks that give the same number."""
-        comm = cast(MPI.Intracomm, self.comm.Split(group))
-        yield World(comm)
-        comm.Free()
+        world = World(cast(MPI.Intracomm, self.comm.Split(group)), self.ranks_on_node)
+        yield world
+        world.free()
 
     @property
     def node_name(self) -> str:
@@ -77,12 +118,30 @@ class World:
     def barrier(self) -> None:
         self.comm.Barrier()
 
-    def await_root(self) -> None:
-        """A barrier for long waits. MPI's own spins, which would take the root's cores from it."""
+    def patient_barrier(self) -> None:
+        """For long waits. MPI's own spins, which would take the cores of the ranks at work."""
         request, start = self.comm.Ibarrier(), perf_counter()
         while not request.Test():
             if (waited := perf_counter() - start) > SPIN_SECONDS:
                 sleep(min(waited / 20, 0.01))
+                if self.side_channel.Iprobe(tag=HEARTBEAT_TAG):
+                    self.side_channel.Recv(bytearray(), tag=HEARTBEAT_TAG)
+                    heartbeat.beat()
+
+    @contextmanager
+    def being_waited_for(self) -> Iterator[None]:
+        """Pass on this rank's heartbeat to the others, which may be at a patient barrier."""
+        last = perf_counter()
+
+        def send() -> None:
+            nonlocal last
+            if perf_counter() - last > World.heartbeat_seconds:
+                last = perf_counter()
+                for rank in set(range(self.size)) - {self.rank}:
+                    self.side_channel.Isend(b"", rank, HEARTBEAT_TAG).Free()
+
+        with heartbeat.listening(send):
+            yield
 
     def allgather(self, value: T) -> list[T]:
         return self.comm.allgather(value)
@@ -92,8 +151,12 @@ class World:
         return self._objects.gather(value) or []
 
     def scatter(self, values: list[T] | None) -> T:
-        self.await_root()
+        self.patient_barrier()
         return cast(T, self._objects.scatter(values))
+
+    def broadcast(self, value: T) -> T:
+        self.patient_barrier()
+        return cast(T, self._objects.bcast(value))
 
     def sums(self, *values: float) -> list[float]:
         return self._reduce(values, MPI.SUM)
@@ -106,42 +169,100 @@ class World:
 
     def _reduce(self, values: tuple[float, ...], operation: MPI.Op) -> list[float]:
         array = np.array(values, np.float64)
-        self.comm.Allreduce(MPI.IN_PLACE, array, operation)
+        if self.size > 1:
+            self.comm.Allreduce(MPI.IN_PLACE, array, operation)
         return cast(list[float], array.tolist())
 
-    def add_up(self, values: Array) -> None:
+    def add_up(self, values: "Array") -> None:
         """Replace an array of training payload by its sum over the ranks."""
         with self.traffic.sending(2 * values.nbytes * (self.size - 1) // self.size):
             self.comm.Allreduce(MPI.IN_PLACE, values)
 
-    def pool(self, values: Array) -> Array:
+    def pool(self, values: "Array") -> "Array":
         """The ranks' arrays of training payload, end to end."""
         with self.traffic.sending(values.nbytes * (self.size - 1)):
             return np.concatenate(self.allgather(values))
 
-    def abort(self) -> None:
-        self.comm.Abort(1)
+    def abort(self, status: int = 1) -> None:
+        sleep(0.2)  # the launcher drops output that it has not forwarded yet
+        MPI.COMM_WORLD.Abort(status)
 
-    def on_each(self, work: Callable[[], None]) -> None:
-        """If the work fails to write on any rank, it fails on all of them."""
-        failure = None
-        try:
-            work()
-        except OSError as error:
-            failure = error
-        if found := next(filter(None, self.allgather(failure)), None):
-            raise found
+    def on_each(self, work: Callable[[], T]) -> T:
+        """This rank's result. If the work fails on any rank, it fails on all of them."""
+        outcome = attempt(work)
+        self.patient_barrier()
+        if (
+            first := -self.max(-self.rank if isinstance(outcome, Exception) else -self.size)
+        ) < self.size:
+            shared = self._objects.bcast(outcome, int(first))
+            raise cast(Exception, outcome if self.rank == first else shared)
+        return cast(T, outcome)
 
     def on_root(self, work: Callable[[], T]) -> T:
         """Do the work once. Every rank gets its result, or raises its failure."""
-        outcome: T | Exception | None = None
-        if self.is_root:
-            try:
-                outcome = work()
-            except (Failure, OSError) as error:
-                outcome = error
-        self.await_root()
-        shared = self._objects.bcast(outcome)
+        with self.being_waited_for() if self.is_root else nullcontext():
+            outcome = attempt(work) if self.is_root else None
+        shared = self.broadcast(outcome)
         if isinstance(shared, Exception):
             raise cast(Exception, outcome or shared)
-        return cast(T, shared)
+        return cast(T, outcome if self.is_root else shared)
+
+    def check_same(self, options: Mapping[str, object]) -> None:
+        """Ranks that differ in their options would hang, or train a mixture of models."""
+        first = self.broadcast(options)
+
+        def compare() -> None:
+            for name in sorted((first.keys() | options.keys()) - {"threads"}):
+                if (own := options.get(name)) != first.get(name):
+                    raise UserError(
+                        f"all ranks need the same options, but {flag(name)} is {first.get(name)} "
+                        f"on rank 0 and {own} on rank {self.rank}. In Python, "
+                        "comm=MPI.COMM_SELF gives each rank its own model"
+                    )
+
+        self.on_each(compare)
+
+
+@cache
+def _whole_job() -> World:
+    startup.check_launch()
+    startup.unlink_shared_memory()
+    return World(MPI.COMM_WORLD.Dup())
+
+
+class LoneWorld(World):
+    """One rank that never calls MPI, for a process or a thread that has no place in the job."""
+
+    def __init__(self) -> None:
+        self.rank, self.size, self.is_root, self.ranks_on_node = 0, 1, True, 1
+        self.traffic, self.node = Traffic(), self
+
+    @contextmanager
+    def split(self, group: int) -> Iterator[World]:
+        yield self
+
+    @property
+    def node_name(self) -> str:
+        return os.uname().nodename
+
+    def barrier(self) -> None:
+        pass
+
+    patient_barrier = barrier
+
+    def allgather(self, value: T) -> list[T]:
+        return [value]
+
+    gather = allgather
+
+    def scatter(self, values: list[T] | None) -> T:
+        return cast(list[T], values)[0]
+
+    def broadcast(self, value: T) -> T:
+        return value
+
+    def abort(self, status: int = 1) -> None:
+        os._exit(status)
+
+    def on_each(self, work: Callable[[], T]) -> T:
+        return work()

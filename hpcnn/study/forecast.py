@@ -8,7 +8,7 @@ from hpcnn import kernels, launcher
 from hpcnn.config import ClusterConfig, PlanConfig, settings_for
 from hpcnn.errors import UserError
 from hpcnn.models.catalogue import network_of
-from hpcnn.parallel.cores import claim_threads
+from hpcnn.parallel.cores import set_threads
 from hpcnn.parallel.memory import memory_of_a_rank
 from hpcnn.parallel.world import World
 from hpcnn.planning.loads import LOADS, Case
@@ -86,7 +86,7 @@ def _links(world: World, given: ClusterConfig) -> tuple[list[Link], str]:
 
 def _machine(config: PlanConfig, optimizer: str | None, world: World) -> tuple[Machine, list[str]]:
     given, precision = config.cluster, config.compute.precision
-    threads = claim_threads(world, config.compute.threads or launcher.thread_limit() or 1).threads
+    threads = set_threads(world, config.compute.threads or launcher.thread_limit() or 1).threads
     links, origin = _links(world, given)
     machine = Machine(measure_prices(world, optimizer, precision), *links)
     machine = machine.with_gflops(given.gflops) if given.gflops else machine

@@ -15,7 +15,6 @@ from hpcnn.options import flag
 
 NAME = "study.json"
 EPOCHS, WEAK_BATCH = 4, 256  # where the flags leave them open
-WHOLE_BATCHES = ("server", "hogwild")  # each worker takes a batch of its own
 
 
 class Point(NamedTuple):
@@ -43,12 +42,8 @@ def _without_settings(flags: list[str], strategy: str) -> list[str]:
 def _growth(config: TrainConfig, point: Point) -> list[object]:
     """The flags that give each of P ranks the work that one rank had."""
     rows, stop = synthetic.requested_rows(config.source.data), config.stop
-    more: list[object] = []
-    if point.strategy not in WHOLE_BATCHES:
-        batch = config.update.batch_size or (synthetic.BATCH if rows else WEAK_BATCH)
-        more += ["--batch-size", batch * point.ranks]
-    elif stop.steps:
-        more += ["--steps", stop.steps * point.ranks]
+    batch = config.update.batch_size or (synthetic.BATCH if rows else WEAK_BATCH)
+    more: list[object] = ["--batch-size", batch * point.ranks]
     if rows:
         return [*more, "--data", f"synthetic:{rows * point.ranks}"]
     return [*more, "--epochs", (stop.epochs or EPOCHS) * point.ranks]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hpcnn.config import SpellingConfig
 from hpcnn.errors import UserError
-from hpcnn.files import replacing
+from hpcnn.files import protect, refuse_others, replacing
 from hpcnn.study import figures, timings
 from hpcnn.study.columns import aligned
 from hpcnn.study.figures import Row
@@ -23,6 +23,13 @@ HEADINGS = {
     "compute_seconds": "compute, s",
     "comm_seconds": "comm, s",
 }
+
+
+FILES = ("report.json", "report.csv", "report.html")
+
+
+def _holds_a_report(folder: Path) -> bool:
+    return (folder / FILES[0]).is_file() and b'"best_ranks"' in (folder / FILES[0]).read_bytes()
 
 
 @dataclass(frozen=True)
@@ -83,20 +90,23 @@ class Report:
             "setting": self.setting,
         }
 
-    def save(self, folder: Path) -> Path:
-        """Returns the page."""
+    def save(self, folder: Path, source: Path) -> Path:
+        """Returns the page. `source` is what it was made from."""
         import pyarrow as pa
         from pyarrow.csv import write_csv
 
         from hpcnn.data.table.formulas import as_text
         from hpcnn.study.page import page
 
+        protect([source], [folder / name for name in FILES])
+        if not _holds_a_report(folder):
+            refuse_others(folder, FILES)
         folder.mkdir(parents=True, exist_ok=True)
         table = pa.Table.from_pylist(list(map(asdict, self.rows)))
-        with replacing(folder / "report.csv") as file:
-            write_csv(pa.table(list(map(as_text, table.columns)), table.column_names), file)
         with replacing(folder / "report.json") as file:
             file.write(json.dumps(self.as_json(), indent=2).encode())
+        with replacing(folder / "report.csv") as file:
+            write_csv(pa.table(list(map(as_text, table.columns)), table.column_names), file)
         with replacing(folder / "report.html") as file:
             file.write(page(self.title, self.rows, self.table(), self.notes()).encode())
         return folder / "report.html"

@@ -11,9 +11,11 @@ from pathlib import Path
 from hpcnn.config import ParallelConfig, ScalingConfig, TrainConfig, owners_of
 from hpcnn.data.synthetic import requested_rows
 from hpcnn.errors import UserError
+from hpcnn.files import refuse_others
 from hpcnn.options import flag
 from hpcnn.study import slurm
 from hpcnn.study.points import NAME, Point, Study, train_config
+from hpcnn.study.report import FILES
 from hpcnn.training.recipes import RECIPES, model_name
 
 
@@ -43,6 +45,8 @@ def plan(config: ScalingConfig, flags: Sequence[str]) -> Study:
         if (earlier.flags, earlier.threads, earlier.weak) != (study.flags, threads, study.weak):
             raise UserError(f"the study in {config.out} has other settings: give another --out")
         study = earlier
+    else:
+        refuse_others(config.out, ["*-p[0-9]*.log", "job-report.log", *FILES])
     # A repeat goes through all points before the next, so that a slow spell is spread over them.
     wanted = [
         Point(strategy, ranks, repeat)

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,18 +14,20 @@ from typing import Any
 
 from hpcnn import model_file
 from hpcnn.errors import UserError
-from hpcnn.files import replacing, sync_folder
+from hpcnn.files import draft_of, remove, replacing, sync_folder
 from hpcnn.kernels import Array
 from hpcnn.ops.parameters import Parameter, Parameters
 from hpcnn.parallel.strategy import Strategy
+from hpcnn.parallel.visibility import await_file
 from hpcnn.tensor_file import Damaged, Format, Tensors, read_block, text_of
 from hpcnn.training.migrations import from_version_1
 from hpcnn.training.record import Record
-from hpcnn.training.run_folder import RunFolder
+from hpcnn.training.run_folder import STATE, RunFolder, checkpoints_in
 from hpcnn.training.trainer import diverged
 
 FORMAT = Format("hpcnn-checkpoint", 2)
-STATE, DRAFT, KEPT = "state.safetensors", ".checkpoint.partial", 2
+KEPT = 2
+OWN_FILES = re.compile(r"(state|model|rank-\d+)\.safetensors")
 
 
 def read_into(file: Any, parameters: Parameters, flat: Array, prefix: str = "") -> None:
@@ -34,18 +37,13 @@ def read_into(file: Any, parameters: Parameters, flat: Array, prefix: str = "") 
 
 def _share(source: Path, link: Path) -> None:
     """Files here are replaced and never changed, so a hard link is as good as a copy."""
-    draft = link.with_name(f".{link.name}.partial")
+    draft = draft_of(link)
     try:
         os.link(source, draft)
     except OSError:  # a file system without them
         shutil.copyfile(source, draft)
     draft.replace(link)
     draft.unlink(missing_ok=True)  # renaming a file onto its own link does nothing
-
-
-def _newest_first(run: Path) -> list[Path]:
-    found = (path for path in run.glob("*") if re.fullmatch(r"checkpoint-\d+", path.name))
-    return sorted(found, key=lambda path: -int(path.name.partition("-")[2]))
 
 
 def _state_of(checkpoint: Path) -> dict[str, Any]:
@@ -58,7 +56,7 @@ def _state_of(checkpoint: Path) -> dict[str, Any]:
 
 def last_record(run: Path | None) -> Record | None:
     """That of a run's newest checkpoint, for what must be decided before it is restored."""
-    for path in _newest_first(run) if run else []:
+    for path in checkpoints_in(run) if run else []:
         with suppress(Damaged):
             record: Record = _state_of(path)["run"]
             return record
@@ -90,7 +88,7 @@ class Checkpoints:
             )
 
     def save(self, record: Record) -> None:
-        strategy, world, draft = self._strategy, self._world, self._folder.path / DRAFT
+        strategy, world, draft = self._strategy, self._world, self._folder.draft("checkpoint")
         numbers = (strategy.parameters.values, *strategy.optimizer.state)
         if not math.isfinite(world.sum(sum(map(strategy.kernels.sum_of_squares, numbers)))):
             raise diverged(strategy.step)
@@ -107,12 +105,13 @@ class Checkpoints:
             world.on_each(lambda: self._write_own(draft, own))
             with strategy.agreed_model():
                 self._folder.write(
-                    Path(DRAFT, STATE), FORMAT.serialise({}, self._tensors(), json.dumps(state))
+                    Path(draft.name, STATE),
+                    FORMAT.serialise({}, self._tensors(), json.dumps(state)),
                 )
             world.on_root(lambda: self._commit(draft))
         finally:
             if world.is_root:
-                shutil.rmtree(draft, ignore_errors=True)
+                remove(draft)
 
     def _write_own(self, draft: Path, own: list[Array]) -> None:
         if own:
@@ -126,16 +125,22 @@ class Checkpoints:
             _share(run / model_file.NAME, draft / model_file.NAME)
         sync_folder(draft)
         final = run / f"checkpoint-{self._strategy.step}"
-        if final.exists():  # only that of step 0, from a job that never saved again
-            (draft / STATE).replace(final / STATE)
+        if final.exists():  # such as that of step 0, from a job that never saved again
+            for file in sorted(draft.iterdir(), key=lambda file: file.name == STATE):
+                file.replace(final / file.name)
         else:
             draft.rename(final)
         sync_folder(run)
-        for old in _newest_first(self._folder.path)[KEPT:]:
+        for old in checkpoints_in(self._folder.path)[KEPT:]:
             self._discard(old)
 
     def _discard(self, path: Path) -> None:
-        shutil.rmtree(path.rename(path.with_name(f".{path.name}.partial")))
+        """Its state goes first, and without that it is no checkpoint. A user's files stay."""
+        with suppress(OSError):
+            for file in sorted(path.iterdir(), key=lambda file: file.name != STATE):
+                if OWN_FILES.fullmatch(file.name):
+                    file.unlink()
+            path.rmdir()
 
     def _verified(self, path: Path) -> dict[str, Any]:
         state = _state_of(path)
@@ -149,7 +154,7 @@ class Checkpoints:
 
     def _newest_whole(self, say: Callable[[str], None]) -> tuple[Path, dict[str, Any]] | None:
         damaged: dict[Path, Damaged] = {}
-        for path in _newest_first(self._folder.path):
+        for path in checkpoints_in(self._folder.path):
             try:
                 state = self._verified(path)
             except Damaged as error:
@@ -157,7 +162,7 @@ class Checkpoints:
                 continue
             for later, why in damaged.items():
                 say(f"{why}; going back to {path.name}")
-                self._discard(later)
+                later.rename(later.with_name(f"damaged-{later.name}-{secrets.token_hex(2)}"))
             return path, state
         if damaged:
             raise UserError(f"no checkpoint is whole: {next(iter(damaged.values()))}")
@@ -176,6 +181,7 @@ class Checkpoints:
         if not state["step"]:
             return False
         parameters, optimizer = strategy.parameters, strategy.optimizer
+        await_file(self._world, path / STATE, path, "--out")
         with FORMAT.open(path / STATE, verify=False) as file:
             read_into(file, parameters, parameters.values)
             flat = parameters.zeros(parameters.values.size)

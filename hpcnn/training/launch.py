@@ -9,15 +9,19 @@ from hpcnn.config import TrainConfig
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import AnyEncoding
 from hpcnn.models.network import Forward
-from hpcnn.parallel.cores import claim_threads
+from hpcnn.options import flat
+from hpcnn.parallel.cores import set_threads
+from hpcnn.parallel.watchdog import Watchdog
 from hpcnn.parallel.world import World
-from hpcnn.training import run_folder
+from hpcnn.training import naming
 from hpcnn.training.members import train_members
 from hpcnn.training.preparation import inherit, load_corpus, prepare
 from hpcnn.training.progress import Progress
 from hpcnn.training.resuming import Config
 from hpcnn.training.run import Outcome, Run
+from hpcnn.training.run_folder import RunFolder, check_free
 from hpcnn.training.stopping import SIGNALS, Stopper
+from hpcnn.training.trainer import Trainer
 
 
 def run_to_the_end(
@@ -25,26 +29,30 @@ def run_to_the_end(
     corpus: Corpus,
     world: World,
     stopper: Stopper,
+    watchdog: Watchdog,
     speaks: bool,
     forward: Forward | None = None,
 ) -> Outcome:
-    seating = claim_threads(world, config.compute.threads)
+    resources = set_threads(world, config.compute.threads)
 
-    def run_one(config: TrainConfig, group: World) -> Outcome:
-        config, trainer = prepare(config, corpus, group, forward)
+    def run_in(folder: RunFolder, config: TrainConfig, trainer: Trainer) -> Outcome:
         architecture = replace(config.network, model=None) if forward else config.network
-        with (
-            run_folder.RunFolder(group, config.out) as folder,
-            closing(Progress(trainer.schedule.total_steps, speaks and world.is_root)) as progress,
-        ):
-            run = Run(config, architecture, trainer, folder, progress, seating, stopper)
+        with closing(Progress(trainer.schedule.total_steps, speaks and world.is_root)) as progress:
+            run = Run(config, architecture, trainer, folder, progress, resources, stopper)
             run.to_the_end()
         trainer.strategy.cleanup.close()
         return Outcome(folder.path, run.result, run.record.history)
 
-    if config.members > 1:
-        return train_members(config, corpus, world, speaks, forward, run_one)
-    return run_one(config, world)
+    def run_member(config: TrainConfig, group: World) -> Outcome:
+        prepared = prepare(config, corpus, group, forward)
+        with RunFolder(group, config.out) as folder:
+            return run_in(folder, *prepared)
+
+    prepared = None if config.members > 1 else prepare(config, corpus, world, forward)
+    with RunFolder(world, config.out) as folder, watchdog.training(folder.roll):
+        if prepared:
+            return run_in(folder, *prepared)
+        return train_members(config, corpus, folder, watchdog, speaks, forward, run_member)
 
 
 def train(
@@ -54,8 +62,12 @@ def train(
 ) -> None:
     stopper = Stopper(world, config.stop.time_limit)
     stopper.listen(signal.SIGUSR1)  # the others may end a job that has nothing to save yet
-    world.on_root(lambda: run_folder.check_idle(config.out))
-    config, encoding = inherit(config, world)
-    corpus = load(config, world, encoding)
-    stopper.listen(*SIGNALS)
-    run_to_the_end(config, corpus, world, stopper, speaks=True)
+    with Watchdog(world, config.safety.stall_limit) as watchdog:
+        command = str(sorted((n, value) for n, value in flat(config).items() if n in config.given))
+        out = config.out or world.on_root(lambda: naming.of_job(command, world.size))
+        if out:  # before the data is read, rather than after
+            world.on_root(lambda: check_free(out))
+        config, encoding = inherit(replace(config, out=out), world)
+        corpus = load(config, world, encoding)
+        stopper.listen(*SIGNALS)
+        run_to_the_end(config, corpus, world, stopper, watchdog, speaks=True)

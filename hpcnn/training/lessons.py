@@ -1,5 +1,6 @@
 """A student's training data: rows with a teacher's answers, worked out once and cached."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -22,12 +23,15 @@ from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Classes, Target, rescaled
 from hpcnn.errors import UserError
 from hpcnn.inference.files import open_for, sharing_rows
-from hpcnn.inference.loading import model_of, read_all
+from hpcnn.inference.loading import model_of, paths_of, read_all
 from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
 from hpcnn.kernels.streams import Stream
-from hpcnn.parallel.cores import claim_threads
+from hpcnn.model_file import locate
+from hpcnn.parallel.cores import set_threads
+from hpcnn.parallel.visibility import await_file
 from hpcnn.parallel.world import World
+from hpcnn.tensor_file import checksum_of
 from hpcnn.training.preparation import load_corpus
 
 
@@ -85,10 +89,16 @@ def _write(
             lessons.append(joint.rows_of(0, rows)._replace(y=targets))
 
 
+def _checksums(config: DistillConfig) -> dict[str, int]:
+    teachers = [checksum_of(locate(path)) for path in paths_of(config.teacher)]
+    unlabelled = cache.content_checksum(expand(config.teaching.unlabelled))
+    return {"teacher": zlib.crc32(repr(teachers).encode()), "unlabelled": unlabelled}
+
+
 def taught_corpus(config: DistillConfig, world: World, given: AnyEncoding | None) -> Corpus:
     """Validation keeps the true labels."""
-    claim_threads(world, config.compute.threads)
-    saved = read_all(config.teacher)
+    set_threads(world, config.compute.threads)
+    saved = world.on_root(lambda: read_all(config.teacher))
     teacher = model_of(saved)
     config = replace(config, source=_like_the_teachers(config.source, teacher.encoding))
     if requested_rows(config.source.data) or config.network.model == "seq2seq":
@@ -109,5 +119,11 @@ def taught_corpus(config: DistillConfig, world: World, given: AnyEncoding | None
         key = *files, saved.checksum(), student, config.source, config.teaching, config.seed
         return cached(config.source, key, partial(_write, config, student, teacher, ask))
 
-    lessons = StoredRows(cache.map_part(sharing_rows(world, [teacher], prepare), "train"))
-    return replace(corpus, train=lessons, temperature=config.teaching.temperature)
+    entry = sharing_rows(world, [teacher], prepare)
+    await_file(world, entry / "train.json", entry, "--cache-dir")
+    return replace(
+        corpus,
+        train=StoredRows(cache.map_part(entry, "train")),
+        temperature=config.teaching.temperature,
+        checksums=corpus.checksums | world.on_root(lambda: _checksums(config)),
+    )

@@ -1,11 +1,11 @@
 """Training the members of an ensemble at once, each on its own group of ranks."""
 
-import json
+from collections import ChainMap
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from hpcnn import model_file
 from hpcnn.config import SearchConfig, TrainConfig
@@ -17,11 +17,12 @@ from hpcnn.inference.translation.scoring import score_pairs
 from hpcnn.inference.translation.translator import Translator
 from hpcnn.metrics import Scores
 from hpcnn.models.network import Forward
+from hpcnn.parallel.supervisor import failing_together
+from hpcnn.parallel.watchdog import Watchdog
 from hpcnn.parallel.world import World
-from hpcnn.training.checkpoints import last_record
-from hpcnn.training.progress import describe
+from hpcnn.training.progress import Progress, describe
 from hpcnn.training.run import Outcome
-from hpcnn.training.run_folder import HISTORY, SUMMARY, RunFolder
+from hpcnn.training.run_folder import RunFolder, checkpoints_in
 from hpcnn.training.validation import score_rows
 
 SCORED_AT_ONCE = 2048
@@ -58,61 +59,70 @@ def _summary(members: list[dict[str, Any]], ranks: int) -> dict[str, Any]:
     }
 
 
-def _holds_other_work(out: Path | None) -> bool:
-    has_model = out and (out / model_file.NAME).exists() and not (out / "member-1").exists()
-    return bool(has_model or last_record(out))
+class Member(NamedTuple):
+    saved: model_file.Saved
+    outcome: Outcome
 
 
-def _train_all(paths: list[Path], world: World, train: Callable[[int, World], object]) -> None:
+def _train_all(
+    count: int, folder: RunFolder, watchdog: Watchdog, train: Callable[[int, World], Outcome]
+) -> list[Member]:
     """Groups that have finished, or failed, wait for the others to finish or to save."""
-    groups, failure = min(len(paths), world.size), None
+    world = folder.world
+    groups, failure, members = min(count, world.size), None, {}
     own = world.rank * groups // world.size
-    with world.split(own) as group:
+    watchdog.suspects = [rank for rank in range(world.size) if rank * groups // world.size == own]
+    with world.split(own) as group, world.being_waited_for() if group.is_root else nullcontext():
         try:
-            for number in range(own, len(paths), groups):
-                train(number, group)
+            with failing_together(group):
+                for number in range(own, count, groups):
+                    outcome = train(number, group)
+                    if group.is_root:  # another node may not see its files yet
+                        members[number] = Member(model_file.read(outcome.folder), outcome)
         except Failure as error:
             failure = error
-    world.await_root()
+    watchdog.suspects = range(world.size)
+    world.patient_barrier()
     if found := min(filter(None, world.allgather(failure)), key=lambda e: e.status, default=None):
         if isinstance(found, Stopped):
-            raise Stopped(f"stopped: the same command with --out {paths[0].parent} resumes")
+            raise Stopped(f"stopped: the same command with --out {folder.path} resumes")
         raise found
+    everyones = dict(ChainMap(*world.gather(members)))
+    return world.on_root(lambda: [everyones[number] for number in range(count)])
 
 
 def train_members(
     config: TrainConfig,
     corpus: Corpus,
-    world: World,
+    folder: RunFolder,
+    watchdog: Watchdog,
     speaks: bool,
     forward: Forward | None,
-    train: Callable[[TrainConfig, World], object],
+    train: Callable[[TrainConfig, World], Outcome],
 ) -> Outcome:
     """They share the split of the data, and each has its own seed for all else."""
-    if world.on_root(lambda: _holds_other_work(config.out)):
-        raise UserError(f"{config.out} holds another model: give another --out")
-    with RunFolder(world, config.out) as folder:
-        paths = [folder.path / f"member-{number + 1}" for number in range(config.members)]
+    world = folder.world
+    if world.on_root(lambda: checkpoints_in(folder.path)):
+        raise UserError(f"{folder.path} holds another model: give another --out")
 
-        def train_one(number: int, group: World) -> None:
-            train(replace(config, seed=(config.seed + number) % 2**64, out=paths[number]), group)
+    def train_one(number: int, group: World) -> Outcome:
+        out = folder.path / f"member-{number + 1}"
+        return train(replace(config, seed=(config.seed + number) % 2**64, out=out), group)
 
-        _train_all(paths, world, train_one)
-        saved = model_file.SavedGroup(list(map(model_file.read, paths)))
-        folder.write(model_file.NAME, saved.serialised())
-        members: list[dict[str, Any]] = [json.loads((path / SUMMARY).read_text()) for path in paths]
-        history = [
-            {"member": number, **json.loads(line)}
-            for number, path in enumerate(paths, 1)
-            for line in (path / HISTORY).read_text().splitlines()
-        ]
-        summary = _summary(members, world.size) | {"valid": _score(saved, corpus, world, forward)}
-        folder.write_history(history)
-        folder.write_summary(summary)
-    if speaks and world.is_root:
-        for number, member in enumerate(members, 1):
-            print(f"member {number}  {describe(member['valid'])}")
-        print(
-            f"saved the ensemble to {folder.path / model_file.NAME}  {describe(summary['valid'])}"
-        )
+    members = _train_all(config.members, folder, watchdog, train_one)
+    saved = model_file.SavedGroup([member.saved for member in members])
+    folder.write(model_file.NAME, saved.serialised())
+    summaries = [member.outcome.summary for member in members]
+    history = [
+        {"member": number, **epoch}
+        for number, member in enumerate(members, 1)
+        for epoch in member.outcome.history
+    ]
+    summary = _summary(summaries, world.size) | {"valid": _score(saved, corpus, world, forward)}
+    folder.write_history(history)
+    folder.write_summary(summary)
+    say = Progress(0, speaks and world.is_root, has_bar=False).say
+    for number, member in enumerate(summaries, 1):
+        say(f"member {number}  {describe(member['valid'])}")
+    say(f"saved the ensemble to {folder.path / model_file.NAME}  {describe(summary['valid'])}")
     return Outcome(folder.path, summary, history)

@@ -1,6 +1,7 @@
 """From options to a trainer: its data, defaults and strategy."""
 
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from hpcnn import kernels, model_file
 from hpcnn.config import ARCHITECTURE, NPT_MODELS, ParallelConfig, TrainConfig
@@ -15,12 +16,13 @@ from hpcnn.data.text.pairs import Pairs
 from hpcnn.errors import UserError
 from hpcnn.models.catalogue import network_of
 from hpcnn.models.network import Forward, RowNetwork
-from hpcnn.options import flag, flat, with_defaults
+from hpcnn.options import flag, with_defaults
 from hpcnn.parallel.strategies import STRATEGIES
 from hpcnn.parallel.strategy import Job
-from hpcnn.parallel.world import World
+from hpcnn.parallel.visibility import await_file
+from hpcnn.parallel.world import LoneWorld, World
 from hpcnn.planning.choice import check_memory, choose
-from hpcnn.training import defaults, run_folder
+from hpcnn.training import defaults
 from hpcnn.training.checkpoints import last_record
 from hpcnn.training.recipes import RECIPES
 from hpcnn.training.resuming import Config, take_over
@@ -29,8 +31,6 @@ from hpcnn.training.trainer import Trainer
 
 def inherit(config: Config, world: World) -> tuple[Config, AnyEncoding | None]:
     """The options and any encoding, with what a checkpoint or the model in --init decides."""
-    chosen = sorted((name, value) for name, value in flat(config).items() if name in config.given)
-    config = replace(config, out=config.out or run_folder.of_job(f"{world.size} {chosen}"))
     out = config.out
     if out and (
         earlier := world.on_root(lambda: last_record(out) or last_record(out / "member-1"))
@@ -63,7 +63,12 @@ def load_corpus(
             )
         return corpus
     source = defaults.data_options(config)
-    return open_corpus(world.on_root(lambda: cache_files(source, config.seed, encoding)))
+    return shared_corpus(world, world.on_root(lambda: cache_files(source, config.seed, encoding)))
+
+
+def shared_corpus(world: World, entry: Path) -> Corpus:
+    await_file(world, entry / "notes.json", entry, "--cache-dir")
+    return world.on_each(lambda: open_corpus(entry))
 
 
 def schedule_of(config: TrainConfig, corpus: Corpus) -> Schedule:
@@ -91,6 +96,8 @@ def prepare(
         update = replace(config.update, batch_size=schedule.full_batch)
         parallel = ParallelConfig(choose(world, network, update, earlier))
         config = replace(config, parallel=parallel)
+    if isinstance(world, LoneWorld):  # the others need MPI, only to give the same result
+        config = replace(config, parallel=ParallelConfig("allreduce"))
     check_memory(world, network, config.update, config.parallel)
     job = Job(
         network, schedule, config.update, config.parallel, kernels.cpu, config.compute.precision

@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+from hpcnn.errors import silence
 from hpcnn.metrics import Scores
 
 LOG_SECONDS = 60  # between lines within a long epoch
@@ -16,7 +17,7 @@ def describe(scores: Scores) -> str:
 
 def _reaches_terminal() -> bool:
     """mpiexec gives a rank a pipe, so look at where the launcher's own output goes."""
-    if sys.stdout.isatty():
+    if sys.stdout and sys.stdout.isatty():
         return True
     if "PMI_RANK" not in os.environ or "SLURM_STEP_ID" in os.environ:
         return False
@@ -30,20 +31,23 @@ def _reaches_terminal() -> bool:
 
 
 class Progress:
-    def __init__(self, total_steps: int, speaks: bool) -> None:
+    def __init__(self, total_steps: int, speaks: bool, has_bar: bool = True) -> None:
         self._speaks, self._total, self._last_line = speaks, total_steps, time.monotonic()
         self._bar = None
-        if speaks and _reaches_terminal():
+        if speaks and has_bar and _reaches_terminal():
             from tqdm import tqdm
 
             self._bar = tqdm(total=total_steps, unit="step", leave=False, file=sys.stdout)
 
     def say(self, line: str) -> None:
         self._last_line = time.monotonic()
-        if self._bar is not None:
-            self._bar.write(line, sys.stdout)
-        elif self._speaks:
-            print(line, flush=True)
+        try:
+            if self._bar is not None:
+                self._bar.write(line, sys.stdout)
+            elif self._speaks:
+                print(line, flush=True)
+        except OSError:  # the run matters more than its log
+            silence(sys.stdout)
 
     def advance(self, step: int, loss: float) -> None:
         if self._bar is not None:

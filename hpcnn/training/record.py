@@ -29,9 +29,17 @@ FIXED = (
 )
 # A change in these is checked by its effect on the data, or only makes the run longer.
 UNREMARKED = (
-    *("data", "valid", "unlabelled", "init", "task", "decimal", "dates", "allow_unseen"),
+    *("data", "valid", "unlabelled", "init", "teacher", "task", "decimal", "dates", "allow_unseen"),
     *("epochs", "steps", "patience", "members"),
 )
+
+OTHER_DATA = "was trained on other data"
+OTHER_SOURCES = {
+    "valid": "was validated on other data than --valid has now",
+    "teacher": "had another teacher",
+    "unlabelled": "had other data in --unlabelled",
+    "init": "did not start from the model that is now in --init",
+}
 
 
 def run_options(config: TrainConfig) -> dict[str, Any]:
@@ -81,9 +89,10 @@ class Record:
 
     @staticmethod
     def start(config: TrainConfig, corpus: Corpus) -> "Record":
-        options, data = run_options(config), {"rows": [len(corpus.train), len(corpus.valid)]}
+        options = run_options(config)
+        data = {"rows": [len(corpus.train), len(corpus.valid)]}
         given = sorted(config.given & options.keys())
-        return Record(options, given, to_json(corpus.encoding), data | corpus.checksums)
+        return Record(options, given, to_json(corpus.encoding), {**data, **corpus.checksums})
 
     @staticmethod
     def of(saved: dict[str, Any]) -> "Record":
@@ -93,11 +102,18 @@ class Record:
     def continue_from(self, earlier: "Record") -> list[str]:
         """Take over an earlier record, and describe each option that has changed."""
         check_fixed(self.options, earlier.options)
-        data = self.data
+        data = {"init": earlier.data.get("init"), "labels": 0, **self.data}
         if "encoding" in earlier.data:
-            data = data | {"encoding": encoding_checksum(str(self.encoding))}
-        if any(data.get(name, 0) != value for name, value in earlier.data.items()):
-            raise UserError("this run was trained on other data: give another --out, and --init")
+            data["encoding"] = encoding_checksum(str(self.encoding))
+        for name in sorted(earlier.data, key=lambda name: name not in OTHER_SOURCES):
+            if data.get(name) != earlier.data[name]:
+                remedy = (
+                    "give another --out, or to go on, leave that out"
+                    if name == "init"
+                    else "give another --out, and --init"
+                )
+                raise UserError(f"this run {OTHER_SOURCES.get(name, OTHER_DATA)}: {remedy}")
+        self.data["init"] = data["init"]
         self.history, self.best, self.best_epoch = earlier.history, earlier.best, earlier.best_epoch
         self.total, self.epoch = earlier.total, earlier.epoch
         changes = _changes(self.options, earlier.options)

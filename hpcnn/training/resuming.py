@@ -27,6 +27,8 @@ def _displaced(given: dict[str, Any], earlier: Record, ranks: int) -> Iterator[s
         yield from (name for names in SETTINGS_OF.values() for name in names)
     if given.get("compress", before["compress"]) != before["compress"]:
         yield from ("gamma", "topk")
+    if earlier.total.samples and before.get("members", 1) == 1:
+        yield "init"  # whatever has become of that model
     if not earlier.total.samples:  # it may have diverged at once, and is only started again
         yield from before.keys() - {*FIXED, *UNREMARKED}
     if before["grid"] and math.prod(before["grid"]) != ranks:

@@ -2,16 +2,18 @@
 
 import json
 import math
-from contextlib import closing
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
-from hpcnn import model_file
+from hpcnn import heartbeat, model_file
 from hpcnn.config import ModelConfig, TrainConfig
 from hpcnn.errors import Stopped, UserError
 from hpcnn.metrics import merit
-from hpcnn.parallel.cores import Seating
+from hpcnn.parallel.cores import Resources
+from hpcnn.parallel.visibility import await_file
+from hpcnn.tensor_file import checksum_of
 from hpcnn.training.checkpoints import Checkpoints, read_into
 from hpcnn.training.progress import Progress
 from hpcnn.training.record import Record
@@ -19,7 +21,6 @@ from hpcnn.training.run_folder import SUMMARY, RunFolder
 from hpcnn.training.stopping import Stopper
 from hpcnn.training.summary import conclusion, epoch_line, introduction, summary_of
 from hpcnn.training.trainer import Effort, Trainer
-from hpcnn.training.watchdog import Watchdog
 
 CHECKPOINT_SECONDS = 300
 TRAINING_A_SAVE = 100  # by default, checkpoints take at most one part in this many of the time
@@ -39,12 +40,12 @@ class Run:
         trainer: Trainer,
         folder: RunFolder,
         progress: Progress,
-        seating: Seating,
+        resources: Resources,
         stopper: Stopper,
     ) -> None:
         self.config, self.architecture, self.trainer = config, architecture, trainer
         self.world, self.strategy, self.schedule = trainer.world, trainer.strategy, trainer.schedule
-        self.folder, self.progress, self.seating = folder, progress, seating
+        self.folder, self.progress, self.resources = folder, progress, resources
         self.stopper = stopper
         self.record = Record.start(config, trainer.corpus)
         self.checkpoints = Checkpoints(folder, self.strategy)
@@ -59,31 +60,26 @@ class Run:
             self.progress.say(f"{self.folder.path} has finished: more {wanted} would extend it")
             return
         cut_short_by = None
-        with closing(
-            Watchdog(self.world, self.folder.path, self.config.safety.stall_limit)
-        ) as watchdog:
-            while not self._is_finished():
-                start = monotonic()
-                self._round()
-                watchdog.feed()
-                reason = self.stopper.reason(
-                    self.world, monotonic() - start + 2 * self._save_seconds
+        while not self._is_finished():
+            start = monotonic()
+            self._round()
+            heartbeat.beat()
+            reason = self.stopper.reason(self.world, monotonic() - start + 2 * self._save_seconds)
+            if reason and not self._is_finished():
+                if not self.stopper.resumable:
+                    cut_short_by = reason
+                    break
+                self._checkpoint()
+                raise Stopped(
+                    f"stopped at step {self.strategy.step:,} for {reason}: "
+                    f"the same command with --out {self.folder.path} resumes"
                 )
-                if reason and not self._is_finished():
-                    if not self.stopper.resumable:
-                        cut_short_by = reason
-                        break
-                    self._checkpoint()
-                    raise Stopped(
-                        f"stopped at step {self.strategy.step:,} for {reason}: "
-                        f"the same command with --out {self.folder.path} resumes"
-                    )
-                if self._is_checkpoint_due():
-                    self._checkpoint()
-            self._checkpoint()
-            if self.record.epoch.samples:
-                # --steps has cut an epoch short. A longer run must not inherit this validation.
-                self._end_epoch()
+            if self._is_checkpoint_due():
+                self._checkpoint()
+        self._checkpoint()
+        if self.record.epoch.samples:
+            # --steps has cut an epoch short. A longer run must not inherit this validation.
+            self._end_epoch()
         self._conclude(cut_short_by)
 
     def _is_out_of_patience(self) -> bool:
@@ -94,20 +90,31 @@ class Run:
         return self.strategy.step >= self.schedule.total_steps or self._is_out_of_patience()
 
     def _begin(self) -> None:
-        if self.config.init:
-            with model_file.FORMAT.open(model_file.locate(self.config.init), verify=False) as file:
+        if init := self.config.init:
+            path = self.world.on_root(lambda: model_file.locate(init))
+            await_file(self.world, path, path, "--init")
+            with model_file.FORMAT.open(path, verify=False) as file:
                 read_into(file, self.strategy.parameters, self.strategy.parameters.values)
             self.strategy.start_at(0)
+        if self.stopper.resumable:  # so a rerun knows the folder, and can check its options
+            self.checkpoints.save(self.record)
         self.folder.write_history([])
-        if self.stopper.resumable:
-            self.checkpoints.save(self.record)  # so a rerun can check its options
+
+    def _first_model(self) -> dict[str, int]:
+        """The checksum of the model in --init. A run that has begun no longer needs that."""
+        with suppress(UserError):
+            if self.config.init:
+                return {"init": checksum_of(model_file.locate(self.config.init))}
+        return {}
 
     def _resume(self) -> bool:
         """Take up the last checkpoint, if there is one, and say whether the run had finished."""
         changes: list[str] = []
+        self.record.data |= self.world.on_root(self._first_model)
         if not self.checkpoints.restore(
             self.progress.say, lambda saved: changes.extend(self.record.continue_from(saved))
         ):
+            self.record.data.setdefault("init", None)
             self._begin()
             return False
         self._saved_step, summary = self.strategy.step, self.folder.path / SUMMARY
@@ -174,7 +181,7 @@ class Run:
 
     def _conclude(self, cut_short_by: str | None) -> None:
         record = self.record
-        self.result = summary_of(self.config, self.trainer, record, self.seating) | self.figures
+        self.result = summary_of(self.config, self.trainer, record, self.resources) | self.figures
         self.result |= {"cut_short_by": cut_short_by} if cut_short_by else {}
         self.folder.write_curves(record.history, record.best_epoch)
         self.folder.write_summary(self.result)

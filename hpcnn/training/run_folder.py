@@ -1,65 +1,33 @@
-"""The folder that a run leaves behind, and the lock that keeps two jobs out of one."""
+"""The folder that a run leaves behind."""
 
-import fcntl
 import json
-import os
 import re
-import shutil
-import time
-import zlib
 from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import count
+from contextlib import ExitStack
 from pathlib import Path
 
-from hpcnn.errors import UserError
-from hpcnn.files import replacing
+from hpcnn import model_file
+from hpcnn.files import draft_of, drafts_in, refuse_others, remove, replacing
+from hpcnn.parallel.visibility import check_shared
 from hpcnn.parallel.world import World
 from hpcnn.tensor_file import Pieces
-from hpcnn.training import curves
+from hpcnn.training import curves, lock, naming
 
-HISTORY, SUMMARY, LOCK = "history.jsonl", "summary.json", ".lock"
-
-
-def of_job(command: str) -> Path | None:
-    """A requeued job finds its folder again, and the other commands of a job get their own."""
-    if not (job := os.environ.get("SLURM_JOB_ID")):
-        return None
-    name = f"{os.environ.get('SLURM_JOB_NAME', 'job')}-{job}-{zlib.crc32(command.encode()):08x}"
-    return Path("runs", re.sub(r"[^\w-]", "_", name))
+HISTORY, SUMMARY, STATE = "history.jsonl", "summary.json", "state.safetensors"
 
 
-def _new_path() -> Path:
-    name = time.strftime("%Y-%m-%d-%H%M%S")
-    for number in count(1):
-        path = Path("runs", name if number == 1 else f"{name}.{number}")
-        try:
-            path.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        break
-    return path
+def checkpoints_in(run: Path) -> list[Path]:
+    """The newest first. A folder that only has such a name is someone else's."""
+    found = (path for path in run.glob("*") if re.fullmatch(r"checkpoint-\d+", path.name))
+    own = (path for path in found if path.is_dir() and path / STATE in path.iterdir())
+    return sorted(own, key=lambda path: -int(path.name.partition("-")[2]))
 
 
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """A POSIX lock: shared file systems honour it, and it ends with its process."""
-    with (path / LOCK).open("a") as file:
-        try:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise UserError(f"another job is training in {path}: give another --out") from None
-        except OSError as error:
-            raise UserError(f"cannot lock {path} ({error.strerror}): give another --out") from error
-        yield
-
-
-def check_idle(path: Path | None) -> None:
-    """Fail before the data is read, rather than after."""
-    if path and (path / LOCK).exists():
-        with _locked(path):
-            pass
+def check_free(path: Path) -> None:
+    """That no other job is in it, and that a run would write over nothing but an earlier run."""
+    lock.check_idle(path)
+    if not any(map(checkpoints_in, (path, *path.glob("member-*/")))):
+        refuse_others(path, (model_file.NAME, HISTORY, SUMMARY, curves.NAME, "checkpoint-[0-9]*"))
 
 
 class RunFolder(ExitStack):
@@ -67,15 +35,25 @@ class RunFolder(ExitStack):
 
     def __init__(self, world: World, path: Path | None) -> None:
         super().__init__()
-        self._world = world
-        self.path = world.on_root(lambda: self._claim(path or _new_path()))
+        self.world = world
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self.path = world.on_root(lambda: self._take(path or naming.new_folder()))
+            check_shared(world, self.path, "--out")
+            on_failure.pop_all()
+        self.roll = self.draft("waiting")  # for the watchdog
 
-    def _claim(self, path: Path) -> Path:
+    def _take(self, path: Path) -> Path:
         path.mkdir(parents=True, exist_ok=True)
-        self.enter_context(_locked(path))
-        for draft in path.glob(".*.partial"):  # from a job that was killed while it saved
-            shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+        check_free(path)
+        self.enter_context(lock.locked(path))
+        for draft in drafts_in(path):  # from a job that was killed while it saved
+            remove(draft)
         return path
+
+    def draft(self, name: str) -> Path:
+        """A new name each time, since other nodes may still take an old one for the old folder."""
+        return self.path / self.world.broadcast(draft_of(Path(name)))
 
     def write(self, name: str | Path, pieces: Pieces) -> None:
         """Making the pieces may take all ranks, so all of them go through the pieces."""
@@ -87,16 +65,16 @@ class RunFolder(ExitStack):
             finally:
                 deque(pieces, maxlen=0)
 
-        if not self._world.is_root:
+        if not self.world.is_root:
             deque(pieces, maxlen=0)
-        self._world.on_root(write)
+        self.world.on_root(write)
 
     def write_history(self, history: list[dict[str, object]]) -> None:
         self.write(HISTORY, (f"{json.dumps(record)}\n".encode() for record in history))
 
     def read_history(self) -> list[dict[str, object]]:
         return list(
-            map(json.loads, self._world.on_root((self.path / HISTORY).read_text).splitlines())
+            map(json.loads, self.world.on_root((self.path / HISTORY).read_text).splitlines())
         )
 
     def add_history(self, record: dict[str, object]) -> None:
@@ -104,11 +82,11 @@ class RunFolder(ExitStack):
             with (self.path / HISTORY).open("a") as file:
                 file.write(json.dumps(record) + "\n")
 
-        self._world.on_root(append)
+        self.world.on_root(append)
 
     def write_summary(self, summary: dict[str, object]) -> None:
         self.write(SUMMARY, iter([json.dumps(summary, indent=2).encode(), b"\n"]))
 
     def write_curves(self, history: list[dict[str, object]], best_epoch: int) -> None:
-        picture = curves.draw(history, best_epoch) if self._world.is_root else ""
+        picture = curves.draw(history, best_epoch) if self.world.is_root else ""
         self.write(curves.NAME, iter([picture.encode()]))

@@ -7,6 +7,7 @@ import subprocess
 import time
 from contextlib import suppress
 
+from hpcnn import launcher
 from hpcnn.parallel.world import World
 
 SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
@@ -14,7 +15,7 @@ SLURM_MARGIN_SECONDS = 60
 
 
 def slurm_seconds_left() -> float | None:
-    if not (job := os.environ.get("SLURM_JOB_ID")):
+    if not (job := launcher.slurm_job()):
         return None
     with suppress(OSError, subprocess.SubprocessError):
         command = ["squeue", "--noheader", "--jobs", job, "--format", "%L"]

@@ -12,7 +12,7 @@ from hpcnn import kernels
 from hpcnn.config import TrainConfig
 from hpcnn.kernels.precisions import slowness
 from hpcnn.metrics import Scores
-from hpcnn.parallel.cores import Seating
+from hpcnn.parallel.cores import Resources
 from hpcnn.training.progress import describe
 from hpcnn.training.record import Record
 from hpcnn.training.trainer import Effort, Trainer
@@ -66,12 +66,12 @@ def conclusion(record: Record, steps: int, model: Path) -> Iterator[str]:
 
 
 def summary_of(
-    config: TrainConfig, trainer: Trainer, record: Record, seating: Seating
+    config: TrainConfig, trainer: Trainer, record: Record, resources: Resources
 ) -> dict[str, object]:
     total, corpus = record.total, trainer.corpus
     return {
         "ranks": trainer.world.size,
-        **seating._asdict(),
+        **resources._asdict(),
         "strategy": config.parallel.strategy,
         "precision": config.compute.precision,
         "kernel": kernels.cpu.path(),

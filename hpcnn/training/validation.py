@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hpcnn import ops
+from hpcnn import heartbeat, ops
 from hpcnn.arithmetic import ceil_div
 from hpcnn.config import SearchConfig
 from hpcnn.data.corpus import Corpus
@@ -54,6 +54,7 @@ def score_rows(
     """`outputs` gets this rank's rows of a batch, their places in it, and its size."""
     tally = Tally()
     for start in range(0, len(valid), batch):
+        heartbeat.beat()
         size = min(batch, len(valid) - start)
         places = world.share(size)
         rows = valid.take(np.arange(start + places.start, start + places.stop))

@@ -44,12 +44,12 @@ def interface_bytes() -> int:
 
 
 def with_hpcnn(config: TrainConfig) -> Scored:
-    from hpcnn.parallel.cores import claim_threads
+    from hpcnn.parallel.cores import set_threads
     from hpcnn.parallel.world import World
     from hpcnn.training.preparation import load_corpus, prepare
 
     world = World.start()
-    claim_threads(world, None)
+    set_threads(world, None)
     trainer = prepare(config, load_corpus(config, world), world)[1]
     counted = on_the_wire = 0.0
     for stop in count(EVERY, EVERY):

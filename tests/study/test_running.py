@@ -94,7 +94,7 @@ def test_jobs_get_the_sites_options_and_the_flags_unchanged(slurm):
     [
         ("cannon", [], ("synthetic:262144", 4096, 4, None)),
         ("gossip", ["--data", "x.npz", "--batch-size=8", "--period", "2"], ("x.npz", 32, 16, None)),
-        ("server", ["--data", "x.npz", "--steps", "5", "--period=2"], ("x.npz", None, 16, 20)),
+        ("server", ["--data", "x.npz", "--steps", "5", "--period=2"], ("x.npz", 1024, 16, 5)),
     ],
 )
 def test_weak_scaling_keeps_a_ranks_work(strategy, flags, wanted):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from hpcnn import heartbeat
 from hpcnn.config import SpellingConfig
 from hpcnn.data.table.csv_file import CsvShard
 from hpcnn.data.table.database import Database, reading
@@ -28,6 +29,7 @@ def _is_parquet(path: Path) -> bool:
 def _shards(paths: Sequence[Path], expected: Sequence[str], database: Database) -> Iterator[Shard]:
     dialect: Dialect | None = None
     for path in paths:
+        heartbeat.beat()
         with reading(path):
             if _is_parquet(path):
                 yield ParquetShard(path)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from hpcnn import heartbeat
 from hpcnn.config import SpellingConfig
 from hpcnn.data.table.cells import Cells, Habits
 from hpcnn.data.table.names import find, is_unnamed, loose
@@ -94,6 +95,7 @@ class Table:
             own = {n: each for n, each in zip(wanted, names, strict=True) if each in present}
             own_labels = [own[name] for name in labels if name in own]
             for batch in part.cells(list(own.values()), own_labels, every_row):
+                heartbeat.beat()
                 if number not in self._habits:
                     self._habits[number] = Habits(part.name, self._spelling, part.usual_mark)
                     self._habits[number].study(batch)

@@ -10,6 +10,7 @@ from typing import IO, TextIO, cast
 
 import pyarrow as pa
 
+from hpcnn import heartbeat
 from hpcnn.decoding import as_text
 from hpcnn.errors import UserError
 
@@ -28,6 +29,7 @@ def open_bytes(path: Path) -> IO[bytes]:
 def blocks(text: TextIO) -> Iterator[str]:
     """Of whole lines."""
     while block := text.read(BLOCK) + text.readline():
+        heartbeat.beat()
         yield block
 
 
@@ -41,7 +43,7 @@ def _is_plain_utf8(text: TextIO) -> bool:
     """This unpacks every byte, and so finds a cut end, which DuckDB would take for the true one."""
     try:
         for _ in codecs.iterdecode(iter(partial(text.buffer.read, BLOCK), b""), "utf-8"):
-            pass
+            heartbeat.beat()
     except UnicodeDecodeError:
         return False
     return text.encoding == "utf-8"

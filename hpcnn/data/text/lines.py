@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from hpcnn import heartbeat
 from hpcnn.data.text.spelling import tidy
 from hpcnn.decoding import as_text
 from hpcnn.errors import UserError
@@ -37,6 +38,7 @@ def chunks_of(path: Path) -> Iterator[list[str]]:
     has_line_feeds = False
     try:
         for text in _arrivals(path):
+            heartbeat.beat()
             whole, end, rest = text.rpartition("\n")
             if end:
                 yield list(map(tidy, "".join([*unfinished, whole]).split("\n")))

@@ -7,6 +7,7 @@ from string import ascii_letters
 
 import numpy as np
 
+from hpcnn import heartbeat
 from hpcnn.config import SearchConfig
 from hpcnn.data.text.encoding import RESERVED, UNKNOWN
 from hpcnn.data.text.files import MOST_WORDS
@@ -47,7 +48,10 @@ class Translator:
         self._members = [
             (network, frozen(network, tensors, precision)) for network, tensors in members
         ]
-        self._per_thread = threading.local()
+        self._unpacked, self._per_thread = members, threading.local()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Translator, (self._unpacked, self._precision)
 
     def _tapes(self) -> list[tuple[Tape, Tape]]:
         if not hasattr(self._per_thread, "tapes"):
@@ -72,6 +76,7 @@ class Translator:
         found: dict[int, Hypothesis] = {}
         step = max(BATCH_HYPOTHESES // settings.beam, 1)
         for batch in (order[start : start + step] for start in range(0, len(order), step)):
+            heartbeat.beat()
             sequences = Sequences(source.padded(batch))
             lists, columns = (
                 (None, None) if settings.full_vocabulary else self._shortlists(sequences.padded)

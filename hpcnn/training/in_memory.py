@@ -1,0 +1,77 @@
+"""A run on the examples that a program holds, as an estimator's `fit` makes one."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+from hpcnn import model_file
+from hpcnn.config import TrainConfig
+from hpcnn.data.encoding import Encoding
+from hpcnn.data.examples import Examples
+from hpcnn.data.text.encoding import TextEncoding
+from hpcnn.errors import UserError
+from hpcnn.kernels import cpu
+from hpcnn.model_file import Saved, SavedModel
+from hpcnn.options import build, flat
+from hpcnn.parallel.supervisor import failing_together
+from hpcnn.parallel.watchdog import Watchdog
+from hpcnn.parallel.world import World
+from hpcnn.training.defaults import data_options
+from hpcnn.training.launch import run_to_the_end
+from hpcnn.training.preparation import inherit, shared_corpus
+from hpcnn.training.run import Outcome
+from hpcnn.training.stopping import Stopper
+
+
+class Fitted(NamedTuple):
+    saved: Saved
+    outcome: Outcome
+    columns: int
+    column_names: list[str] | None
+
+
+Reader = Callable[[], tuple[Examples, Examples | None]]
+"""Gives the training examples, and any for validation. Only the root calls it."""
+
+
+def _fit(parameters: dict[str, Any], read: Reader, world: World, cleanup: ExitStack) -> Fitted:
+    config = world.on_each(lambda: build(TrainConfig, parameters))
+    forward, speaks = parameters.get("forward"), bool(parameters.get("verbose"))
+    name = forward and getattr(forward, "__qualname__", type(forward).__name__)
+    world.check_same(flat(config) | {"forward": name})
+    watchdog = cleanup.enter_context(Watchdog(world, config.safety.stall_limit))
+    config, given = inherit(config, world)
+    if isinstance(given, TextEncoding):
+        raise UserError("init is a translator, which only `hpcnn train` can train")
+    stopper = Stopper(world, config.stop.time_limit, resumable=bool(config.out))
+    examples: list[Examples] = []
+
+    def cache() -> Any:
+        training, valid = read()
+        examples.append(training)
+        return training.cache(data_options(config), config.seed, valid, given, cleanup)
+
+    entry = world.on_root(cache)
+    if config.compute.threads or parameters.get("comm") is not None:
+        cleanup.callback(cpu.use_threads, cpu.threads())
+    config = replace(config, out=config.out or entry / "run")  # which all nodes can see
+    corpus = shared_corpus(world, entry)
+    outcome = run_to_the_end(config, corpus, world, stopper, watchdog, speaks, forward)
+
+    def with_own_labels(one: SavedModel) -> SavedModel:
+        return replace(one, encoding=examples[0].with_own_labels(cast(Encoding, one.encoding)))
+
+    def result() -> Fitted:
+        saved = model_file.read(outcome.folder).map(with_own_labels)
+        return Fitted(saved, outcome, examples[0].columns, examples[0].column_names)
+
+    return world.on_root(result)
+
+
+def fit(parameters: dict[str, Any], read: Reader) -> Fitted:
+    """All ranks of the job, or of the parameter `comm`, call it, and all get the result."""
+    with ExitStack() as cleanup:
+        world = cleanup.enter_context(World.of(parameters.get("comm")))
+        with failing_together(world):
+            return _fit(parameters, read, world, cleanup)

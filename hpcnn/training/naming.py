@@ -1,0 +1,48 @@
+"""The run folder of a command that names none."""
+
+import os
+import re
+import time
+import zlib
+from itertools import count, takewhile
+from pathlib import Path
+
+from hpcnn import launcher
+from hpcnn.files import replacing
+
+LAUNCH = ".hpcnn-launch"  # how often the job had been requeued, and the ranks
+
+
+def _numbered(name: str, number: int) -> Path:
+    return Path("runs", name if number == 1 else f"{name}.{number}")
+
+
+def new_folder(name: str = "") -> Path:
+    name = name or time.strftime("%Y-%m-%d-%H%M%S")
+    for number in count(1):
+        try:
+            _numbered(name, number).mkdir(parents=True)
+        except FileExistsError:
+            continue
+        break
+    return _numbered(name, number)
+
+
+def of_job(command: str, ranks: int) -> Path | None:
+    """A requeued job finds its folder, on any ranks. Within a job, each rank count has its own."""
+    if not (job := launcher.slurm_job()):
+        return None
+    name = f"{os.environ.get('SLURM_JOB_NAME', 'job')}-{job}-{zlib.crc32(command.encode()):08x}"
+    name = re.sub(r"[^\w-]", "_", name)
+    folders = takewhile(Path.exists, (_numbered(name, number) for number in count(1)))
+    launches = {
+        folder: list(map(int, (folder / LAUNCH).read_text().split()))
+        for folder in folders
+        if (folder / LAUNCH).exists()
+    }
+    same = [folder for folder, (_, earlier) in launches.items() if earlier == ranks]
+    left = [folder for folder, (restarts, _) in launches.items() if restarts < launcher.restarts()]
+    folder = next(iter(same + left), None) or new_folder(name)
+    with replacing(folder / LAUNCH) as file:
+        file.write(f"{launcher.restarts()} {ranks}\n".encode())
+    return folder
