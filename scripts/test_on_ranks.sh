@@ -4,6 +4,6 @@ set -euo pipefail
 for ranks in ${RANKS:-2 3 4 5 6 8 9}; do
     echo "MPI tests on $ranks ranks"
     # Only the first rank reports. Any rank that fails says why, and aborts the rest.
-    mpi_tests=(pytest --quiet --with-mpi -m mpi -p no:cacheprovider tests/parallel tests/cluster)
+    mpi_tests=(pytest --quiet --with-mpi -m mpi -p no:cacheprovider)
     mpiexec -n 1 "${mpi_tests[@]}" : -n $((ranks - 1)) sh -c '"$@" >/dev/null' sh "${mpi_tests[@]}"
 done
