@@ -48,6 +48,8 @@ cdef extern from "paths.h" nogil:
         hp_epilogue epilogue
         hp_offsets at
         bint any_order
+        hp_task finish
+        const void *finish_args
     enum: HP_INT8_DEPTH
     bint hp_multiply(const hp_product *)
     ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *, ptrdiff_t k, ptrdiff_t n)
@@ -78,7 +80,7 @@ cdef extern from "paths.h" nogil:
         float *first
         float *second
         const float *gradient
-        float gradient_scale, weight_decay, rate, beta1, beta2, epsilon
+        float gradient_scale, weight_decay, rate, beta1, beta2, epsilon, shrink
         float first_correction, second_correction
         const int64_t *rows
         ptrdiff_t width
@@ -91,13 +93,35 @@ cdef extern from "paths.h" nogil:
         float *gradient
         float *losses
     ctypedef enum hp_function:
-        HP_RECTIFIER, HP_SIGMOID, HP_TANH
+        HP_RECTIFIER, HP_SIGMOID, HP_TANH, HP_GELU, HP_SILU, HP_SOFTPLUS
+        HP_SIN, HP_COS, HP_EXP, HP_LOG, HP_SQRT, HP_ABS
     ctypedef struct hp_activation:
         hp_function function
         float slope
         const float *x
         const float *gradient
         float *out
+        float *derivative
+    ctypedef enum hp_operator:
+        HP_ADD, HP_SUBTRACT, HP_MULTIPLY, HP_DIVIDE
+    ctypedef struct hp_repeating:
+        const float *values
+        ptrdiff_t row_step, column_step
+    ctypedef struct hp_arithmetic:
+        hp_operator kind
+        hp_repeating a, b
+        ptrdiff_t columns
+        int accumulate
+        float *out
+    ctypedef struct hp_norm:
+        const float *x
+        const float *gain
+        const float *shift
+        float *statistics
+        float *out
+        float *sums
+        ptrdiff_t rows, columns, band
+        float epsilon
     ctypedef struct hp_random:
         uint64_t key
         const int64_t *rows
@@ -216,6 +240,7 @@ cdef extern from "paths.h" nogil:
         hp_gemm_kernels gemm[4]
         hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
         hp_task winograd, winograd_kernel, slide, slide_kernel, softmax, standardise
+        hp_task combine, normalise, normalise_back
         hp_task column_sums, row_squares, encode_signs, add_signs
         hp_task channel_sums, channel_affine, sample, embed, embed_back, sum_rows
         hp_task cell, cell_back, attend, attend_back, advance_beam

@@ -1,4 +1,4 @@
-"""Binds the C kernels: checks the arrays, releases the GIL and calls. See native.pyi.
+"""Binds the C kernels: checks the arrays, releases the GIL and calls. See kernels/backend.py.
 
 Arrays are read through NumPy's C interface, because a typed memoryview costs as much to acquire
 as a small kernel takes to run.
@@ -96,6 +96,7 @@ def empty(Py_ssize_t size):
 
 include "gemm/bindings.pxi"
 include "elementwise/bindings.pxi"
+include "elementwise/arithmetic.pxi"
 include "convolution/patches.pxi"
 include "convolution/filters.pxi"
 include "convolution/images.pxi"

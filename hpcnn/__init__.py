@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from hpcnn import launcher  # noqa: F401  notes this process, to know a forked child by
+from hpcnn.system import launcher  # noqa: F401  notes this process, to know a forked child by
 
 if TYPE_CHECKING:
     from hpcnn.estimators import Classifier, Regressor
-    from hpcnn.inference.loading import load
     from hpcnn.inference.model import Model
     from hpcnn.inference.translation.translator import Translator
-    from hpcnn.parallel.product import cannon_matmul
+    from hpcnn.parallel.grid.product import cannon_matmul
     from hpcnn.products import matmul, pack
+    from hpcnn.tasks.loading import load
 
 __all__ = [
     "Classifier",
@@ -29,8 +29,8 @@ _HOMES = {
     "Regressor": "estimators",
     "Model": "inference.model",
     "Translator": "inference.translation.translator",
-    "load": "inference.loading",
-    "cannon_matmul": "parallel.product",
+    "load": "tasks.loading",
+    "cannon_matmul": "parallel.grid.product",
     "matmul": "products",
     "pack": "products",
 }

@@ -4,8 +4,8 @@ import sys
 from importlib import import_module
 
 from hpcnn import cli
+from hpcnn.config.flags import show_help
 from hpcnn.errors import UserError, suggestion
-from hpcnn.flags import show_help
 
 COMMANDS = (
     "train",

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 
 def _cascade(config: CascadeConfig, world: "World") -> None:
-    from hpcnn.inference.cascade_tuning import tune
     from hpcnn.parallel.cores import set_threads
+    from hpcnn.tasks.cascade_tuning import tune
 
     set_threads(world, config.compute.threads)
     world.on_root(lambda: print(json.dumps(tune(config))))

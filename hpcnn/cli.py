@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 
-from hpcnn import launcher
 from hpcnn.config import STALL_LIMIT
+from hpcnn.config.flags import parse
+from hpcnn.config.options import Group, flat
 from hpcnn.errors import UserError, describe, tell
-from hpcnn.flags import parse
-from hpcnn.options import Group, flat
+from hpcnn.system import launcher
 
 if TYPE_CHECKING:
     from hpcnn.parallel.world import World

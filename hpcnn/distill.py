@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 
 def _distill(config: DistillConfig, world: "World") -> None:
+    from hpcnn.training.distillation import taught_corpus
     from hpcnn.training.launch import train
-    from hpcnn.training.lessons import taught_corpus
 
     train(config, world, taught_corpus)
 

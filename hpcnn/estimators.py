@@ -12,17 +12,17 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 
 from hpcnn.config import SpellingConfig, TrainConfig
+from hpcnn.config.options import all_options, build
 from hpcnn.data.array_features import WrongShape
 from hpcnn.data.conversion import as_labels
 from hpcnn.data.examples import Examples
 from hpcnn.data.gaps import label_gaps
 from hpcnn.data.target import Classes
 from hpcnn.errors import UserError, suggestion
-from hpcnn.files import replacing
 from hpcnn.inference.loading import model_of
 from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
-from hpcnn.options import all_options, build
+from hpcnn.system.files import replacing
 
 GIVEN_TO_FIT = {"data", "valid", "target", "weight", "task", "config"}
 OWN_PARAMETERS = {"forward", "verbose", "comm", "random_state"}

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _evaluate(config: EvaluateConfig, world: "World") -> None:
-    from hpcnn.inference.files import evaluate_files
+    from hpcnn.tasks.files import evaluate_files
 
     scores = evaluate_files(config, world)
     if world.is_root:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from hpcnn import cli
 from hpcnn.config import ExportConfig
 from hpcnn.errors import UserError
-from hpcnn.files import is_stream
+from hpcnn.system.files import is_stream
 
 if TYPE_CHECKING:
     from hpcnn.parallel.world import World
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def _export(config: ExportConfig, world: "World") -> None:
     if not find_spec("onnx"):
         raise UserError("export needs the onnx package: `pip install onnx`")
-    from hpcnn.inference.onnx_model import export
+    from hpcnn.interop.onnx_model import export
 
     log = sys.stderr if is_stream(config.out) else sys.stdout
     world.on_root(lambda: print("\n".join(export(config)), file=log))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def _predict(config: PredictConfig, world: "World") -> None:
-    from hpcnn.inference.files import predict_files
+    from hpcnn.tasks.files import predict_files
 
     predict_files(config, world)
 

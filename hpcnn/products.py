@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcnn import kernels
 from hpcnn.config import ComputeConfig
 from hpcnn.kernels import Array, cpu
 
@@ -21,7 +22,7 @@ class Packed(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: np.dtype[np.generic]
-    parts: list[Array | cpu.Packed]  # a very deep int8 matrix has several
+    parts: list[Array | kernels.Packed]  # a very deep int8 matrix has several
     largest: int  # magnitude, of an int16 matrix
 
 
@@ -42,7 +43,7 @@ def _split(b: Array) -> Packed:
     b = _operand(b)
     if b.dtype not in LEFT_TYPES:
         raise TypeError(f"the right side must be float32, int8 or int16, not {b.dtype}")
-    parts: list[Array | cpu.Packed] = [b]
+    parts: list[Array | kernels.Packed] = [b]
     if b.itemsize == 1 and len(b) > INT8_DEPTH:
         parts = [b[top : top + INT8_DEPTH] for top in range(0, len(b), INT8_DEPTH)]
     return Packed(b.shape, b.dtype, parts, _largest(b) if b.itemsize == 2 else 0)
@@ -54,7 +55,7 @@ def pack(b: Array, precision: str = "fp32") -> Packed:
     With the precision bf16, int16 or int8, products with a float32 `b` are rounded to that.
     """
     split, precision = _split(b), ComputeConfig(precision).precision
-    parts = [cpu.Packed(np.asarray(part), precision) for part in split.parts]
+    parts = [cpu.pack(np.asarray(part), precision) for part in split.parts]
     return Packed(split.shape, split.dtype, list(parts), split.largest)
 
 

@@ -11,10 +11,11 @@ import json
 import sys
 from collections.abc import Sequence
 
-from hpcnn import cli, launcher
+from hpcnn import cli
 from hpcnn.config import ReportConfig, ScalingConfig
+from hpcnn.config.flags import parse, show_help
 from hpcnn.errors import Failure, UserError
-from hpcnn.flags import parse, show_help
+from hpcnn.system import launcher
 
 
 def _report(config: ReportConfig) -> None:

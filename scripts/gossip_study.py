@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.common import FASHION_MNIST, train
 from matplotlib import pyplot, ticker
 
-from hpcnn.metrics import headline
+from hpcnn.inference.metrics import headline
 
 STUDY = ["--data", FASHION_MNIST, *"--hidden 128 --batch-size 128 --lr 0.001 --epochs 5".split()]  # noqa: SIM905
 

@@ -11,12 +11,28 @@ def empty(size):
     return np.full(size, np.nan)
 
 
-def gemm(a, b, out, accumulate=False, bias=None, slope=None, gate=None, precision="", **rounding):
+def gemm(
+    a,
+    b,
+    out,
+    accumulate=False,
+    bias=None,
+    slope=None,
+    gate=None,
+    precision="",
+    a_dither=0,
+    b_dither=0,
+    any_order=False,
+    function=None,
+    derivative=None,
+):
     result = np.float64(a) @ np.float64(b) + (out if accumulate else 0)
     result = result + (0 if bias is None else bias)
     if slope is not None:
         result *= np.where((result if gate is None else gate) > 0, 1, slope)
     out[...] = result
+    if function:
+        activate(function, 0, result, out, None, derivative)
     return out
 
 
@@ -32,10 +48,10 @@ def adam(values, gradient, first, second, rate, scale, decay, beta1, beta2, epsi
     values -= rate * first / (1 - beta1**step) / (np.sqrt(second / (1 - beta2**step)) + epsilon)
 
 
-def _weighted(losses, slopes, weights, gradient, scale):
+def _weighted(losses, derivatives, weights, gradient, scale):
     weights = np.ones(len(losses)) if weights is None else weights
     if gradient is not None:
-        gradient[...] = slopes * weights[:, None] * scale
+        gradient[...] = derivatives * weights[:, None] * scale
     return float(losses @ weights)
 
 
@@ -54,14 +70,46 @@ def squared_loss(outputs, targets, weights, gradient, scale):
     return _weighted((errors**2).mean(1), 2 * errors / errors.shape[1], weights, gradient, scale)
 
 
-def activate(function, slope, x, out, gradient=None):
+def _functions(x, slope):
+    """Each one's value and derivative."""
+    normal_cdf, density = special.ndtr(x), np.exp(-x * x / 2) / (2 * np.pi) ** 0.5
+    return {
+        "rectifier": (np.where(x > 0, x, slope * x), np.where(x > 0, 1, slope)),
+        "sigmoid": (expit(x), expit(x) * expit(-x)),
+        "tanh": (np.tanh(x), np.cosh(x) ** -2),
+        "gelu": (x * normal_cdf, normal_cdf + x * density),
+        "silu": (x * expit(x), expit(x) * (1 + x * expit(-x))),
+        "softplus": (np.logaddexp(0, x), expit(x)),
+        "sin": (np.sin(x), np.cos(x)),
+        "cos": (np.cos(x), -np.sin(x)),
+        "exp": (np.exp(x), np.exp(x)),
+        "log": (np.log(x), 1 / x),
+        "sqrt": (np.sqrt(x), 0.5 / np.sqrt(x)),
+        "abs": (np.abs(x), np.sign(x)),
+    }
+
+
+@np.errstate(all="ignore")
+def activate(function, slope, x, out, gradient=None, derivative=None):
     x = np.float64(x)
-    if gradient is None:
-        values = {"sigmoid": (1 + np.tanh(x / 2)) / 2, "tanh": np.tanh(x)}
-        out[...] = values.get(function, np.where(x > 0, x, slope * x))
-    else:
-        slopes = {"sigmoid": x * (1 - x), "tanh": 1 - x * x}
-        out[...] = gradient * slopes.get(function, np.where(x > 0, 1, slope))
+    if gradient is not None:  # x is the function's result
+        derivatives = {"sigmoid": x * (1 - x), "tanh": 1 - x * x}
+        out[...] = gradient * derivatives.get(function, np.where(x > 0, 1, slope))
+        return
+    values, derivatives = _functions(x, slope)[function]
+    out[...] = values
+    if derivative is not None:
+        derivative[...] = derivatives
+
+
+def combine(kind, a, b, out, accumulate=False):
+    a, b = (
+        np.asarray(x, float).reshape(
+            out.shape if x.size == out.size else () if x.size == 1 else x.shape
+        )
+        for x in (a, b)
+    )
+    out[...] = getattr(np, kind)(a, b) + (out if accumulate else 0)
 
 
 def uniform(key, rows, first_column, low, high, out):
@@ -103,7 +151,7 @@ def gather_rows(source, rows, out):
     out[...] = source[rows]
 
 
-def Packed(b, precision):
+def pack(b, precision):
     return b
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcnn.config import DataConfig, SpellingConfig, TrainConfig
+from hpcnn.config.options import build
 from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.corpus import Corpus, open_corpus
 from hpcnn.data.encoding import Encoding
@@ -22,7 +23,6 @@ from hpcnn.data.table.columns import Category, TableFeatures
 from hpcnn.data.target import Classes
 from hpcnn.data.text.encoding import TextEncoding, Vocabulary
 from hpcnn.data.text.pairs import Pairs, Side
-from hpcnn.options import build
 
 
 def normal(*shape, seed=0):
@@ -44,6 +44,13 @@ def corpus_of(rows, valid_rows=10, width=11, classes=3):
     encoding = Encoding(ArrayFeatures([width], [0], [1]), Classes(["y"], list(range(classes))))
     parts = (blobs(count, width, classes, seed) for seed, count in enumerate((rows, valid_rows)))
     return Corpus(encoding, *(StoredRows(Rows(x, y)) for x, y in parts))
+
+
+def network_for(encoding, **options):
+    from hpcnn.models.recording import network_of
+
+    config = build(TrainConfig, {"model": "mlp", **options})
+    return network_of(config.network, encoding, config.code)
 
 
 def trainer_for(world, corpus, **options):
@@ -113,7 +120,7 @@ def in_turn(*commands, ranks):
     """Several runs in one start of MPI."""
     program = f"""
 from hpcnn import config
-from hpcnn.flags import parse
+from hpcnn.config.flags import parse
 from hpcnn.parallel.world import World
 from hpcnn.training import launch
 for flags in {[list(map(str, flags)) for flags in commands]}:

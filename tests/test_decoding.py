@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from hpcnn.decoding import as_text
+from hpcnn.config.flags import _read_config
 from hpcnn.errors import UserError
-from hpcnn.flags import _read_config
+from hpcnn.system.decoding import as_text
 
 TEXT = "Er sagte „schön“ über Köln, " * 900 + "5 €\r\n"
 

@@ -9,13 +9,13 @@ import hpcnn
 
 ROOT = Path(hpcnn.__file__).parent
 LAYERS = [  # each may import itself, and those before it
-    "arithmetic heartbeat errors decoding files launcher options config flags",
-    "kernels tensor_file products",
+    "errors system config",
+    "kernels products",
     "data",
-    "model_file ops optim metrics",
+    "autodiff formats ops optim",
     "models",
     "parallel",
-    "planning inference",
+    "inference tasks interop planning",
     "training",
     "study estimators",
     "cli train predict evaluate export distill cascade scaling plan doctor __main__ __init__",

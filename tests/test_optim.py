@@ -1,7 +1,7 @@
 import pytest
 
 from hpcnn.config import OptimizerConfig
-from hpcnn.optim import learning_rate
+from hpcnn.optim.schedules import learning_rate
 
 
 def test_warm_up_ends_at_its_step():

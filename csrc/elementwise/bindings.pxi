@@ -12,14 +12,15 @@ cdef update(hp_task task, hp_update *u, values, gradient, first, rows):
 def sgd(values, gradient, velocity, rate, scale, decay, momentum, rows=None):
     cdef hp_update u
     u.rate, u.gradient_scale, u.weight_decay = rate, scale, decay
-    u.beta1, u.first_correction = momentum, 1
+    u.beta1, u.first_correction, u.shrink = momentum, 1, 0
     update(current.path.sgd, &u, values, gradient, velocity, rows)
 
 
-def adam(values, gradient, first, second, rate, scale, decay, beta1, beta2, epsilon, step, rows=None):
+def adam(values, gradient, first, second, rate, scale, decay, beta1, beta2, epsilon, step, rows=None,
+         float shrink=0):
     cdef hp_update u
     u.rate, u.gradient_scale, u.weight_decay = rate, scale, decay
-    u.second = floats(second, values.size)
+    u.second, u.shrink = floats(second, values.size), shrink
     u.beta1, u.beta2, u.epsilon = beta1, beta2, epsilon
     u.first_correction, u.second_correction = 1 / (1 - beta1**step), 1 / (1 - beta2**step)
     update(current.path.adam, &u, values, gradient, first, rows)
@@ -65,17 +66,6 @@ def softmax(logits, out):
 def squared_loss(outputs, targets, weights, gradient, scale):
     cdef const float *wanted = floats(targets, outputs.size)
     return loss(current.path.squared_loss, outputs, wanted, weights, gradient, scale)
-
-
-cdef dict FUNCTIONS = {"rectifier": HP_RECTIFIER, "sigmoid": HP_SIGMOID, "tanh": HP_TANH}
-
-
-def activate(str function, float slope, x, out, gradient=None):
-    cdef hp_activation args
-    cdef Py_ssize_t size = x.size
-    args.function, args.slope = FUNCTIONS[function], slope
-    args.x, args.gradient, args.out = floats(x, size), floats(gradient, size), floats(out, size)
-    run(current.path.activate, &args, size, 1)
 
 
 def derive_key(uint64_t key, uint64_t index):

@@ -15,6 +15,7 @@ typedef struct {
     float first_correction, second_correction; /* 1 / (1 - beta^t) */
     const int64_t *rows;
     ptrdiff_t width;
+    float shrink; /* the share of each value that AdamW takes away first */
 } hp_update;
 
 /* Items are rows, whose losses go to `losses`. `weights` and `gradient` may be NULL. */
@@ -26,15 +27,57 @@ typedef struct {
     float *gradient, *losses;
 } hp_loss;
 
-typedef enum { HP_RECTIFIER, HP_SIGMOID, HP_TANH } hp_function;
+typedef enum {
+    HP_RECTIFIER,
+    HP_SIGMOID,
+    HP_TANH,
+    HP_GELU,
+    HP_SILU,
+    HP_SOFTPLUS,
+    HP_SIN,
+    HP_COS,
+    HP_EXP,
+    HP_LOG,
+    HP_SQRT,
+    HP_ABS,
+    HP_FUNCTIONS
+} hp_function;
 
-/* Items are values. out = f(x), or, given a gradient, out = gradient * f' where f gave x. */
+/* Items are values. out = f(x), and any `derivative` gets f'(x). Given a gradient instead, for the
+ * first three functions, out = gradient * f' where f gave x. */
 typedef struct {
     hp_function function;
     float slope;
     const float *x, *gradient;
-    float *out;
+    float *out, *derivative;
 } hp_activation;
+
+typedef enum { HP_ADD, HP_SUBTRACT, HP_MULTIPLY, HP_DIVIDE, HP_OPERATORS } hp_operator;
+
+/* A matrix whose rows or columns repeat where a step is 0. The column step is otherwise 1. */
+typedef struct {
+    const float *values;
+    ptrdiff_t row_step, column_step;
+} hp_repeating;
+
+/* Items are the values of `out`, which may be either operand. */
+typedef struct {
+    hp_operator kind;
+    hp_repeating a, b;
+    ptrdiff_t columns;
+    int accumulate;
+    float *out;
+} hp_arithmetic;
+
+/* Forward, items are rows, and `statistics` gets each one's mean and inverse deviation. With no
+ * shift, rows are not centred. Backward, items are bands of rows: `out` turns from the result's
+ * gradient into x's, and each band has a row of `sums`, for the gain and then for the shift. */
+typedef struct {
+    const float *x, *gain, *shift;
+    float *statistics, *out, *sums;
+    ptrdiff_t rows, columns, band;
+    float epsilon;
+} hp_norm;
 
 /* Items are the rows of a block of an endless random matrix, which `key` names. */
 typedef struct {

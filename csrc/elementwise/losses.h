@@ -28,8 +28,9 @@ static void softmax(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_loss l = *(const hp_loss *)args;
     for (ptrdiff_t row = begin; row < end; row++) {
         const float *logits = l.outputs + row * l.columns, top = largest_of(logits, l.columns);
-        float *shares = l.gradient + row * l.columns;
-        scale_row(shares, l.columns, 1 / sum_of_powers(logits, l.columns, top, shares));
+        float *probabilities = l.gradient + row * l.columns;
+        scale_row(probabilities, l.columns,
+                  1 / sum_of_powers(logits, l.columns, top, probabilities));
     }
 }
 

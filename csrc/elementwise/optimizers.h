@@ -14,6 +14,7 @@ INLINE void update(const bool is_adam, const hp_update *u, ptrdiff_t i, ptrdiff_
         second = multiply_add(g * g - second, splat(1 - u->beta2), second);
         step = first / (square_root(second * u->second_correction) + u->epsilon);
         store_upto(u->second + i, second, count);
+        value = multiply_add(value, splat(-u->shrink), value);
     } else
         step = first = multiply_add(first, splat(u->beta1), g);
     store_upto(u->first + i, first, count);

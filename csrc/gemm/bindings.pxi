@@ -128,6 +128,8 @@ def gemm(
     uint64_t a_dither=0,
     uint64_t b_dither=0,
     bint any_order=False,
+    str function=None,
+    cnp.ndarray derivative=None,
 ):
     cdef hp_product p = product(a, cnp.NPY_FLOAT32, b, cnp.NPY_FLOAT32, FORMATS[precision])
     if out is None:
@@ -145,5 +147,13 @@ def gemm(
     if gate is not None:
         view = rows_of(gate, p.m, p.n)
         p.epilogue.gate, p.epilogue.gate_stride = <float *>view.data, view.line_stride
+    cdef hp_activation finish
+    if function is not None:
+        finish = activation(function, 0, out, out, None, derivative)
+        p.finish, p.finish_args, p.any_order = current.path.activate, &finish, False
+        p.c_stride = p.n
     multiply(&p)
     return out
+
+
+pack = Packed

@@ -55,6 +55,9 @@ static void multiply_block(const hp_product *p, span rows, span columns, span de
         strip.epilogue = epilogue_at(p, row, columns.begin, depth);
         if (marks && !is_marked) kernels->sparse->mark(&strip, marks);
         marks ? kernels->sparse->multiply(&strip, marks) : kernels->multiply(&strip);
+        for (ptrdiff_t i = row; p->finish && depth.end == p->k && i < row + strip.rows; i++)
+            p->finish(p->finish_args, i * p->c_stride + columns.begin,
+                      i * p->c_stride + columns.end);
     }
 }
 

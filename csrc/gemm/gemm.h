@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../threads.h"
+
 typedef uint32_t __attribute__((may_alias)) hp_lane;
 
 typedef enum { HP_FP32, HP_BF16, HP_INT16, HP_INT8, HP_FORMATS } hp_format;
@@ -121,6 +123,9 @@ typedef struct {
     hp_offsets at;
     bool any_order; /* threads may each sum a slice of k, which makes the rounding depend on their
                        number. Only for floats, in a dense C with no epilogue but `accumulate` */
+    /* Unless NULL, runs on each run of C's values once it is complete, while it is in cache. */
+    hp_task finish;
+    const void *finish_args;
 } hp_product;
 
 /* Returns false when memory has run out. */

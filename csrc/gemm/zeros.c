@@ -27,18 +27,18 @@ static bool is_sparse(const hp_product *p) {
 
 typedef struct {
     const hp_product *product;
-    const float *turned;
-} turning;
+    const float *transposed;
+} transposition;
 
 /* Items are bands of the rows of C. */
-static void turn_back(const void *args, ptrdiff_t begin, ptrdiff_t end) {
-    const turning *t = args;
+static void transpose_back(const void *args, ptrdiff_t begin, ptrdiff_t end) {
+    const transposition *t = args;
     const hp_product p = *t->product;
     for (ptrdiff_t top = begin * BAND; top < end * BAND; top += BAND)
         for (ptrdiff_t left = 0; left < p.n; left += BAND / 2)
             for (ptrdiff_t i = top; i < hp_min(top + BAND, p.m); i++)
                 for (ptrdiff_t j = left; j < hp_min(left + BAND / 2, p.n); j++)
-                    ((float *)p.c)[i * p.c_stride + j] = t->turned[j * p.m + i];
+                    ((float *)p.c)[i * p.c_stride + j] = t->transposed[j * p.m + i];
 }
 
 bool hp_multiply(const hp_product *p) {
@@ -52,19 +52,20 @@ bool hp_multiply(const hp_product *p) {
     }
     /* The zeros of B are those of the left side of the transposed product. */
     const hp_epilogue *e = &p->epilogue;
-    hp_product turned = {.kernels = p->kernels,
-                         .m = p->n,
-                         .n = p->m,
-                         .k = p->k,
-                         .a = p->b,
-                         .b = p->a,
-                         .c_stride = p->m,
-                         .any_order = p->any_order};
-    if (p->packed_b || e->accumulate || e->bias || e->rectify || e->gate || !is_sparse(&turned))
+    hp_product transposed = {.kernels = p->kernels,
+                             .m = p->n,
+                             .n = p->m,
+                             .k = p->k,
+                             .a = p->b,
+                             .b = p->a,
+                             .c_stride = p->m,
+                             .any_order = p->any_order};
+    if (p->packed_b || e->accumulate || e->bias || e->rectify || e->gate || p->finish ||
+        !is_sparse(&transposed))
         return hp_multiply_in_parts(p, false);
-    turned.kernels -= p->kernels->format;
-    turned.c = hp_scratch(HP_SHARED, p->m * p->n * sizeof(float));
-    if (!turned.c || !hp_multiply_in_parts(&turned, true)) return false;
-    hp_parallel(turn_back, &(turning){p, turned.c}, hp_ceil_div(p->m, BAND), 1);
+    transposed.kernels -= p->kernels->format;
+    transposed.c = hp_scratch(HP_SHARED, p->m * p->n * sizeof(float));
+    if (!transposed.c || !hp_multiply_in_parts(&transposed, true)) return false;
+    hp_parallel(transpose_back, &(transposition){p, transposed.c}, hp_ceil_div(p->m, BAND), 1);
     return true;
 }

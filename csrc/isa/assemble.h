@@ -3,9 +3,11 @@
 #include "../paths.h"
 
 #include "../elementwise/activations.h"
+#include "../elementwise/arithmetic.h"
 #include "../elementwise/embeddings.h"
 #include "../elementwise/inputs.h"
 #include "../elementwise/losses.h"
+#include "../elementwise/norms.h"
 #include "../elementwise/optimizers.h"
 #include "../elementwise/random.h"
 #include "../elementwise/reductions.h"
@@ -46,6 +48,9 @@ const hp_path PATH = {
     .softmax_loss = softmax_loss,
     .squared_loss = squared_loss,
     .activate = activate,
+    .combine = combine,
+    .normalise = normalise,
+    .normalise_back = normalise_back,
     .uniform = uniform,
     .encode_numbers = encode_numbers,
     .expand = expand,

@@ -20,6 +20,7 @@ from hpcnn.config.ranks import (
 )
 from hpcnn.config.study import ClusterConfig, PlanConfig, ReportConfig, ScalingConfig, SiteConfig
 from hpcnn.config.training import (
+    ACTIVATIONS,
     ARCHITECTURE,
     NPT_MODELS,
     STALL_LIMIT,
@@ -33,6 +34,7 @@ from hpcnn.config.training import (
 )
 
 __all__ = [
+    "ACTIVATIONS",
     "ARCHITECTURE",
     "MOST_THREADS",
     "NPT_MODELS",

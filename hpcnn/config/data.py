@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpcnn import options as kinds
+from hpcnn.config import options as kinds
+from hpcnn.config.options import Options, one_of, option
 from hpcnn.errors import UserError
-from hpcnn.options import Options, one_of, option
 
 MISSING = "values, such as -9999, that mean a gap; '' says that all are real"
 
@@ -58,7 +58,7 @@ class DataConfig(Options):
     )
     scaling: str | None = option(
         None,
-        one_of("variables", "channels", "standard"),
+        one_of("variables", "channels", "standard", "none"),
         "arrays: by default each of the variables by itself, or resnet20's channels",
     )
     ignore: tuple[str, ...] = option((), kinds.NAMES, "columns to leave out")

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpcnn import options as kinds
+from hpcnn.config import options as kinds
 from hpcnn.config.data import MISSING, SpellingConfig
+from hpcnn.config.options import Options, one_of, option
 from hpcnn.config.ranks import ComputeConfig
 from hpcnn.config.training import STALL_HELP, STALL_LIMIT
-from hpcnn.options import Options, one_of, option
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,6 @@ class CascadeConfig(Options):
 
 @dataclass(frozen=True)
 class ExportConfig(Options):
-    run: Path = option(Path(), kinds.PATH, "a run folder or a model file", positional=True)
+    run: Path = option(Path(), kinds.PATH, "a run or a model file, or RUN,RUN,...", positional=True)
     out: Path = option(Path(), kinds.PATH, "the .onnx file to write", positional=True)
     precision: str = option("fp32", one_of("fp32", "int8"), "int8 makes it a quarter the size")

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from hpcnn import options as kinds
+from hpcnn.config import options as kinds
+from hpcnn.config.catalogue import STRATEGIES
+from hpcnn.config.options import Options, one_of, option
 from hpcnn.errors import UserError
-from hpcnn.options import Options, one_of, option
 
 MOST_THREADS = 1024
-STRATEGY_NAMES = ("allreduce", "cannon", "gossip", "server", "hogwild", "average")
+STRATEGY_NAMES = tuple(STRATEGIES)
 SETTINGS_OF = {
     "cannon": ["grid"],
     "gossip": ["period", "compress", "topk", "gamma", "topology", "mix_rows"],

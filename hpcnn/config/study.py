@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpcnn import options as kinds
+from hpcnn.config import options as kinds
 from hpcnn.config.data import SpellingConfig
+from hpcnn.config.options import Options, one_of, option, some_of
 from hpcnn.config.ranks import STRATEGY_NAMES
 from hpcnn.config.training import TrainConfig
-from hpcnn.options import Options, one_of, option, some_of
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hpcnn import options as kinds
+from hpcnn.config import options as kinds
+from hpcnn.config.catalogue import MODELS, OPTIMIZERS
 from hpcnn.config.data import DataConfig
+from hpcnn.config.options import Options, one_of, option
+from hpcnn.config.own_code import LOSS, MODEL, OwnCode
 from hpcnn.config.ranks import ComputeConfig, ParallelConfig
-from hpcnn.options import Options, one_of, option
 
 STALL_LIMIT, STALL_HELP = 1800, "end a job that makes no progress for so long"
+ACTIVATIONS = ("relu", "leaky-relu", "tanh", "sigmoid", "gelu", "silu", "softplus", "sin")
 NPT_MODELS = ("npt-1", "npt-2", "npt-big")
 ARCHITECTURE = ("model", "hidden", "activation", "embedding", "cell", "experts")  # fixed by weights
 
@@ -19,15 +22,19 @@ class ModelConfig(Options):
 
     model: str | None = option(
         None,
-        one_of("mlp", *NPT_MODELS, "resnet20", "deepfm", "wide-deep", "moe", "seq2seq"),
+        MODEL,
+        f"{', '.join(MODELS)}, or your own; "
         "by default npt-big on synthetic data, resnet20 on image files, and else mlp",
+    )
+    loss: str | None = option(
+        None,
+        LOSS,
+        "mse, mae, huber, poisson, quantile:Q, or your own; by default mse or cross-entropy",
     )
     hidden: tuple[int, ...] | None = option(
         None, kinds.WIDTHS, "the widths of the hidden layers, or the channels of resnet20's stages"
     )
-    activation: str | None = option(
-        None, one_of("relu", "leaky-relu", "tanh", "sigmoid"), "of the hidden layers"
-    )
+    activation: str | None = option(None, one_of(*ACTIVATIONS), "of the hidden layers")
     dropout: float | None = option(None, kinds.FRACTION, "the share of hidden units to drop")
     embedding: int | None = option(None, kinds.COUNT, "the width of an embedding")
     experts: int | None = option(None, kinds.FEW, "moe: by default 8")
@@ -52,11 +59,11 @@ class OptimizerConfig(Options):
     """Optimizer"""
 
     optimizer: str | None = option(
-        None, one_of("adam", "sgd"), "by default adam, and sgd for the npt models"
+        None, one_of(*OPTIMIZERS), "by default adam, and sgd for the npt models"
     )
     lr: float | None = option(None, kinds.POSITIVE, "the learning rate; by default 0.001 for adam")
     momentum: float = option(0.9, kinds.FRACTION, "sgd's momentum, or adam's first beta")
-    weight_decay: float | None = option(None, kinds.AMOUNT, "the L2 penalty")
+    weight_decay: float | None = option(None, kinds.AMOUNT, "the L2 penalty, or adamw's decay")
     clip: float | None = option(None, kinds.POSITIVE, "the largest gradient norm to apply")
     schedule: str | None = option(
         None,
@@ -68,6 +75,7 @@ class OptimizerConfig(Options):
     batch_size: int | None = option(
         None, kinds.COUNT, "the rows in a step over all ranks, or seq2seq's target tokens"
     )
+    accumulate: int = option(1, kinds.COUNT, "take each batch in so many parts, to save memory")
 
 
 @dataclass(frozen=True)
@@ -111,6 +119,7 @@ class TrainConfig(Options):
     safety: SafetyConfig = SafetyConfig()
     parallel: ParallelConfig = ParallelConfig()
     compute: ComputeConfig = ComputeConfig()
+    code: OwnCode = field(default=OwnCode(), compare=False, repr=False)
     # The options that the user chose, and as flags, those of them that came from a checkpoint.
     given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     recalled: str = field(default="", compare=False, repr=False)

@@ -164,6 +164,8 @@ def fit_array(
         found = moments(chunk.reshape(-1, width) for chunk in chunks)
     if not np.isfinite(found.mean + found.deviation).all():
         raise UserError("x holds an infinite value")
+    if scaling == "none":
+        return [0.0], [1.0], ()
     if scaling != "variables":
         return found.mean.tolist(), found.scale.tolist(), ()
     # A constant keeps the scale 0, since nothing is learned about its other values.

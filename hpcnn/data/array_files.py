@@ -14,10 +14,10 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from hpcnn import heartbeat
 from hpcnn.data.arrays import ArraySource
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
+from hpcnn.system import heartbeat
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 IDX_NAME = re.compile(r"(train|t10k|test)[-_.](images|labels)[-_.]idx\d[-_.]ubyte(\.gz)?$", re.I)

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from hpcnn import heartbeat
-from hpcnn.arithmetic import ceil_div
 from hpcnn.config import DataConfig
 from hpcnn.data import target_fitting as fitting
 from hpcnn.data.array_features import ArrayFeatures, fit_array
@@ -20,6 +18,8 @@ from hpcnn.data.source import CHUNK_VALUES, Digest, Kept
 from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
+from hpcnn.system import heartbeat
+from hpcnn.system.arithmetic import ceil_div
 
 SAMPLE_VALUES, LEAST_SAMPLE_ROWS = 1 << 20, 256
 

@@ -14,11 +14,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from hpcnn import heartbeat
 from hpcnn.data.folders import files_under
 from hpcnn.data.rows import Rows
 from hpcnn.errors import UserError
-from hpcnn.files import drafts_in, remove, scratch_folder, sweep
+from hpcnn.system import heartbeat
+from hpcnn.system.files import drafts_in, remove, scratch_folder, sweep
 
 LAYOUT_VERSION = 5  # part of every key: raise it when the encoding of any file changes
 UNUSED_SECONDS = 30 * 24 * 3600

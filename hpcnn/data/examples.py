@@ -18,7 +18,7 @@ from hpcnn.data.formats import as_frame_or_rows, is_frame, source_of_frame
 from hpcnn.data.source import Source
 from hpcnn.data.target import Classes, spelt
 from hpcnn.errors import UserError
-from hpcnn.files import scratch_folder
+from hpcnn.system.files import scratch_folder
 
 WEIGHT = "(weight)"
 

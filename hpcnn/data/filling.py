@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcnn.config import DataConfig
+from hpcnn.config.options import flag
 from hpcnn.data import cache
 from hpcnn.data.corpus import open_corpus, valid_fraction, write_notes
 from hpcnn.data.encoding import AnyEncoding, Encoding
@@ -23,7 +24,6 @@ from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.data.text.files import encode_text
 from hpcnn.data.weighting import weight_factors
 from hpcnn.errors import UserError
-from hpcnn.options import flag
 
 Opener = Callable[[Path], AbstractContextManager[Source]]
 """Opens a source, given a folder for its temporary files."""

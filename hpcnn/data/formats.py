@@ -13,7 +13,7 @@ from hpcnn.data.folders import is_image
 from hpcnn.data.images import ImageSource
 from hpcnn.data.source import Source
 from hpcnn.errors import UserError
-from hpcnn.files import scratch_folder
+from hpcnn.system.files import scratch_folder
 
 if TYPE_CHECKING:
     from hpcnn.data.table.frames import Frame

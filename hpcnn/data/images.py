@@ -11,8 +11,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hpcnn import heartbeat
-from hpcnn.arithmetic import ceil_div
 from hpcnn.config import DataConfig
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.folders import files_under, image_parts, is_image
@@ -25,6 +23,8 @@ from hpcnn.data.source import CHUNK_VALUES, Digest, Kept
 from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
+from hpcnn.system import heartbeat
+from hpcnn.system.arithmetic import ceil_div
 
 USUAL_MOST_SIDE, MOST_SIDE, SAMPLE, SHAPE_SAMPLE = 64, 512, 512, 64
 

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from hpcnn.arithmetic import ceil_div
 from hpcnn.data.rows import Rows
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 from hpcnn.kernels.streams import Stream
+from hpcnn.system.arithmetic import ceil_div
 
 
 def held_out_count(rows: int, fraction: float) -> int:

@@ -9,6 +9,7 @@ from hpcnn.data.joint import Joint
 from hpcnn.data.rows import Rows
 from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
+from hpcnn.models.losses import Loss
 
 
 class Rule(NamedTuple):
@@ -49,6 +50,10 @@ class Cascade(Model):
         self.cheap, self.costly, self.rule = cheap, costly, rule
         self.joint = Joint([cheap.encoding, costly.encoding])
         self.encoding = self.joint.encoding
+
+    @property
+    def loss(self) -> Loss:
+        return self.cheap.loss
 
     def outputs(self, rows: Rows) -> Array:
         outputs, (threshold, positive) = self.cheap.outputs(self.joint.rows_of(0, rows)), self.rule

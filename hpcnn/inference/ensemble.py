@@ -10,6 +10,7 @@ from hpcnn.data.target import Classes, rescaled
 from hpcnn.errors import UserError
 from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
+from hpcnn.models.losses import Loss
 
 TINY = 1e-37
 
@@ -24,6 +25,10 @@ class Ensemble(Model):
         if self._votes and not isinstance(self.encoding.target, Classes):
             raise UserError("--combine vote needs classes, and these models predict numbers")
 
+    @property
+    def loss(self) -> Loss:
+        return self.members[0].loss
+
     def outputs(self, rows: Rows) -> Array:
         target = self.encoding.target
         found = [
@@ -34,9 +39,9 @@ class Ensemble(Model):
         ]
         if not isinstance(target, Classes):
             return np.asarray(np.mean(found, axis=0))
-        shares: Array = np.mean([target.probabilities(logits) for logits in found], axis=0)
+        probabilities: Array = np.mean([target.probabilities(logits) for logits in found], axis=0)
         if self._votes:  # the mean counts as one more vote, which can only break ties
             for logits in found:
-                shares[np.arange(rows.size), logits.argmax(axis=1)] += 1
-            shares /= len(found) + 1
-        return np.asarray(np.log(shares + TINY))
+                probabilities[np.arange(rows.size), logits.argmax(axis=1)] += 1
+            probabilities /= len(found) + 1
+        return np.asarray(np.log(probabilities + TINY))

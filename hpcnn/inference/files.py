@@ -1,10 +1,9 @@
 """Running a model over files: the root reads and writes, and all ranks compute."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,41 +15,17 @@ from hpcnn.data.rows import Rows
 from hpcnn.data.source import Source
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Target
-from hpcnn.data.text.lines import STANDARD_INPUT
-from hpcnn.errors import UserError, tell
-from hpcnn.files import protect
-from hpcnn.inference.loading import open_saved, paths_of, read_all
+from hpcnn.errors import UserError
+from hpcnn.inference.metrics import Scores, Tally
 from hpcnn.inference.model import Model
-from hpcnn.inference.translation.files import score_files, translate_files
-from hpcnn.inference.translation.translator import Translator
 from hpcnn.kernels import Array
-from hpcnn.kernels.precisions import slowness
-from hpcnn.metrics import Scores, Tally
-from hpcnn.model_file import locate
-from hpcnn.parallel.blocks import as_slice, block_range
-from hpcnn.parallel.cores import set_threads
 from hpcnn.parallel.helpers import Spread, with_helpers
-from hpcnn.parallel.watchdog import Watchdog
 from hpcnn.parallel.world import World
+from hpcnn.system.arithmetic import as_slice, block_range
 
 Compute = Callable[[Rows], Array]  # gives the outputs of each model
 T = TypeVar("T")
 MOST_OUTPUTS = 1 << 23
-
-
-def _load(config: EvaluateConfig, world: World, *precisions: str) -> list[Any]:
-    """The model in each precision. One rank reads it, so that all have the same one."""
-    set_threads(world, config.compute.threads)
-    saved = world.on_root(lambda: read_all(config.run, config.missing))
-    if world.is_root and (warning := slowness(config.compute.precision)):
-        tell(f"{warning}\n")
-    return world.on_each(lambda: [open_saved(saved, each, config.combine) for each in precisions])
-
-
-def _watched(config: EvaluateConfig, world: World) -> AbstractContextManager[object]:
-    """To wait for standard input is no stall, and one rank waits for no other."""
-    is_watched = world.size > 1 and config.file not in ((), (STANDARD_INPUT,))
-    return Watchdog(world, config.stall_limit) if is_watched else nullcontext()
 
 
 def open_for(
@@ -81,21 +56,7 @@ def _parts(rows: Rows, target: Target) -> Iterator[slice]:
     return (slice(top, top + step) for top in range(0, rows.size, step))
 
 
-def _check_out(config: PredictConfig) -> None:
-    if config.out:
-        inputs = expand([name for name in config.file if name != STANDARD_INPUT])
-        protect([*inputs, Path("/dev/stdin"), *map(locate, paths_of(config.run))], [config.out])
-
-
-def predict_files(config: PredictConfig, world: World) -> None:
-    with _watched(config, world):
-        (model,) = _load(config, world, config.compute.precision)
-        world.on_root(lambda: _check_out(config))
-        predict: Any = translate_files if isinstance(model, Translator) else _predict_rows
-        predict(model, config, world)
-
-
-def _predict_rows(model: Model, config: PredictConfig, world: World) -> None:
+def predict_rows(model: Model, config: PredictConfig, world: World) -> None:
     def write(compute: Compute) -> None:
         from hpcnn.inference.output import prediction_writer
 
@@ -110,7 +71,7 @@ def _predict_rows(model: Model, config: PredictConfig, world: World) -> None:
     sharing_rows(world, [model], write)
 
 
-def _score_rows(
+def score_rows(
     models: list[Model], config: EvaluateConfig, world: World
 ) -> tuple[list[Scores], dict[str, int]]:
     encoding = models[0].encoding
@@ -122,21 +83,10 @@ def _score_rows(
             for rows in (c.select(part) for c in chunks for part in _parts(c, encoding.target)):
                 count += rows.size
                 for tally, outputs in zip(tallies, compute(rows), strict=True):
-                    tally.observe(outputs, np.asarray(rows.y), encoding.target)
+                    tally.observe(outputs, np.asarray(rows.y), encoding.target, models[0].loss)
         if not count:
             raise UserError("the data has no labelled rows")
         counts = {"rows": count, "unlabelled_rows": source.unlabelled}
         return [tally.scores(encoding.target) for tally in tallies], counts
 
     return sharing_rows(world, models, score)
-
-
-def evaluate_files(config: EvaluateConfig, world: World) -> dict[str, object]:
-    """In a low precision, fp32 runs beside it to show what that costs."""
-    with _watched(config, world):
-        models = _load(config, world, *dict.fromkeys([config.compute.precision, "fp32"]))
-        score = score_files if isinstance(models[0], Translator) else _score_rows
-        (scores, *fp32), counts = score(models, config, world)
-    if not fp32:
-        return {**scores, **counts}
-    return {**scores, **counts, "change_from_fp32": {k: scores[k] - fp32[0][k] for k in scores}}

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from hpcnn.autodiff.layer import precision_of
+from hpcnn.autodiff.layout import Layout
+from hpcnn.autodiff.operation import Role
+from hpcnn.autodiff.parameters import Parameters
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 from hpcnn.models.network import Network
-from hpcnn.ops.layer import precision_of
-from hpcnn.ops.layout import Layout
-from hpcnn.ops.parameters import Parameters
 
 
 def frozen(network: Network, tensors: dict[str, Array], precision: str) -> Parameters:
@@ -17,8 +18,7 @@ def frozen(network: Network, tensors: dict[str, Array], precision: str) -> Param
         values = tensors.get(parameter.name)
         if values is None or values.shape != parameter.shape or values.dtype != np.float32:
             raise UserError(f"the model file has no {parameter.name} of shape {parameter.shape}")
-        is_weight = parameter.name.endswith(".weight")
-        parameter.values = (
-            cpu.Packed(values, precision_of(values, precision)) if is_weight else values
-        )
+        parameter.values = values
+        if parameter.role is Role.MATRIX:
+            parameter.values = cpu.pack(values, precision_of(values.shape, precision))
     return parameters

@@ -2,11 +2,14 @@
 
 import threading
 from abc import ABC, abstractmethod
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hpcnn.autodiff.layout import Layout
+from hpcnn.autodiff.passes import Pass
 from hpcnn.config import SpellingConfig
 from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.arrays import ArraySource
@@ -20,9 +23,9 @@ from hpcnn.data.target import Classes, Label
 from hpcnn.errors import UserError
 from hpcnn.inference.frozen import frozen
 from hpcnn.kernels import Array
-from hpcnn.models.network import RowNetwork
-from hpcnn.ops import Tape
-from hpcnn.ops.layout import Layout
+from hpcnn.models.losses import Loss
+from hpcnn.models.network import Network
+from hpcnn.models.rows import RowProgram
 
 
 class Model(ABC):
@@ -30,6 +33,11 @@ class Model(ABC):
 
     encoding: Encoding
     spelling = SpellingConfig()  # how it reads a data frame
+
+    @property
+    @abstractmethod
+    def loss(self) -> Loss:
+        """The one that it was trained with."""
 
     @property
     def classes(self) -> list[Label]:
@@ -76,27 +84,36 @@ class SingleModel(Model):
     """One network, with its weights packed once."""
 
     def __init__(
-        self, network: RowNetwork, tensors: dict[str, Array], precision: str = "fp32"
+        self,
+        network: Network,
+        encoding: Encoding,
+        tensors: dict[str, Array],
+        precision: str = "fp32",
     ) -> None:
-        self.encoding, self._network, self._precision = network.encoding, network, precision
+        self.encoding, self._network, self._precision = encoding, network, precision
+        self._program = RowProgram(network.graph, encoding)
         self._tensors, self._parameters = tensors, frozen(network, tensors, precision)
         self._per_thread = threading.local()
+
+    @cached_property
+    def loss(self) -> Loss:
+        return Loss(self._network.loss)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The weights are packed again, for the processor that the copy finds itself on."""
         return (
             SingleModel,
-            (self._network, self._tensors, self._precision),
+            (self._network, self.encoding, self._tensors, self._precision),
             {"spelling": self.spelling},
         )
 
     def outputs(self, rows: Rows) -> Array:
-        if not hasattr(self._per_thread, "tape"):
-            self._per_thread.tape = Tape(self._parameters, Layout(), self._precision)
-        tape, size, step = self._per_thread.tape, rows.size, self._network.inference_rows
+        if not hasattr(self._per_thread, "run"):
+            self._per_thread.run = Pass(self._parameters, Layout(), self._precision)
+        run, size, step = self._per_thread.run, rows.size, self._network.inference_rows
         if 0 < size <= step:
-            tape.begin(range(size), size)
-            return self._network(tape, rows).data.copy()
+            run.begin(range(size), size)
+            return self._program(run, rows).data.copy()
         outputs = np.empty((size, self.encoding.target.width), np.float32)
         for start in range(0, size, step):
             outputs[start : start + step] = self.outputs(rows.select(slice(start, start + step)))

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.csv import WriteOptions, write_csv
 
-from hpcnn.arithmetic import ceil_div
 from hpcnn.data.source import Kept
 from hpcnn.data.table.formulas import as_text
 from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
-from hpcnn.files import is_stream, replacing
 from hpcnn.kernels import Array, cpu
+from hpcnn.system.arithmetic import ceil_div
+from hpcnn.system.files import is_stream, replacing
 
 
 def _answers(target: Target, outputs: Array, protect: Callable[[pa.Array], pa.Array]) -> Kept:

@@ -1,33 +1,26 @@
-"""The compiled kernels, on the fastest path that this processor can run.
-
-Operations reach kernels through a `Kernels` value, so another set can stand in for `cpu`.
-"""
+"""The compiled kernels, on the fastest path that this processor can run."""
 
 import os
 import platform
 import re
+from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeAlias
-
-import numpy as np
+from typing import cast
 
 from hpcnn.errors import UserError
+from hpcnn.kernels.backend import Array, Backend, Cpu, Packed
 
 # OpenMP would bind the main thread to one core as it loads, the same one in every rank that has
 # the same cores, and each thread that Python starts would stay there too.
 BINDING_VARIABLES = {"OMP_PLACES", "OMP_PROC_BIND", "GOMP_CPU_AFFINITY"}
 _hidden = {name: os.environ.pop(name) for name in BINDING_VARIABLES & os.environ.keys()}
 try:
-    from hpcnn.kernels import native as cpu
-
+    cpu = cast(Cpu, import_module("hpcnn.kernels.native"))
     cpu.threads()  # LLVM's OpenMP reads its variables only now
 finally:
     os.environ.update(_hidden)
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Kernels: TypeAlias = Any  # anything with the array functions of native.pyi
-
-__all__ = ["BINDING_VARIABLES", "Array", "Kernels", "cpu", "processor_name"]
+__all__ = ["BINDING_VARIABLES", "Array", "Backend", "Packed", "cpu", "processor_name"]
 
 
 def processor_name() -> str:

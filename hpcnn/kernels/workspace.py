@@ -3,11 +3,11 @@
 import math
 from collections.abc import Hashable
 
-from hpcnn.kernels import Array, Kernels
+from hpcnn.kernels import Array, Backend
 
 
 class Workspace:
-    def __init__(self, kernels: Kernels) -> None:
+    def __init__(self, kernels: Backend) -> None:
         self._kernels = kernels
         self._spaces: dict[Hashable, Array] = {}
         self._views: dict[Hashable, Array] = {}

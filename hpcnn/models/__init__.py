@@ -1,1 +1,1 @@
-"""Forward passes. A model knows nothing of strategies, precisions or its own gradient."""
+"""Forward functions. A model knows nothing of strategies, precisions or its own gradient."""

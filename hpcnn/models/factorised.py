@@ -4,42 +4,48 @@ Both add a weight for each id to a deep network over the ids' embeddings. DeepFM
 products of all pairs of embeddings.
 """
 
-from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
 
 from hpcnn import ops
-from hpcnn.data.rows import Rows
+from hpcnn.autodiff.graph import Graph
+from hpcnn.config import DataConfig, ModelConfig, OptimizerConfig
+from hpcnn.data.encoding import Encoding
 from hpcnn.errors import UserError
+from hpcnn.models import rows
 from hpcnn.models.mlp import Mlp
-from hpcnn.models.network import RowNetwork
+from hpcnn.models.recipe import Recipe
 from hpcnn.ops import Tape, Tensor
-from hpcnn.ops.inputs import embed, expand
-from hpcnn.ops.selection import add_to_last, last_columns
+from hpcnn.ops.embeddings import EmbeddedColumns
 
 BOUND = 0.0173  # a standard deviation of 0.01
 
 
-@dataclass(frozen=True)
-class Factorised(RowNetwork):
-    deep: Mlp
-    embedding: int
-    has_pairs: bool
+def _record(config: ModelConfig, encoding: Encoding, has_pairs: bool) -> Graph:
+    if not encoding.features.vocabularies:
+        raise UserError("deepfm and wide-deep need a table, with columns to embed")
 
-    def __post_init__(self) -> None:
-        if not self.encoding.features.vocabularies:
-            raise UserError("deepfm and wide-deep need a table, with columns to embed")
+    def forward(tape: Tape, x: Tensor, outputs: int) -> Tensor:
+        factors = config.embedding or rows.EMBEDDING_WIDTH
+        embed = EmbeddedColumns("embedding", factors, factors + 1, BOUND)
+        x, pooled = tape.apply_all(embed, x, ops.category_ids(tape))
+        deep, shallow = Mlp.of(config)(tape, x, outputs), pooled if has_pairs else pooled[:, -1:]
+        if not encoding.target.is_one_score:
+            return deep + ops.dense(tape, shallow, "shallow", outputs)
+        onto_last = np.zeros((shallow.width, outputs))
+        onto_last[:, -1] = 1
+        return deep + shallow @ onto_last
 
-    @property
-    def beyond_cannon(self) -> str:
-        return f"the embeddings of {'deepfm' if self.has_pairs else 'wide-deep'}"
+    return rows.record(forward, encoding)
 
-    def __call__(self, tape: Tape, rows: Rows) -> Tensor:
-        assert rows.ids is not None
-        features, target = self.encoding.features, self.encoding.target
-        shape = sum(features.vocabularies), self.embedding + 1
-        x = expand(tape, rows.x, features.expansion)
-        x, pooled = embed(tape, x, rows.ids, shape, self.embedding, BOUND)
-        deep = self.deep(tape, x, target.width)
-        shallow = pooled if self.has_pairs else last_columns(tape, pooled, 1)
-        if target.is_one_score:
-            return add_to_last(tape, deep, shallow)
-        return ops.add(tape, deep, ops.dense(tape, shallow, "shallow", target.width))
+
+DEEPFM, WIDE_DEEP = (
+    Recipe(
+        partial(_record, has_pairs=has_pairs),
+        ModelConfig(hidden=(400, 400, 400), activation="relu", dropout=0.5, embedding=10),
+        OptimizerConfig(lr=0.001, weight_decay=0),
+        source=DataConfig(embed="all"),
+    )
+    for has_pairs in (True, False)
+)

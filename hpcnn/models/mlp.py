@@ -1,9 +1,13 @@
 """A stack of dense layers."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from hpcnn import ops
+from hpcnn.autodiff.graph import Graph
+from hpcnn.config import ModelConfig, OptimizerConfig
+from hpcnn.data.encoding import Encoding
+from hpcnn.models import rows
+from hpcnn.models.recipe import Recipe
 from hpcnn.ops import Tape, Tensor
 
 
@@ -14,12 +18,26 @@ class Mlp:
     dropout: float
     prefix: str = ""  # of its layers' names
 
-    @cached_property
-    def hidden_layers(self) -> list[tuple[str, int]]:
-        """Each one's name and width."""
-        return [(f"{self.prefix}hidden{n}", width) for n, width in enumerate(self.hidden, 1)]
+    @staticmethod
+    def of(config: ModelConfig) -> "Mlp":
+        return Mlp(config.hidden or (), config.activation or "relu", config.dropout or 0.0)
 
     def __call__(self, tape: Tape, x: Tensor, outputs: int) -> Tensor:
-        for name, width in self.hidden_layers:
-            x = ops.dropout(tape, ops.dense(tape, x, name, width, self.activation), self.dropout)
-        return ops.dense(tape, x, self.prefix + "output", outputs)
+        for number, width in enumerate(self.hidden, 1):
+            x = ops.dense(tape, x, f"{self.prefix}hidden{number}", width, self.activation)
+            x = ops.dropout(tape, x, self.dropout)
+        return ops.dense(tape, x, f"{self.prefix}output", outputs)
+
+
+def _record(config: ModelConfig, encoding: Encoding) -> Graph:
+    return rows.record(Mlp.of(config), encoding, config.embedding or rows.EMBEDDING_WIDTH)
+
+
+def _npt(*hidden: int) -> Recipe:
+    """From "On the Performance of Network Parallel Training in Artificial Neural Networks"."""
+    network = ModelConfig(hidden=hidden, activation="leaky-relu")
+    return Recipe(_record, network, OptimizerConfig("sgd", weight_decay=1e-6), strategy="cannon")
+
+
+MLP = Recipe(_record, ModelConfig(hidden=(256, 128), activation="relu"))
+NPT_1, NPT_2, NPT_BIG = _npt(128), _npt(128, 128), _npt(256, 256)

@@ -1,108 +1,61 @@
-"""What training and inference ask of a model, and the kind that is one forward function."""
+"""A recorded model: its graph, and that of its loss unless that is its task's usual one."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import ClassVar, TypeAlias
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-import numpy as np
+from hpcnn import ops  # noqa: F401  makes every operation known
+from hpcnn.autodiff.graph import Graph
+from hpcnn.autodiff.layout import Layout
+from hpcnn.autodiff.operation import Role
+from hpcnn.autodiff.parameters import Parameters
+from hpcnn.kernels import Backend
 
-from hpcnn import ops
-from hpcnn.data.encoding import Encoding
-from hpcnn.data.rows import Rows
-from hpcnn.data.target import Classes
-from hpcnn.errors import UserError
-from hpcnn.kernels import Kernels
-from hpcnn.ops import Tape, Tensor
-from hpcnn.ops.inputs import embed, expand
-from hpcnn.ops.layout import Layout
-from hpcnn.ops.losses import soft_loss
-from hpcnn.ops.parameters import Parameters
-
-Forward: TypeAlias = Callable[[Tape, Tensor, int], Tensor]
-"""From a tape, the encoded inputs and the number of outputs, to logits or values."""
-
-EMBEDDING_WIDTH, EMBEDDING_BOUND = 16, 0.05
-
-
-class Network(ABC):
-    @property
-    @abstractmethod
-    def beyond_cannon(self) -> str | None:
-        """What it has that Cannon's product cannot train."""
-
-    @property
-    @abstractmethod
-    def ids_an_example(self) -> int:
-        """The rows of the embedding table that an example looks up."""
-
-    @abstractmethod
-    def loss(self, tape: Tape, rows: Rows, divisor: int) -> float:
-        """Summed over this rank's rows. Its gradient is taken over `divisor`."""
-
-    def terms(self, rows: Rows) -> int:
-        """What that loss is a sum over."""
-        return rows.size
-
-    @abstractmethod
-    def pass_over_nothing(self, tape: Tape) -> None: ...
-
-    def declare(self, kernels: Kernels, layout: Layout) -> Parameters:
-        """Find the parameters that this rank keeps."""
-        parameters = Parameters(kernels)
-        self.pass_over_nothing(Tape(parameters, layout))
-        return parameters
+INFERENCE_ROWS = 504  # keeps activations in cache, in whole tiles
+INFERENCE_VALUES = 1 << 24  # at most, in all the tensors of those rows
 
 
 @dataclass(frozen=True)
-class RowNetwork(Network):
-    """Gives a row of outputs for each example."""
+class Network:
+    graph: Graph
+    loss: Graph | None = None
+    is_own: bool = False  # so that no recipe could record its graph again
 
-    encoding: Encoding
-    temperature: float = field(default=1.0, kw_only=True)  # at which a teacher gave its shares
+    def declare(self, kernels: Backend, layout: Layout) -> Parameters:
+        """The parameters that this rank keeps."""
+        return Parameters(kernels, self.graph.parameters.values(), layout.shard(self.graph))
 
-    inference_rows: ClassVar[int] = 504  # keeps activations in cache, in whole tiles
-    normalises: ClassVar[bool] = False  # has statistics to measure before it is scored
-
-    @property
-    def ids_an_example(self) -> int:
-        return len(self.encoding.features.vocabularies)
-
-    @abstractmethod
-    def __call__(self, tape: Tape, rows: Rows) -> Tensor:
-        """The outputs for this rank's rows, each of them whole."""
-
-    def loss(self, tape: Tape, rows: Rows, divisor: int) -> float:
-        assert rows.y is not None
-        tape.divisor = divisor
-        if rows.y.ndim == 2 and isinstance(self.encoding.target, Classes):
-            return soft_loss(tape, self(tape, rows), rows.y, self.temperature, divisor)
-        return ops.loss(tape, self(tape, rows), rows.y, rows.weights, divisor)
-
-    def pass_over_nothing(self, tape: Tape) -> None:
-        x, fields = tape.buffer(0, self.encoding.features.expansion.columns), self.ids_an_example
-        width = self(tape, Rows(x, ids=np.empty((0, fields), np.int32) if fields else None)).width
-        if width != (wanted := self.encoding.target.width):
-            raise UserError(f"forward gives {width} outputs, but the target needs {wanted}")
-
-
-@dataclass(frozen=True)
-class Stack(RowNetwork):
-    """A forward function over the inputs, and the embeddings beside them."""
-
-    forward: Forward
-    embedding: int = EMBEDDING_WIDTH
+    def _first(self, attribute: str) -> Any:
+        return next(filter(None, (getattr(each, attribute) for each, _ in self.graph)), None)
 
     @property
     def beyond_cannon(self) -> str | None:
-        return (
-            "the embeddings that this table needs" if self.encoding.features.vocabularies else None
-        )
+        """What it has that Cannon's product cannot train."""
+        return self._first("beyond_cannon") or None
 
-    def __call__(self, tape: Tape, rows: Rows) -> Tensor:
-        features = self.encoding.features
-        x = expand(tape, rows.x, features.expansion)
-        if rows.ids is not None:
-            shape = sum(features.vocabularies), self.embedding
-            x, _ = embed(tape, x, rows.ids, shape, self.embedding, EMBEDDING_BOUND)
-        return tape.layout.whole_rows(tape, self.forward(tape, x, self.encoding.target.width))
+    @property
+    def couples_rows(self) -> str | None:
+        return self._first("couples_rows") or None
+
+    @cached_property
+    def inference_rows(self) -> int:
+        values = sum(spec.size * spec.rows_an_example for spec in self.graph.specs if spec.rows)
+        fitting = max(int(INFERENCE_VALUES / max(values, 1)), 12)
+        return int(self._first("inference_rows") or min(INFERENCE_ROWS, fitting))
+
+    @property
+    def normalises(self) -> bool:
+        """Whether it has statistics to measure before it is scored."""
+        return any(each.role is Role.STATISTIC for each in self.graph.parameters.values())
+
+    def as_json(self) -> dict[str, Any]:
+        loss = self.loss and self.loss.as_json()
+        return {"graph": self.graph.as_json(), "loss": loss, "is_own": self.is_own}
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Network":
+        loss = stored["loss"] and Graph.from_json(stored["loss"])
+        return Network(Graph.from_json(stored["graph"]), loss, stored["is_own"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network.from_json, (self.as_json(),)

@@ -4,139 +4,68 @@ Attention reads the decoder's output and does not feed its input, so each layer 
 over whole sentences. One table has the target's words, which the softmax shares, and the source's.
 """
 
-import math
-from dataclasses import dataclass
-
-import numpy as np
-
 from hpcnn import ops
-from hpcnn.data.rows import Rows
-from hpcnn.data.text.encoding import END, TextEncoding
+from hpcnn.autodiff.graph import Graph
+from hpcnn.config import DataConfig, ModelConfig, OptimizerConfig
+from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError
-from hpcnn.kernels import Array
-from hpcnn.models.network import Network
+from hpcnn.models.recipe import Recipe
 from hpcnn.ops import Tape, Tensor
-from hpcnn.ops.attention import Memory, attend
-from hpcnn.ops.parameters import Parameter
-from hpcnn.ops.recurrent import GATES, recurrent
-from hpcnn.ops.selection import side_by_side, take_rows
-from hpcnn.ops.sequences import Groups, Sequences
-from hpcnn.ops.words import Candidates, look_up, sampled, word_loss
+from hpcnn.ops.attention import Attend
+from hpcnn.ops.recurrent import GATES, Recurrent
+from hpcnn.ops.sequences import SOURCE, TARGET, FirstTokens, Reverse
+from hpcnn.ops.words import LookUp, TiedSoftmax
 
-PRECOMPUTED_WORDS = 8192
+FULL_SOFTMAX_WORDS, SOFTMAX_SAMPLE = 20_000, 16_000
 
 
-@dataclass(frozen=True)
-class Seq2Seq(Network):
-    encoding: TextEncoding
-    widths: tuple[int, ...]
-    embedding: int
-    cell: str
-    dropout: float
-    sample: int  # the words in a training softmax, or 0 for all
-    precomputes: bool = False  # keeps the first layer's products for the commonest words
+def _record(config: ModelConfig, encoding: TextEncoding) -> Graph:
+    widths, cell, embedding = config.hidden, config.cell or "lstm", config.embedding or 1
+    if not widths or any(width % 2 for width in widths):
+        raise UserError("for seq2seq, --hidden is each layer's width, which must be even")
+    tape, targets = Tape(), len(encoding.target)
+    words = targets + len(encoding.source)
 
-    def __post_init__(self) -> None:
-        if not self.widths or any(width % 2 for width in self.widths):
-            raise UserError("for seq2seq, --hidden is each layer's width, which must be even")
+    def dropout(x: Tensor) -> Tensor:
+        return ops.dropout(tape, x, config.dropout or 0.0)
 
-    @property
-    def beyond_cannon(self) -> str:
-        return "the recurrent layers of seq2seq"
+    def reverse(x: Tensor) -> Tensor:
+        return tape.apply(Reverse(SOURCE), x)
 
-    @property
-    def ids_an_example(self) -> int:
-        return 2
+    def encoder(x: Tensor, name: str, width: int) -> Tensor:
+        gates = ops.dense(tape, x, name, GATES[cell] * width)
+        return tape.apply(Recurrent(name, cell, SOURCE), gates)
 
-    def table(self, tape: Tape) -> Parameter:
-        targets = len(self.encoding.target)
-        rows, bound = targets + len(self.encoding.source), math.sqrt(3 / self.embedding)
-        uses = min(self.sample or targets, targets) / rows
-        return tape.parameters.whole(
-            "embedding", rows, self.embedding, bound, sparse=True, uses=uses
-        )
+    x = dropout(tape.apply(LookUp("embedding", words, embedding, SOURCE, targets)))
+    for layer, width in enumerate(widths, 1):
+        forward = encoder(x, f"encoder{layer}.forward", width // 2)
+        backward = reverse(encoder(reverse(x), f"encoder{layer}.backward", width // 2))
+        x = dropout(ops.concatenate(tape, [forward, backward]))
+    keys, values = ops.dense(tape, x, "keys", x.width), ops.dense(tape, x, "values", embedding)
+    summary = tape.apply(FirstTokens(SOURCE), x)
 
-    def gates(self, tape: Tape, x: Tensor, name: str, width: int) -> Tensor:
-        return ops.dense(tape, x, name, GATES[self.cell] * width)
+    x = tape.apply(LookUp("embedding", words, embedding, TARGET, 0))
+    for layer, width in enumerate(widths, 1):
+        gates = ops.dense(tape, dropout(x), f"decoder{layer}", GATES[cell] * width)
+        start = ops.dense(tape, summary, f"bridge{layer}", width, "tanh")
+        x = tape.apply(Recurrent(f"decoder{layer}", cell, TARGET), gates, start)
+    x = tape.apply(Attend(), x, keys, values, ops.dense(tape, x, "output", embedding))
+    softmax = TiedSoftmax("embedding", targets, config.softmax_sample or 0)
+    return tape.finish(tape.apply(softmax, dropout(ops.tanh(tape, x))))
 
-    def word_gates(self, tape: Tape, words: Array, first_row: int, name: str, width: int) -> Tensor:
-        """In inference: the gates of a first layer, which depend on the word alone."""
-        table = self.table(tape)
 
-        def of(tape: Tape, words: Array) -> Tensor:
-            return self.gates(tape, look_up(tape, table, first_row + words), name, width)
+def _defaults(encoding: TextEncoding) -> dict[str, object]:
+    return {"softmax_sample": SOFTMAX_SAMPLE if len(encoding.target) > FULL_SOFTMAX_WORDS else 0}
 
-        def precompute() -> Array:
-            vocabulary = self.encoding.source if first_row else self.encoding.target
-            common = np.arange(min(PRECOMPUTED_WORDS, len(vocabulary)))
-            return of(Tape(tape.parameters, tape.layout), common).data
 
-        if self.precomputes and len(words) and words.max() < PRECOMPUTED_WORDS:
-            return take_rows(tape, Tensor(tape.parameters.derived(name, precompute)), words)
-        return of(tape, words)
-
-    def encode(self, tape: Tape, source: Sequences) -> tuple[Memory, Tensor]:
-        """What attention reads, and each sentence's state at its first word."""
-        first_row, mirrored = len(self.encoding.target), source.mirrored
-        x = look_up(tape, self.table(tape), first_row + source.words)
-        for layer, width in enumerate(self.widths, 1):
-            x, halves = source.dropout(tape, x, self.dropout), []
-            for name, rows in (
-                (f"encoder{layer}.forward", None),
-                (f"encoder{layer}.backward", mirrored),
-            ):
-                if layer == 1 and not tape.training:
-                    words = source.words if rows is None else source.words[rows]
-                    gates = self.word_gates(tape, words, first_row, name, width // 2)
-                else:
-                    gates = self.gates(
-                        tape, x if rows is None else take_rows(tape, x, rows), name, width // 2
-                    )
-                halves.append(recurrent(tape, gates, name, self.cell, source))
-            x = side_by_side(tape, halves[0], take_rows(tape, halves[1], mirrored))
-        x = source.dropout(tape, x, self.dropout)
-        keys = ops.dense(tape, x, "keys", x.width)
-        values = ops.dense(tape, x, "values", self.embedding)
-        return Memory(keys, values, source.groups, len(source.steps)), take_rows(
-            tape, x, source.firsts
-        )
-
-    def start(self, tape: Tape, summary: Tensor, layer: int) -> Tensor:
-        return ops.dense(tape, summary, f"bridge{layer}", self.widths[layer - 1], "tanh")
-
-    def read_out(
-        self, tape: Tape, h: Tensor, groups: Groups, memory: Memory
-    ) -> tuple[Tensor, Array]:
-        """The vector to compare with each word's, and the weights of attention."""
-        mixed, weights = attend(
-            tape, h, groups, memory, ops.dense(tape, h, "output", self.embedding)
-        )
-        return ops.activate(tape, mixed, "tanh"), weights
-
-    def _decode(self, tape: Tape, source: Sequences, target: Sequences) -> Tensor:
-        memory, summary = self.encode(tape, source)
-        summary = take_rows(tape, summary, target.order)
-        previous = np.append(np.full(len(target.padded), END), target.words)[target.before]
-        x = look_up(tape, self.table(tape), previous)
-        for layer, width in enumerate(self.widths, 1):
-            name = f"decoder{layer}"
-            gates = self.gates(tape, target.dropout(tape, x, self.dropout), name, width)
-            x = recurrent(tape, gates, name, self.cell, target, self.start(tape, summary, layer))
-        return target.dropout(tape, self.read_out(tape, x, target.groups, memory)[0], self.dropout)
-
-    def terms(self, rows: Rows) -> int:
-        return int((np.asarray(rows.y) >= 0).sum())
-
-    def loss(self, tape: Tape, rows: Rows, divisor: int) -> float:
-        """Its gradient is that of the mean over target words, whatever the number of sentences."""
-        target, words = Sequences(np.asarray(rows.y)), len(self.encoding.target)
-        x = self._decode(tape, Sequences(rows.x), target)
-        candidates = Candidates(np.arange(words))
-        if tape.training and 0 < self.sample < words:
-            candidates = sampled(tape, words, self.sample, target.words)
-        divisor = tape.layout.batch_total(len(target.words)) if tape.training else 1
-        return word_loss(tape, x, self.table(tape), candidates, target.words, divisor)
-
-    def pass_over_nothing(self, tape: Tape) -> None:
-        nothing = Sequences(np.empty((0, 1), np.int32))
-        self._decode(tape, nothing, nothing)
+SEQ2SEQ = Recipe(
+    _record,
+    ModelConfig(hidden=(512,), embedding=256, dropout=0.25, cell="lstm"),
+    OptimizerConfig(lr=0.003, clip=1, schedule="linear", warmup=100, batch_size=1280),
+    epochs=10,
+    source=DataConfig(tokens="subwords"),
+    own_options=("cell", "softmax_sample", "tokens", "vocabulary"),
+    refused_options=("activation", "task", "threshold", "class_weight", "loss"),
+    learns_from=TextEncoding,
+    defaults_for=_defaults,
+)

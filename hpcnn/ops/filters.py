@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from hpcnn.autodiff.passes import Pass
 from hpcnn.kernels import Array
 from hpcnn.ops.images import Plane
 from hpcnn.ops.patches import backward_patches, forward_patches
-from hpcnn.ops.tape import Tape
 
 CHANNEL_UNIT = 16  # Winograd's method and the narrow formats need a multiple of this
 MOST_SLIDING_CHANNELS = 112  # so that a kernel is one block of int8, with one scale an output
@@ -23,92 +23,102 @@ class PatchProduct(NamedTuple):
     result: Plane
     stride: int
 
-    def prepare(self, tape: Tape, kernel: Array) -> Any:
-        return tape.kernels.Packed(kernel, _precision(tape, self.source))
+    def prepare(self, run: Pass, kernel: Array) -> Any:
+        return run.kernels.pack(kernel, _precision(run, self.source))
 
-    def apply(self, tape: Tape, x: Array, prepared: Any, out: Array) -> None:
+    def apply(self, run: Pass, x: Array, prepared: Any, out: Array) -> None:
         pixels, taps, places = forward_patches(len(x), *self)
-        tape.kernels.convolve(x, pixels, taps, prepared, out, places)
+        run.kernels.convolve(x, pixels, taps, prepared, out, places)
 
     def apply_rectified(
-        self, tape: Tape, x: Array, prepared: Any, out: Array, residual: Array | None, bias: Array
+        self, run: Pass, x: Array, prepared: Any, out: Array, residual: Array | None, bias: Array
     ) -> None:
         pixels, taps, places = forward_patches(len(x), *self)
         out[...] = 0 if residual is None else residual
-        tape.kernels.convolve(
+        run.kernels.convolve(
             x, pixels, taps, prepared, out, places, residual is not None, bias, 0.0
         )
 
-    def kernel_gradient(self, tape: Tape, x: Array, dz: Array, out: Array) -> None:
+    def kernel_gradient(self, run: Pass, x: Array, dz: Array, out: Array) -> None:
         pixels, taps, places = forward_patches(len(x), *self)
-        tape.kernels.convolve_weights(x, pixels, taps, dz, places, out)
+        run.kernels.convolve_weights(x, pixels, taps, dz, places, out)
 
-    def pass_back(self, tape: Tape, dz: Array, kernel: Array, dx: Array, begun: bool) -> None:
-        rounding = {"precision": _precision(tape, self.result), "dither": tape.dither}
+    def pass_back(self, run: Pass, dz: Array, kernel: Array, dx: Array, accumulate: bool) -> None:
+        precision = _precision(run, self.result)
         for part, (pixels, taps, places) in backward_patches(len(dz), *self):
-            turned = _turned(kernel, part)
-            tape.kernels.convolve(dz, pixels, taps, turned, dx, places, begun, **rounding)
+            transposed = _transposed(kernel, part)
+            run.kernels.convolve(
+                dz,
+                pixels,
+                taps,
+                transposed,
+                dx,
+                places,
+                accumulate,
+                precision=precision,
+                dither=run.dither,
+            )
 
 
 class UnitStride(ABC):
-    """With a stride of 1, the input's gradient is the same convolution by the turned kernel."""
+    """With a stride of 1, the input's gradient is the same convolution by the transposed kernel."""
 
     @abstractmethod
-    def prepare(self, tape: Tape, kernel: Array) -> Any: ...
+    def prepare(self, run: Pass, kernel: Array) -> Any: ...
 
     @abstractmethod
-    def kernel_gradient(self, tape: Tape, x: Array, dz: Array, out: Array) -> None: ...
+    def kernel_gradient(self, run: Pass, x: Array, dz: Array, out: Array) -> None: ...
 
     @abstractmethod
-    def _forward(self, tape: Tape, dither: int = 0) -> Callable[..., None]: ...
+    def _forward(self, run: Pass, dither: int = 0) -> Callable[..., None]: ...
 
-    def apply(self, tape: Tape, x: Array, prepared: Any, out: Array) -> None:
-        self._forward(tape)(x, prepared, out)
+    def apply(self, run: Pass, x: Array, prepared: Any, out: Array) -> None:
+        self._forward(run)(x, prepared, out)
 
     def apply_rectified(
-        self, tape: Tape, x: Array, prepared: Any, out: Array, residual: Array | None, bias: Array
+        self, run: Pass, x: Array, prepared: Any, out: Array, residual: Array | None, bias: Array
     ) -> None:
-        self._forward(tape)(x, prepared, out, residual, bias)
+        self._forward(run)(x, prepared, out, residual, bias)
 
-    def pass_back(self, tape: Tape, dz: Array, kernel: Array, dx: Array, begun: bool) -> None:
-        turned = self.prepare(tape, _turned(kernel, ALL_TAPS))
-        self._forward(tape, tape.dither)(dz, turned, dx, dx if begun else None)
+    def pass_back(self, run: Pass, dz: Array, kernel: Array, dx: Array, accumulate: bool) -> None:
+        transposed = self.prepare(run, _transposed(kernel, ALL_TAPS))
+        self._forward(run, run.dither)(dz, transposed, dx, dx if accumulate else None)
 
 
 class Winograd(UnitStride):
     """A quarter of the multiplications. It stays in fp32, as its transforms magnify errors."""
 
-    def prepare(self, tape: Tape, kernel: Array) -> Any:
-        return tape.kernels.winograd_prepare(kernel)
+    def prepare(self, run: Pass, kernel: Array) -> Any:
+        return run.kernels.winograd_prepare(kernel)
 
-    def kernel_gradient(self, tape: Tape, x: Array, dz: Array, out: Array) -> None:
-        tape.kernels.winograd_kernel(x, dz, out)
+    def kernel_gradient(self, run: Pass, x: Array, dz: Array, out: Array) -> None:
+        run.kernels.winograd_kernel(x, dz, out)
 
-    def _forward(self, tape: Tape, dither: int = 0) -> Any:
-        return tape.kernels.winograd
+    def _forward(self, run: Pass, dither: int = 0) -> Any:
+        return run.kernels.winograd
 
 
 class Sliding(UnitStride):
     """All three products in int8. With few channels, that beats Winograd's many transforms."""
 
-    def prepare(self, tape: Tape, kernel: Array) -> Any:
-        return tape.kernels.Packed(kernel, "int8")
+    def prepare(self, run: Pass, kernel: Array) -> Any:
+        return run.kernels.pack(kernel, "int8")
 
-    def kernel_gradient(self, tape: Tape, x: Array, dz: Array, out: Array) -> None:
-        tape.kernels.slide_kernel(x, dz, out, tape.dither)
+    def kernel_gradient(self, run: Pass, x: Array, dz: Array, out: Array) -> None:
+        run.kernels.slide_kernel(x, dz, out, run.dither)
 
-    def _forward(self, tape: Tape, dither: int = 0) -> Any:
-        return partial(tape.kernels.slide, dither=dither)
+    def _forward(self, run: Pass, dither: int = 0) -> Any:
+        return partial(run.kernels.slide, dither=dither)
 
 
 Filter = PatchProduct | UnitStride
 
 
-def _precision(tape: Tape, plane: Plane) -> str:
-    return "fp32" if plane.channels % CHANNEL_UNIT else tape.precision
+def _precision(run: Pass, plane: Plane) -> str:
+    return "fp32" if plane.channels % CHANNEL_UNIT else run.precision
 
 
-def _turned(kernel: Array, taps: tuple[slice, ...]) -> Array:
+def _transposed(kernel: Array, taps: tuple[slice, ...]) -> Array:
     """These taps, from the outputs to the inputs."""
     inputs = len(kernel) // 9
     return kernel.reshape(3, 3, inputs, -1)[taps].swapaxes(2, 3).reshape(-1, inputs)
@@ -123,10 +133,10 @@ def cost_of(source: Plane, result: Plane, stride: int) -> float:
     return 0.4 if _is_regular(source, result, stride) else 1
 
 
-def filter_for(tape: Tape, source: Plane, result: Plane, stride: int) -> Filter:
+def filter_for(run: Pass, source: Plane, result: Plane, stride: int) -> Filter:
     if not _is_regular(source, result, stride):
         return PatchProduct(source, result, stride)
-    has_quads = tape.precision == "int8" and tape.kernels.values_a_lane("int8") == 4
+    has_quads = run.precision == "int8" and run.kernels.values_a_lane("int8") == 4
     is_narrow = max(source.channels, result.channels) <= MOST_SLIDING_CHANNELS
     return (
         Sliding() if has_quads and is_narrow and source.width <= MOST_SLIDING_WIDTH else Winograd()

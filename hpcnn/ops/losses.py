@@ -1,41 +1,50 @@
-"""The end of a forward pass."""
+"""The usual ends of a pass. Each returns the summed loss, and starts the backward pass."""
 
-from typing import Any
+import math
 
 import numpy as np
 
-from hpcnn.kernels import Array, Kernels
-from hpcnn.ops.tape import Tape
-from hpcnn.ops.tensor import Tensor
+from hpcnn.autodiff.passes import Pass
+from hpcnn.autodiff.values import Value
+from hpcnn.kernels import Array
 
 
-def loss_kernel(kernels: Kernels, targets: Array) -> Any:
-    return kernels.softmax_loss if targets.ndim == 1 else kernels.squared_loss
-
-
-def loss(
-    tape: Tape, outputs: Tensor, targets: Array, weights: Array | None = None, divisor: int = 1
+def usual_loss(
+    run: Pass, outputs: Value, targets: Array, weights: Array | None, divisor: int
 ) -> float:
-    """The summed loss of this rank's rows: softmax for class numbers, L2 for a matrix of values.
+    """Softmax cross-entropy for class numbers, and mean squared error for a matrix of values.
 
     In training, the backward pass starts from the gradient of that sum over `divisor`.
     """
-    outputs = tape.layout.whole_rows(tape, outputs)
-    kernel = loss_kernel(tape.kernels, targets)
-    gradient = tape.buffer(*outputs.data.shape) if tape.training else None
-    total: float = kernel(outputs.data, targets, weights, gradient, 1 / max(divisor, 1))
+    kernel = run.kernels.softmax_loss if targets.ndim == 1 else run.kernels.squared_loss
+    gradient = run.buffer(*outputs.data.shape) if run.training else None
+    total = kernel(outputs.data, targets, weights, gradient, 1 / max(divisor, 1))
     if gradient is not None:
-        tape.add_gradient(outputs, gradient)
+        run.add_gradient(outputs, gradient)
     return total
 
 
-def soft_loss(tape: Tape, logits: Tensor, shares: Array, temperature: float, divisor: int) -> float:
-    """The cross-entropy with a teacher's shares, with both sides softened by the temperature.
+def soft_loss(
+    run: Pass, logits: Value, probabilities: Array, temperature: float, divisor: int
+) -> float:
+    """The cross-entropy with a teacher's probabilities, both softened by the temperature.
 
     It is multiplied by the temperature's square, which keeps the size of its gradient.
     """
     logs = (logits.data - logits.data.max(axis=1, keepdims=True)) / temperature
     logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
-    if tape.training:
-        tape.add_gradient(logits, (np.exp(logs) - shares) * (temperature / max(divisor, 1)))
-    return -(temperature**2) * float((logs * shares).sum())
+    if run.training:
+        run.add_gradient(logits, (np.exp(logs) - probabilities) * (temperature / max(divisor, 1)))
+    return -(temperature**2) * float((logs * probabilities).sum())
+
+
+def summed_losses(run: Pass, losses: Value, weights: Array | None, scale: float) -> float:
+    """For any other loss. A row's is the mean of its values, and `scale` is for the gradient."""
+    rows = losses.data.reshape(len(losses.data), math.prod(losses.data.shape[1:]))
+    width = max(rows.shape[1], 1)
+    if run.training:
+        gradient = run.buffer(*rows.shape)
+        gradient[...] = scale / width if weights is None else weights[:, None] * (scale / width)
+        run.add_gradient(losses, gradient.reshape(losses.data.shape))
+    weighted = rows if weights is None else rows * weights[:, None]
+    return float(weighted.sum(dtype=np.float64)) / width

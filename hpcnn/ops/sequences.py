@@ -7,10 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcnn.autodiff.operation import Cost, Operation, Spec, require
+from hpcnn.autodiff.passes import Pass
+from hpcnn.autodiff.values import Value
 from hpcnn.kernels import Array
-from hpcnn.ops.elementwise import dropout
-from hpcnn.ops.tape import Tape
-from hpcnn.ops.tensor import Block, Tensor
+from hpcnn.ops.rows import take_rows
+
+SOURCE, TARGET = SIDES = (
+    "source",
+    "target",
+)  # the kinds of rows, and their names in a pass's context
 
 
 class Groups(NamedTuple):
@@ -28,6 +34,10 @@ class Sequences:
     """
 
     padded: Array  # a row of words for each sentence, ending in -1s
+
+    @property
+    def count(self) -> int:
+        return len(self.padded)
 
     @cached_property
     def lengths(self) -> Array:
@@ -82,9 +92,59 @@ class Sequences:
     def groups(self) -> Groups:
         return Groups(self._row_at[self.padded >= 0], np.append(0, self.lengths.cumsum()))
 
-    def dropout(self, tape: Tape, x: Tensor, rate: float) -> Tensor:
-        """A word's mask depends on its sentence's place in the global batch, and on its time."""
-        if tape.training:
-            times, sentences = self._places
-            x.block = Block((sentences + tape.rows.start) << 20 | times, range(x.width), x.width)
-        return dropout(tape, x, rate)
+    @cached_property
+    def previous_words(self) -> Array:
+        """The word before each one. The end marker also starts a sentence."""
+        return np.asarray(np.append(np.zeros(self.count, np.int64), self.words)[self.before])
+
+    def row_ids(self, first: int) -> Array:
+        """From its sentence's place in the global batch, and its time."""
+        times, sentences = self._places
+        return np.asarray((sentences + first) << 20 | times)
+
+    def groups_in(self, source: "Sequences") -> Groups:
+        """The rows of the source that go with each of `groups`."""
+        return source.groups
+
+    def first_state(self, layer: str, start: Array | None) -> tuple[Array | int, Array | int]:
+        """A recurrent layer's h and c, for each row of the first step."""
+        return 0 if start is None else start[self.order], 0
+
+    def keep_state(self, layer: str, h: Array, c: Array) -> None:
+        """Whole sentences have no later pass to keep it for."""
+
+
+def _check_tokens(x: Spec, side: str) -> None:
+    require(
+        x.rows == side in SIDES and len(x.each) == 1,
+        f"this needs a row for each token of the {side}",
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Reverse(Operation, stored_as="reverse"):
+    """Each sentence."""
+
+    side: str
+
+    def result(self, x: Spec) -> Spec:
+        _check_tokens(x, self.side)
+        return x
+
+    def cost(self, x: Spec) -> Cost:
+        return Cost()
+
+    def forward(self, run: Pass, x: Value) -> Value:
+        return take_rows(run, x, run.context[self.side].mirrored)
+
+
+@dataclass(frozen=True, eq=False)
+class FirstTokens(Operation, stored_as="first_tokens"):
+    side: str
+
+    def result(self, x: Spec) -> Spec:
+        _check_tokens(x, self.side)
+        return Spec(x.shape, "examples")
+
+    def forward(self, run: Pass, x: Value) -> Value:
+        return take_rows(run, x, run.context[self.side].firsts)

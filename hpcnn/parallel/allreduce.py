@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from hpcnn.autodiff.layout import Layout
+from hpcnn.autodiff.sparse import RowGradient, union
 from hpcnn.kernels import Array
-from hpcnn.ops.layout import Layout
-from hpcnn.ops.sparse import RowGradient, union
 from hpcnn.parallel.shards import Shards
 from hpcnn.parallel.strategy import Assignment, Job, Strategy
 from hpcnn.parallel.world import World
@@ -39,13 +39,15 @@ class Allreduce(Strategy):
 
     def update(self, assignment: Assignment) -> bool:
         gradient = self.shards.reduce_scatter(self.parameters.gradient)
-        sparse = self._sum_over_ranks(self.parameters.table_gradient)
+        sparse = {
+            n: self._sum_over_ranks(own) for n, own in self.parameters.table_gradients.items()
+        }
         scale = self.optimizer.clip_scale(gradient, sparse, self.world.sum)
         self.optimizer.apply(self.values, gradient, assignment.step, scale, sparse)
         self.shards.all_gather(self.parameters.dense)
         return True
 
-    def whole_moment(self, moment: int) -> Array:
+    def whole_moment(self, moment: str) -> Array:
         # The table's copies are equal, and their mean could round to something else.
         flat = self.parameters.zeros(self.parameters.values.size)
         for own, place in self.optimizer.places_of(moment, flat):
@@ -53,9 +55,9 @@ class Allreduce(Strategy):
         self.shards.all_gather(flat[self.parameters.table_size :])
         return flat
 
-    def _sum_over_ranks(self, mine: RowGradient | None) -> RowGradient | None:
+    def _sum_over_ranks(self, mine: RowGradient) -> RowGradient:
         """Only the rows that were used travel, and every rank then updates them all."""
-        if mine is None or self.world.size == 1:
+        if self.world.size == 1:
             return mine
         listed = self.world.pool(mine.rows)
         rows = union(listed)

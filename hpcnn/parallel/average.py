@@ -14,5 +14,5 @@ class Average(LocalSteps):
 
     def mix(self) -> None:
         self._dense_shards.average(self.parameters.dense)
-        if self.touched and (table := self.parameters.table):
-            average_rows(self.world, table.values, self.touched.take())
+        for table, touched in self.touched.items():
+            average_rows(self.world, self.parameters[table].values, touched.take())

@@ -5,10 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
-from hpcnn.arithmetic import ceil_div
+from hpcnn.autodiff.operation import Role
+from hpcnn.autodiff.parameters import Parameters
 from hpcnn.config import ParallelConfig
 from hpcnn.kernels import Array
-from hpcnn.ops.parameters import Parameters
+from hpcnn.system.arithmetic import ceil_div
 
 
 class Compressor(Protocol):
@@ -27,7 +28,9 @@ class Sign:
         self._parameters = parameters
         self._kernels = parameters.kernels
         self._dense_only = dense_only
-        self._shapes = [p.shape if p.sparse else (1, p.size) for p in parameters.listed(dense_only)]
+        self._shapes = [
+            p.shape if p.role is Role.TABLE else (1, p.size) for p in parameters.listed(dense_only)
+        ]
         self._sizes = [
             rows + ceil_div(rows * ceil_div(columns, 16), 2) for rows, columns in self._shapes
         ]

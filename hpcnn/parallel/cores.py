@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from threadpoolctl import ThreadpoolController
 
-from hpcnn import launcher
 from hpcnn.config import MOST_THREADS
 from hpcnn.errors import UserError
 from hpcnn.kernels import BINDING_VARIABLES, cpu
 from hpcnn.parallel.world import World
+from hpcnn.system import launcher
 
 TOPOLOGY = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
 

@@ -26,9 +26,12 @@ class Gossip(LocalSteps):
         self._inbox: Array = self.kernels.empty(0)
         # Signs of a row's distance from a midpoint are a contraction, and need no small gamma.
         signs = job.parallel.compress != "none"
-        self._rows = self.touched and RowGossip(
-            world, self.graph, self.parameters, self.weight, signs
-        )
+        self._rows = {
+            name: RowGossip(
+                world, self.graph, self.parameters[name].values, self.kernels, self.weight, signs
+            )
+            for name in self.touched
+        }
 
     def start_exchange(self, message: Array) -> tuple[MPI.Request, Array]:
         """Once the request is complete, the matrix has a row from each neighbour."""
@@ -39,17 +42,17 @@ class Gossip(LocalSteps):
             return self.graph.Ineighbor_allgather(message, received), received
 
     def mix(self) -> None:
-        if self._rows and self.touched:
-            self._rows.mix(self.touched.take())
+        for table, rows in self._rows.items():
+            rows.mix(self.touched[table].take())
         self.mix_whole()
 
     def own_state(self) -> list[Array]:
-        return [*super().own_state(), *(self._rows.midpoints if self._rows else [])]
+        return [*super().own_state(), *(m for rows in self._rows.values() for m in rows.midpoints)]
 
     def start_at(self, step: int) -> None:
         super().start_at(step)
-        if self._rows:
-            self._rows.restart()
+        for rows in self._rows.values():
+            rows.restart()
 
     def mix_whole(self) -> None:
         values, step = self.mixed, INBOX_VALUES // self.degree

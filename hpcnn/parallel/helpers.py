@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar, cast
 
-from hpcnn import heartbeat
 from hpcnn.parallel.world import World, attempt
+from hpcnn.system import heartbeat
 
 Share = TypeVar("Share")
 Result = TypeVar("Result")

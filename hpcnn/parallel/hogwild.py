@@ -6,13 +6,13 @@ from time import perf_counter
 
 import numpy as np
 
-from hpcnn.arithmetic import ceil_div
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
-from hpcnn.optim import Optimizer
+from hpcnn.optim.optimizer import Optimizer
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.strategy import ROUND_SECONDS, Assignment, Job, Shares, Strategy
 from hpcnn.parallel.world import World
+from hpcnn.system.arithmetic import ceil_div
 
 HEADER_BYTES = 64  # a cache line for the counter of shares
 
@@ -37,7 +37,7 @@ class Lookahead:
 
     def update(self, step: int, weight: float, staleness: int) -> None:
         optimizer, shared, ahead, change = self._optimizer, self._shared, self._ahead, self._change
-        gradient, sparse = self._parameters.gradient, self._parameters.table_gradient
+        gradient, sparse = self._parameters.gradient, self._parameters.table_gradients
         scale = optimizer.clip_scale(gradient, sparse)
         if not staleness:
             optimizer.apply(shared, gradient, step, scale, sparse, weight)

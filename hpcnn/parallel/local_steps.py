@@ -5,8 +5,8 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from hpcnn.autodiff.parameters import CACHE_LINE
 from hpcnn.kernels import Array
-from hpcnn.ops.parameters import CACHE_LINE
 from hpcnn.parallel.shards import Shards
 from hpcnn.parallel.strategy import Assignment, Job, Strategy
 from hpcnn.parallel.table_mixing import TouchedRows
@@ -21,11 +21,10 @@ class LocalSteps(Strategy):
         self.allocate(self.parameters.size + CACHE_LINE * world.size)  # room for equal shards
         self.optimizer = self.optimizer_for()
         self._distance = 0.0
-        parameters, table = self.parameters, self.parameters.table
-        by_rows = table and job.parallel.mix_rows != "all" and world.size > 1
-        self.touched = TouchedRows(table.shape[0]) if table and by_rows else None
+        parameters, by_rows = self.parameters, job.parallel.mix_rows != "all" and world.size > 1
+        self.touched = {t.name: TouchedRows(t.shape[0]) for t in parameters.tables if by_rows}
         # The values that are mixed whole, every time.
-        self.mixed = parameters.values[parameters.table_size * bool(by_rows) : parameters.size]
+        self.mixed = parameters.values[parameters.table_size * by_rows : parameters.size]
 
     @abstractmethod
     def mix(self) -> None: ...
@@ -41,8 +40,8 @@ class LocalSteps(Strategy):
 
     def update(self, assignment: Assignment) -> bool:
         self.optimizer.descend(assignment.step)
-        if self.touched and (sparse := self.parameters.table_gradient):
-            self.touched.add(sparse.rows)
+        for table in self.touched.keys() & self.parameters.table_gradients:
+            self.touched[table].add(self.parameters.table_gradients[table].rows)
         if (assignment.step + 1) % self.period == 0 and self.world.size > 1:
             self.mix()
         return bool(super().assignment(assignment.step).rows)
@@ -58,7 +57,7 @@ class LocalSteps(Strategy):
         values[...] = own
 
     def own_state(self) -> list[Array]:
-        marks = [self.touched.marks] if self.touched else []
+        marks = [touched.marks for touched in self.touched.values()]
         return [self.parameters.values[: self.parameters.size], *self.optimizer.state, *marks]
 
     def report(self) -> dict[str, object]:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from hpcnn.arithmetic import ceil_div
+from hpcnn.autodiff.parameters import padded
 from hpcnn.errors import UserError
-from hpcnn.kernels import Array, Kernels
-from hpcnn.ops.parameters import padded
+from hpcnn.kernels import Array, Backend
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.world import World
+from hpcnn.system.arithmetic import ceil_div
 
 MOST_VALUES = 2**31 - 1  # in one MPI-3 message
 
@@ -18,7 +18,7 @@ def check_message(size: int) -> None:
 
 
 class Shards:
-    def __init__(self, world: World, size: int, kernels: Kernels) -> None:
+    def __init__(self, world: World, size: int, kernels: Backend) -> None:
         self.world = world
         self.size = padded(ceil_div(size, world.size))
         self.total = self.size * world.size

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import mpi4py
 
-from hpcnn import launcher
 from hpcnn.errors import UserError
+from hpcnn.system import launcher
 
 # Open MPI otherwise spins, 50 times slower, whenever srun puts more ranks than cores on a node.
 os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import NamedTuple
 
+from hpcnn.autodiff.layout import Layout
+from hpcnn.autodiff.parameters import Parameter
 from hpcnn.config import OptimizerConfig, ParallelConfig
 from hpcnn.data.schedule import Schedule
-from hpcnn.kernels import Array, Kernels
+from hpcnn.formats.tensor_file import Tensors
+from hpcnn.kernels import Array, Backend
 from hpcnn.models.network import Network
-from hpcnn.ops.layout import Layout
-from hpcnn.ops.parameters import Parameter
-from hpcnn.optim import Optimizer
-from hpcnn.parallel.blocks import block_range
+from hpcnn.optim.optimizer import Optimizer, optimizer_named
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.world import World
-from hpcnn.tensor_file import Tensors
+from hpcnn.system.arithmetic import block_range
 
 ROUND_SECONDS = 1.0
 
@@ -28,7 +28,7 @@ class Job:
     schedule: Schedule
     update: OptimizerConfig
     parallel: ParallelConfig
-    kernels: Kernels
+    kernels: Backend
     precision: str
 
 
@@ -73,9 +73,11 @@ class Strategy(ABC):
         self.parameters.place(self.parameters.zeros(size))
         self.parameters.initialise(self.job.schedule.seed)
 
-    def optimizer_for(self, span: range | None = None, rows: range | None = None) -> Optimizer:
+    def optimizer_for(
+        self, span: range | None = None, rows: dict[str, range] | None = None
+    ) -> Optimizer:
         span = range(self.parameters.dense_size) if span is None else span
-        return Optimizer(
+        return optimizer_named(self.job.update.optimizer)(
             self.job.update, self.job.schedule.total_steps, self.parameters, span, rows
         )
 
@@ -109,7 +111,7 @@ class Strategy(ABC):
         """The whole parameters, as a file takes them."""
         return ((p.name, p.shape, self.strips(p, p.values)) for p in self.parameters)
 
-    def whole_moment(self, moment: int) -> Array:
+    def whole_moment(self, moment: str) -> Array:
         """One of the optimizer's moments, laid out as the parameters are. All ranks must call it.
 
         It is the mean over the ranks that keep a value: several copies, or a single shard.

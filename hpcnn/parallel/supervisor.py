@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
-from hpcnn import launcher
 from hpcnn.errors import Terminated, describe, tell
+from hpcnn.system import launcher
 
 if TYPE_CHECKING:
     from hpcnn.parallel.world import World

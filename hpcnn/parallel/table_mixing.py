@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from hpcnn.arithmetic import ceil_div
-from hpcnn.kernels import Array
-from hpcnn.ops.parameters import Parameters
-from hpcnn.ops.sparse import union
+from hpcnn.autodiff.sparse import union
+from hpcnn.kernels import Array, Backend
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.world import World
+from hpcnn.system.arithmetic import ceil_div
 
 
 class TouchedRows:
@@ -48,11 +47,16 @@ class RowGossip:
     """
 
     def __init__(
-        self, world: World, graph: MPI.Topocomm, parameters: Parameters, weight: float, signs: bool
+        self,
+        world: World,
+        graph: MPI.Topocomm,
+        table: Array,
+        kernels: Backend,
+        weight: float,
+        signs: bool,
     ) -> None:
-        assert parameters.table
         self._world, self._graph, self._weight = world, graph, weight
-        self._table, self._kernels = parameters.table.values, parameters.kernels
+        self._table, self._kernels = table, kernels
         self.midpoints = [self._table.copy() for _ in graph.inedges if signs]
 
     def restart(self) -> None:

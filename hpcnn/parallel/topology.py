@@ -6,7 +6,7 @@ number of neighbours plus one.
 
 from collections.abc import Callable, Iterable
 
-from hpcnn.parallel.grid_shape import GridShape
+from hpcnn.parallel.grid.shape import GridShape
 
 
 def _torus(rank: int, size: int) -> Iterable[int]:

@@ -8,10 +8,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from hpcnn import heartbeat
 from hpcnn.errors import UserError
-from hpcnn.files import draft_of, remove
 from hpcnn.parallel.world import World
+from hpcnn.system import heartbeat
+from hpcnn.system.files import draft_of, remove
 
 CACHED_SECONDS, TAIL_BYTES = 70, 256
 LOCAL_KINDS = {"tmpfs", "ramfs", "overlay", "ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs"}

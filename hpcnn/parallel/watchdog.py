@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from hpcnn import heartbeat
 from hpcnn.parallel.world import World
+from hpcnn.system import heartbeat
 
 ROLL_CALL_SECONDS = 3.0
 LEAST_PREPARING_SECONDS = 6.0  # since importing a library gives no heartbeat

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from hpcnn import heartbeat, launcher
+from hpcnn.config.options import flag
 from hpcnn.errors import Failure, UserError
-from hpcnn.options import flag
 from hpcnn.parallel import startup
-from hpcnn.parallel.blocks import block_range
 from hpcnn.parallel.startup import MPI, pkl5
+from hpcnn.system import heartbeat, launcher
+from hpcnn.system.arithmetic import block_range
 
 if TYPE_CHECKING:  # the kernels may refuse to load, which the other ranks must be able to hear
     from hpcnn.kernels import Array

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hpcnn.arithmetic import ceil_div
+from hpcnn.autodiff.parameters import padded
 from hpcnn.config import OptimizerConfig, ParallelConfig
-from hpcnn.ops.parameters import padded
-from hpcnn.parallel.blocks import block_range
+from hpcnn.optim.optimizer import optimizer_named
 from hpcnn.parallel.compressors import compressor_for
-from hpcnn.parallel.grid_shape import GridShape
+from hpcnn.parallel.grid.shape import GridShape
 from hpcnn.parallel.topology import neighbours
 from hpcnn.planning.outline import Outline
+from hpcnn.system.arithmetic import block_range, ceil_div
 
 INTERPRETER_BYTES = 80 << 20
 
@@ -60,26 +60,24 @@ class Case:
 
     @property
     def moments(self) -> int:
-        return 2 if self.update.optimizer == "adam" else 1
+        return len(optimizer_named(self.update.optimizer).moment_names)
 
     def load(self) -> Load | None:
-        """None where the strategy cannot run."""
-        return LOADS[str(self.parallel.strategy)](self)
+        """None where the strategy cannot run, or has no counts here."""
+        load = LOADS.get(str(self.parallel.strategy))
+        return load(self) if load else None
 
     def table_values(self, rows: float) -> float:
-        """At most this many of the embedding table are in use for so many examples."""
-        table = self.outline.parameters.table
-        if not table:
-            return 0
-        return (
-            min(rows * self.outline.ids + table.uses * table.shape[0], table.shape[0])
-            * table.shape[1]
-        )
+        """At most this many of the embedding tables are in use for so many examples."""
+        outline, tables = self.outline, self.outline.parameters.tables
+        share = (rows * outline.ids + outline.shared_ids) / max(sum(t.shape[0] for t in tables), 1)
+        return min(share, 1) * sum(table.size for table in tables)
 
     def work(self, rows: float, updates: float, grid: GridShape | None = None) -> Work:
         """On a grid, a rank has a block of each layer, and sees all the rows a panel at a time."""
         grid = grid or GridShape(1, 1)
-        calls = multiplications = weights = activations = 0.0
+        calls = multiplications = weights = 0.0
+        activations = rows * self.outline.values / math.prod(grid)
         for number, layer in enumerate(self.outline.layers):
             inputs = math.ceil(layer.inputs / grid[number % 2])
             outputs = padded(math.ceil(layer.outputs / grid[1 - number % 2]), 8)
@@ -120,7 +118,7 @@ def _moved(grid: GridShape, batch: int, width: int, axis: int, phase: int) -> in
 def _cannon(case: Case) -> Load | None:
     ranks, batch, layers = case.ranks, case.batch, case.outline.layers
     grid = GridShape(*case.parallel.grid) if case.parallel.grid else GridShape.squarest(ranks)
-    if not case.outline.suits_cannon or math.prod(grid) != ranks:
+    if not (case.outline.suits_cannon and layers) or math.prod(grid) != ranks:
         return None
     values, axis, phase = _moved(grid, batch, layers[0].inputs, 0, 0), 0, 0
     for number, layer in enumerate(layers):

@@ -6,19 +6,23 @@ from time import perf_counter
 
 import numpy as np
 
-from hpcnn import ops
+from hpcnn.autodiff.layout import Layout
+from hpcnn.autodiff.passes import Pass
 from hpcnn.config import OptimizerConfig, ParallelConfig
 from hpcnn.data import synthetic
+from hpcnn.data.corpus import Corpus
 from hpcnn.kernels import Array, cpu
 from hpcnn.models.mlp import Mlp
-from hpcnn.models.network import Stack
-from hpcnn.ops.layout import Layout
-from hpcnn.optim import Optimizer
+from hpcnn.models.network import Network
+from hpcnn.models.rows import record
+from hpcnn.optim.optimizer import optimizer_named
 from hpcnn.parallel.shards import Shards
 from hpcnn.parallel.world import World
 from hpcnn.planning.loads import Case, Work
 from hpcnn.planning.machine import Link
 from hpcnn.planning.outline import Outline
+from hpcnn.tasks.supervised import Supervised
+from hpcnn.tasks.task import Task, Totals
 
 PROBES = [  # the width of the data, the hidden layers, and the batch
     (16, (16,), 4),
@@ -53,19 +57,18 @@ def _seconds(world: World, work: Callable[[], object], budget: float) -> float:
     return float(np.median([timed(calls) for _ in range(3)]))
 
 
-def _training_step(network: Stack, update: OptimizerConfig, precision: str) -> Callable[[], None]:
-    parameters, batch = network.declare(cpu, Layout()), update.batch_size or 1
+def _training_step(task: Task, update: OptimizerConfig, precision: str) -> Callable[[], None]:
+    parameters, batch = task.network.declare(cpu, Layout()), update.batch_size or 1
     parameters.place(parameters.zeros(parameters.size))
     parameters.initialise(0)
-    optimizer = Optimizer(update, 1, parameters, range(parameters.size))
-    tape = ops.Tape(parameters, Layout(), precision)
-    data = synthetic.SyntheticRows(range(batch), network.encoding.target.width, 0)
+    optimizer = optimizer_named(update.optimizer)(update, 1, parameters, range(parameters.size))
+    run = Pass(parameters, Layout(), precision)
 
     def step() -> None:
-        rows = data.take(np.arange(batch))
-        tape.begin(range(batch), batch, 1)
-        network.loss(tape, rows, batch)
-        tape.backward()
+        rows = task.corpus.train.take(np.arange(batch))
+        run.begin(range(batch), batch, 1)
+        task.loss(run, rows, Totals(batch))
+        run.backward()
         optimizer.descend(0)
 
     return step
@@ -75,9 +78,11 @@ def measure_prices(world: World, optimizer: str | None, precision: str) -> Work:
     """Train a few networks of very different shapes, and fit the least relative error."""
     counts = []
     for width, hidden, batch in PROBES:
-        network = Stack(synthetic.encoding(width), Mlp(hidden, "relu", 0))
+        encoding, data = synthetic.encoding(width), synthetic.SyntheticRows(range(batch), width, 0)
+        network = Network(record(Mlp(hidden, "relu", 0), encoding))
+        task = Supervised(network, Corpus(encoding, data, data))
         update = OptimizerConfig(optimizer, 1e-6, batch_size=batch)
-        seconds = _seconds(world, _training_step(network, update, precision), PROBE_SECONDS)
+        seconds = _seconds(world, _training_step(task, update, precision), PROBE_SECONDS)
         work = Case(Outline.of(network), update, ParallelConfig(), 1).whole_model(batch)
         counts.append(np.array(work) / seconds)
     return world.on_root(lambda: _fit(np.array(counts)))

@@ -1,44 +1,31 @@
 """What the cost of a network depends on, found without giving it any memory."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import numpy as np
-
-from hpcnn.kernels import Array
+from hpcnn.autodiff.layout import Layout
+from hpcnn.autodiff.operation import Product
+from hpcnn.autodiff.parameters import Parameters
+from hpcnn.kernels import cpu
 from hpcnn.models.network import Network
-from hpcnn.ops.layout import Layout
-from hpcnn.ops.parameters import Parameters
-
-
-class Product(NamedTuple):
-    """A layer's weights, and the rows that one example sends through them."""
-
-    inputs: int
-    outputs: int
-    rows: float
-
-
-class _ShapesOnly:
-    """Kernels that compute nothing, on arrays that take no room."""
-
-    def empty(self, size: int) -> Array:
-        return np.lib.stride_tricks.as_strided(np.zeros(1, np.float32), (size,), (0,))
-
-    def __getattr__(self, name: str) -> Callable[..., None]:
-        return lambda *_, **__: None
 
 
 @dataclass(frozen=True)
 class Outline:
     parameters: Parameters
     layers: list[Product]
-    ids: int  # the rows of the embedding table that an example uses
+    values: float  # that an example makes, apart from the products
+    ids: float  # the rows of embedding tables that an example uses
+    shared_ids: int  # and that a batch uses, whatever its size
     suits_cannon: bool
 
     @staticmethod
     def of(network: Network) -> "Outline":
-        parameters = network.declare(_ShapesOnly(), Layout())
-        layers = [Product(*p.shape, p.uses) for p in parameters if p.uses]
-        return Outline(parameters, layers, network.ids_an_example, not network.beyond_cannon)
+        costs = [operation.cost(*inputs) for operation, inputs in network.graph]
+        return Outline(
+            network.declare(cpu, Layout()),
+            [product for cost in costs for product in cost.products],
+            sum(cost.values for cost in costs),
+            sum(cost.ids for cost in costs),
+            sum(cost.shared_ids for cost in costs),
+            not network.beyond_cannon,
+        )

@@ -4,10 +4,10 @@ import os
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from hpcnn import kernels, launcher
+from hpcnn import kernels
 from hpcnn.config import ClusterConfig, PlanConfig, settings_for
 from hpcnn.errors import UserError
-from hpcnn.models.catalogue import network_of
+from hpcnn.models.recording import network_of
 from hpcnn.parallel.cores import set_threads
 from hpcnn.parallel.memory import memory_of_a_rank
 from hpcnn.parallel.world import World
@@ -16,6 +16,7 @@ from hpcnn.planning.machine import TYPICAL_LINK, Link, Machine
 from hpcnn.planning.measuring import measure_links, measure_prices
 from hpcnn.planning.outline import Outline
 from hpcnn.study.columns import aligned
+from hpcnn.system import launcher
 from hpcnn.training import defaults, preparation
 
 MOST_RANKS = 4096
@@ -110,7 +111,7 @@ def forecast(config: PlanConfig, world: World) -> Forecast:
         replace(inherited, parallel=settings_for("allreduce", config.parallel)), corpus, 1
     )
     schedule = preparation.schedule_of(alone, corpus)
-    outline = Outline.of(network_of(alone.network, corpus.encoding))
+    outline = Outline.of(network_of(alone.network, corpus.encoding, alone.code))
     update = replace(alone.update, batch_size=schedule.full_batch)
     machine, basis = _machine(config, update.optimizer, world)
     room = 1e9 * (config.cluster.memory or 0) or memory_of_a_rank(world)

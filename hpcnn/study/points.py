@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hpcnn.config import SETTINGS_OF, TrainConfig
+from hpcnn.config.flags import parse
+from hpcnn.config.options import flag
 from hpcnn.data import synthetic
 from hpcnn.errors import UserError
-from hpcnn.files import replacing
-from hpcnn.flags import parse
-from hpcnn.options import flag
+from hpcnn.system.files import replacing
 
 NAME = "study.json"
 EPOCHS, WEAK_BATCH = 4, 256  # where the flags leave them open

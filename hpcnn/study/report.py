@@ -7,11 +7,11 @@ from pathlib import Path
 
 from hpcnn.config import SpellingConfig
 from hpcnn.errors import UserError
-from hpcnn.files import protect, refuse_others, replacing
 from hpcnn.study import figures, timings
 from hpcnn.study.columns import aligned
 from hpcnn.study.figures import Row
 from hpcnn.study.points import Study
+from hpcnn.system.files import protect, refuse_others, replacing
 
 HEADINGS = {
     "seconds": "T_P, s",

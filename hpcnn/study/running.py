@@ -9,20 +9,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hpcnn.config import ParallelConfig, ScalingConfig, TrainConfig, owners_of
+from hpcnn.config.options import flag
 from hpcnn.data.synthetic import requested_rows
 from hpcnn.errors import UserError
-from hpcnn.files import refuse_others
-from hpcnn.options import flag
+from hpcnn.models.recipe import model_name, recipe_of
 from hpcnn.study import slurm
 from hpcnn.study.points import NAME, Point, Study, train_config
 from hpcnn.study.report import FILES
-from hpcnn.training.recipes import RECIPES, model_name
+from hpcnn.system.files import refuse_others
 
 
 def _usual_strategy(config: TrainConfig) -> str:
     """Never auto, whose choice could change along the curve."""
     model = model_name(config.network, bool(requested_rows(config.source.data)))
-    candidates = config.parallel.strategy, RECIPES[model].strategy, "allreduce"
+    candidates = config.parallel.strategy, recipe_of(model).strategy, "allreduce"
     return next(name for name in candidates if name and name != "auto")
 
 

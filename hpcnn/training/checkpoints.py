@@ -12,15 +12,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from hpcnn import model_file
+from hpcnn.autodiff.parameters import Parameter, Parameters
 from hpcnn.errors import UserError
-from hpcnn.files import draft_of, remove, replacing, sync_folder
+from hpcnn.formats import model_file
+from hpcnn.formats.migrations import from_version_1
+from hpcnn.formats.tensor_file import Damaged, Format, Tensors, read_block, text_of
 from hpcnn.kernels import Array
-from hpcnn.ops.parameters import Parameter, Parameters
 from hpcnn.parallel.strategy import Strategy
 from hpcnn.parallel.visibility import await_file
-from hpcnn.tensor_file import Damaged, Format, Tensors, read_block, text_of
-from hpcnn.training.migrations import from_version_1
+from hpcnn.system.files import draft_of, remove, replacing, sync_folder
 from hpcnn.training.record import Record
 from hpcnn.training.run_folder import STATE, RunFolder, checkpoints_in
 from hpcnn.training.trainer import diverged
@@ -73,19 +73,17 @@ class Checkpoints:
         strategy, parameters = self._strategy, self._strategy.parameters
         if not strategy.step:  # the seed, or --init, gives them again
             return
-        current: dict[int, dict[Parameter, Array]] = {}
+        current: dict[str, dict[Parameter, Array]] = {}
 
-        def strips(moment: int, parameter: Parameter) -> Iterator[Array]:
+        def strips(moment: str, parameter: Parameter) -> Iterator[Array]:
             if moment not in current:  # one at a time, since each is as large as the model
                 current.clear()
                 current[moment] = dict(parameters.views(strategy.whole_moment(moment)))
             yield from strategy.strips(parameter, current[moment][parameter])
 
         yield from strategy.tensors()
-        for moment in range(len(strategy.optimizer.moments)):
-            yield from (
-                (f"moment{moment}/{p.name}", p.shape, strips(moment, p)) for p in parameters
-            )
+        for moment in strategy.optimizer.moments:
+            yield from ((f"{moment}/{p.name}", p.shape, strips(moment, p)) for p in parameters)
 
     def save(self, record: Record) -> None:
         strategy, world, draft = self._strategy, self._world, self._folder.draft("checkpoint")
@@ -185,8 +183,11 @@ class Checkpoints:
         with FORMAT.open(path / STATE, verify=False) as file:
             read_into(file, parameters, parameters.values)
             flat = parameters.zeros(parameters.values.size)
-            for moment in range(len(optimizer.moments)):
-                read_into(file, parameters, flat, f"moment{moment}/")
+            is_numbered = file.metadata()["version"] == "1"
+            for number, moment in enumerate(optimizer.moments):
+                read_into(
+                    file, parameters, flat, f"moment{number}/" if is_numbered else f"{moment}/"
+                )
                 optimizer.take_moment(moment, flat)
         optimizer.updates = max(state["updates"])
         strategy.start_at(state["step"])

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, replace
+from typing import cast
 
 from hpcnn.config import (
     DataConfig,
@@ -11,23 +12,23 @@ from hpcnn.config import (
     TrainConfig,
     owners_of,
 )
+from hpcnn.config.options import Options, flag, with_defaults
+from hpcnn.config.own_code import is_own
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.table.columns import TableFeatures
-from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError
-from hpcnn.options import Options, flag, with_defaults
-from hpcnn.training.recipes import RECIPES, model_name
+from hpcnn.models.recipe import model_name, recipe_of
+from hpcnn.optim.optimizer import optimizer_named
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
-FULL_SOFTMAX_WORDS, SOFTMAX_SAMPLE = 20_000, 16_000
 
 
 def _check_they_apply(given: Options, model: str) -> None:
     for name, value in vars(given).items():
-        if value is not None and not RECIPES[model].takes(name):
+        if value is not None and not recipe_of(model).takes(name):
             raise UserError(f"{flag(name)} does not apply to --model {model}")
 
 
@@ -35,10 +36,11 @@ def data_options(config: TrainConfig) -> DataConfig:
     """With those that the model decides."""
     model = model_name(config.network)
     _check_they_apply(config.source, model)
-    source = RECIPES[model].source
-    return with_defaults(
-        config.source, embed=source.embed, tokens=source.tokens, scaling=source.scaling
-    )
+    source, given = recipe_of(model).source, config.source
+    if (loss := config.network.loss) and not config.init:  # it is a loss of the values themselves
+        is_named = not is_own(loss) and given.threshold is None
+        given = with_defaults(given, target_scale="linear", task="regression" if is_named else None)
+    return with_defaults(given, embed=source.embed, tokens=source.tokens, scaling=source.scaling)
 
 
 def _batch_size(rows: int, factor: int) -> int:
@@ -89,9 +91,9 @@ def _sgd_rate(corpus: Corpus, batch_size: int) -> float:
 
     Twice this one diverges as the weights grow, and so would a small batch at the full rate.
     """
-    if not (corpus.is_synthetic and isinstance(corpus.encoding, Encoding)):
+    if not corpus.is_synthetic:
         return 0.01
-    return 0.001 * corpus.encoding.target.width * min(batch_size / 128, 1)
+    return 0.001 * cast(Encoding, corpus.encoding).target.width * min(batch_size / 128, 1)
 
 
 def _network(given: ModelConfig, corpus: Corpus) -> ModelConfig:
@@ -99,14 +101,11 @@ def _network(given: ModelConfig, corpus: Corpus) -> ModelConfig:
     is_images = isinstance(features, ImageFeatures)
     model = model_name(given, corpus.is_synthetic, is_images)
     _check_they_apply(given, model)
-    if (model == "seq2seq") != isinstance(corpus.encoding, TextEncoding):
+    recipe = recipe_of(model)
+    if type(corpus.encoding) is not recipe.learns_from:
         raise UserError("seq2seq learns from --data SOURCE TARGET, two parallel text files")
-    network = with_defaults(given, **{**asdict(RECIPES[model].network), "model": model})
-    if isinstance(corpus.encoding, TextEncoding):
-        is_large = len(corpus.encoding.target) > FULL_SOFTMAX_WORDS
-        network = with_defaults(network, softmax_sample=SOFTMAX_SAMPLE if is_large else 0)
-    if RECIPES[model].takes("augment"):
-        network = with_defaults(network, augment="crop-flip" if is_images else "none")
+    network = with_defaults(given, **{**asdict(recipe.network), "model": model})
+    network = with_defaults(network, **recipe.defaults_for(corpus.encoding))
     return with_defaults(network, dropout=0.05 if isinstance(features, TableFeatures) else 0.0)
 
 
@@ -125,10 +124,12 @@ def _stop(given: StopConfig, corpus: Corpus, epochs: int | None, batch_size: int
 def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     is_table = isinstance(corpus.features, TableFeatures)
     network = _network(config.network, corpus)
-    recipe = RECIPES[str(network.model)]
+    recipe = recipe_of(network.model)
     parallel = parallel_defaults(config.parallel, recipe.strategy)
-    update = with_defaults(config.update, **{**asdict(recipe.update), "lr": None})
-    update = with_defaults(update, optimizer="adam")
+    update = with_defaults(config.update, optimizer=recipe.update.optimizer or "adam")
+    optimizer = optimizer_named(update.optimizer)
+    update = with_defaults(update, weight_decay=optimizer.usual_decay)
+    update = with_defaults(update, **{**asdict(recipe.update), "lr": None})
     batch_size = update.batch_size or (
         synthetic.BATCH
         if corpus.is_synthetic
@@ -138,7 +139,7 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     adam_rate = (recipe.update.lr or (0.003 if is_table else 0.001)) * gain
     update = with_defaults(
         update,
-        lr=adam_rate if update.optimizer == "adam" else _sgd_rate(corpus, batch_size),
+        lr=adam_rate if optimizer.is_adaptive else _sgd_rate(corpus, batch_size),
         schedule="cosine" if is_table else "constant",
         weight_decay=1e-4 if is_table else 0.0,
         batch_size=batch_size,

@@ -5,18 +5,19 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-from hpcnn import model_file
 from hpcnn.config import TrainConfig
+from hpcnn.config.options import build, flat
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.examples import Examples
-from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError
+from hpcnn.formats import model_file
+from hpcnn.formats.model_file import Saved, SavedModel
 from hpcnn.kernels import cpu
-from hpcnn.model_file import Saved, SavedModel
-from hpcnn.options import build, flat
 from hpcnn.parallel.supervisor import failing_together
 from hpcnn.parallel.watchdog import Watchdog
 from hpcnn.parallel.world import World
+from hpcnn.tasks.supervised import Supervised
+from hpcnn.tasks.task import task_of
 from hpcnn.training.defaults import data_options
 from hpcnn.training.launch import run_to_the_end
 from hpcnn.training.preparation import inherit, shared_corpus
@@ -42,22 +43,24 @@ def _fit(parameters: dict[str, Any], read: Reader, world: World, cleanup: ExitSt
     world.check_same(flat(config) | {"forward": name})
     watchdog = cleanup.enter_context(Watchdog(world, config.safety.stall_limit))
     config, given = inherit(config, world)
-    if isinstance(given, TextEncoding):
-        raise UserError("init is a translator, which only `hpcnn train` can train")
+    if given and (task := task_of(given)) is not Supervised:
+        raise UserError(f"init {task.does}, which only `hpcnn train` can train")
     stopper = Stopper(world, config.stop.time_limit, resumable=bool(config.out))
     examples: list[Examples] = []
 
     def cache() -> Any:
         training, valid = read()
         examples.append(training)
-        return training.cache(data_options(config), config.seed, valid, given, cleanup)
+        return training.cache(
+            data_options(config), config.seed, valid, cast(Encoding, given), cleanup
+        )
 
     entry = world.on_root(cache)
     if config.compute.threads or parameters.get("comm") is not None:
         cleanup.callback(cpu.use_threads, cpu.threads())
     config = replace(config, out=config.out or entry / "run")  # which all nodes can see
     corpus = shared_corpus(world, entry)
-    outcome = run_to_the_end(config, corpus, world, stopper, watchdog, speaks, forward)
+    outcome = run_to_the_end(config, corpus, world, stopper, watchdog, speaks)
 
     def with_own_labels(one: SavedModel) -> SavedModel:
         return replace(one, encoding=examples[0].with_own_labels(cast(Encoding, one.encoding)))

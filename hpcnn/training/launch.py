@@ -6,10 +6,9 @@ from contextlib import closing
 from dataclasses import replace
 
 from hpcnn.config import TrainConfig
+from hpcnn.config.options import flat
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import AnyEncoding
-from hpcnn.models.network import Forward
-from hpcnn.options import flat
 from hpcnn.parallel.cores import set_threads
 from hpcnn.parallel.watchdog import Watchdog
 from hpcnn.parallel.world import World
@@ -31,28 +30,26 @@ def run_to_the_end(
     stopper: Stopper,
     watchdog: Watchdog,
     speaks: bool,
-    forward: Forward | None = None,
 ) -> Outcome:
     resources = set_threads(world, config.compute.threads)
 
     def run_in(folder: RunFolder, config: TrainConfig, trainer: Trainer) -> Outcome:
-        architecture = replace(config.network, model=None) if forward else config.network
         with closing(Progress(trainer.schedule.total_steps, speaks and world.is_root)) as progress:
-            run = Run(config, architecture, trainer, folder, progress, resources, stopper)
+            run = Run(config, trainer, folder, progress, resources, stopper)
             run.to_the_end()
         trainer.strategy.cleanup.close()
         return Outcome(folder.path, run.result, run.record.history)
 
     def run_member(config: TrainConfig, group: World) -> Outcome:
-        prepared = prepare(config, corpus, group, forward)
+        prepared = prepare(config, corpus, group)
         with RunFolder(group, config.out) as folder:
             return run_in(folder, *prepared)
 
-    prepared = None if config.members > 1 else prepare(config, corpus, world, forward)
+    prepared = None if config.members > 1 else prepare(config, corpus, world)
     with RunFolder(world, config.out) as folder, watchdog.training(folder.roll):
         if prepared:
             return run_in(folder, *prepared)
-        return train_members(config, corpus, folder, watchdog, speaks, forward, run_member)
+        return train_members(config, corpus, folder, watchdog, speaks, run_member)
 
 
 def train(

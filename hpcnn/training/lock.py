@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from hpcnn import launcher
 from hpcnn.errors import UserError
-from hpcnn.files import is_running, this_host
+from hpcnn.system import launcher
+from hpcnn.system.files import is_running, this_host
 
 LOCK, LEASE = ".lock", ".hpcnn-lease"
 LEASE_SECONDS = 120

@@ -7,39 +7,21 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from hpcnn import model_file
-from hpcnn.config import SearchConfig, TrainConfig
+from hpcnn.config import TrainConfig
 from hpcnn.data.corpus import Corpus
-from hpcnn.data.text.pairs import Pairs
 from hpcnn.errors import Failure, Stopped, UserError
-from hpcnn.inference.loading import open_saved
-from hpcnn.inference.translation.scoring import score_pairs
-from hpcnn.inference.translation.translator import Translator
-from hpcnn.metrics import Scores
-from hpcnn.models.network import Forward
+from hpcnn.formats import model_file
 from hpcnn.parallel.supervisor import failing_together
 from hpcnn.parallel.watchdog import Watchdog
 from hpcnn.parallel.world import World
+from hpcnn.tasks.loading import open_saved
+from hpcnn.tasks.task import task_of
 from hpcnn.training.progress import Progress, describe
 from hpcnn.training.run import Outcome
 from hpcnn.training.run_folder import RunFolder, checkpoints_in
-from hpcnn.training.validation import score_rows
 
-SCORED_AT_ONCE = 2048
 ADDED_UP = ("steps", "samples", "parameters")
 MEANS_OVER_RANKS = ("comm_seconds", "bytes_sent")
-
-
-def _score(
-    saved: model_file.Saved, corpus: Corpus, world: World, forward: Forward | None
-) -> Scores:
-    model, valid = open_saved(saved, forward=forward), corpus.valid
-    if isinstance(model, Translator):
-        return score_pairs(
-            model, valid.texts if isinstance(valid, Pairs) else [], SearchConfig(), world
-        )
-    batch, target = SCORED_AT_ONCE * world.size, model.encoding.target
-    return score_rows(world, valid, target, batch, lambda rows, *_: model.outputs(rows))
 
 
 def _summary(members: list[dict[str, Any]], ranks: int) -> dict[str, Any]:
@@ -97,7 +79,6 @@ def train_members(
     folder: RunFolder,
     watchdog: Watchdog,
     speaks: bool,
-    forward: Forward | None,
     train: Callable[[TrainConfig, World], Outcome],
 ) -> Outcome:
     """They share the split of the data, and each has its own seed for all else."""
@@ -118,7 +99,8 @@ def train_members(
         for number, member in enumerate(members, 1)
         for epoch in member.outcome.history
     ]
-    summary = _summary(summaries, world.size) | {"valid": _score(saved, corpus, world, forward)}
+    scores = task_of(corpus.encoding).score(open_saved(saved), corpus, world)
+    summary = _summary(summaries, world.size) | {"valid": scores}
     folder.write_history(history)
     folder.write_summary(summary)
     say = Progress(0, speaks and world.is_root, has_bar=False).say

@@ -7,8 +7,8 @@ import zlib
 from itertools import count, takewhile
 from pathlib import Path
 
-from hpcnn import launcher
-from hpcnn.files import replacing
+from hpcnn.system import launcher
+from hpcnn.system.files import replacing
 
 LAUNCH = ".hpcnn-launch"  # how often the job had been requeued, and the ranks
 

@@ -2,29 +2,31 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
+from pkgutil import resolve_name
 
-from hpcnn import kernels, model_file
+from hpcnn import kernels
 from hpcnn.config import ARCHITECTURE, NPT_MODELS, ParallelConfig, TrainConfig
+from hpcnn.config.catalogue import STRATEGIES
+from hpcnn.config.options import flag, with_defaults
+from hpcnn.config.own_code import is_own
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus, open_corpus, synthetic_corpus
 from hpcnn.data.encoding import AnyEncoding
 from hpcnn.data.filling import cache_files
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.target import Classes
-from hpcnn.data.text.buckets import bucketed
-from hpcnn.data.text.pairs import Pairs
 from hpcnn.errors import UserError
-from hpcnn.models.catalogue import network_of
-from hpcnn.models.network import Forward, RowNetwork
-from hpcnn.options import flag, with_defaults
-from hpcnn.parallel.strategies import STRATEGIES
+from hpcnn.formats import model_file
+from hpcnn.models.network import Network
+from hpcnn.models.recipe import recipe_of
+from hpcnn.models.recording import network_of
 from hpcnn.parallel.strategy import Job
 from hpcnn.parallel.visibility import await_file
 from hpcnn.parallel.world import LoneWorld, World
 from hpcnn.planning.choice import check_memory, choose
+from hpcnn.tasks.task import task_of
 from hpcnn.training import defaults
 from hpcnn.training.checkpoints import last_record
-from hpcnn.training.recipes import RECIPES
 from hpcnn.training.resuming import Config, take_over
 from hpcnn.training.trainer import Trainer
 
@@ -41,13 +43,22 @@ def inherit(config: Config, world: World) -> tuple[Config, AnyEncoding | None]:
     if not (path := config.init):
         return config, None
     saved = world.on_root(lambda: model_file.read(path, with_tensors=False))
-    if isinstance(saved, model_file.SavedGroup) or not saved.architecture.model:
-        raise UserError("--init cannot use an ensemble, a cascade or your own forward function")
-    network = with_defaults(config.network, **asdict(saved.architecture))
+    if isinstance(saved, model_file.SavedGroup):
+        raise UserError("--init cannot use an ensemble or a cascade")
+    before, code = saved.architecture, replace(config.code, stored=saved.network)
+    if not (before.model or saved.network or code.forward):
+        raise UserError(f"{path} does not store its own network: give --model FILE.py:FUNCTION")
+    network = with_defaults(config.network, **asdict(before))
+    as_stored = replace(network, model=None) if is_own(network.model) else network
     for name in ARCHITECTURE:
-        if getattr(network, name) != getattr(saved.architecture, name):
+        if getattr(as_stored, name) != getattr(before, name):
             raise UserError(f"{flag(name)} differs from that of the model in --init")
-    return replace(config, network=network), saved.encoding.with_missing(config.source.missing)
+    if (network.loss == "poisson") != (before.loss == "poisson"):
+        raise UserError(
+            "--loss poisson has other outputs than the rest, so --init cannot change it"
+        )
+    encoding = saved.encoding.with_missing(config.source.missing)
+    return replace(config, network=network, code=code), encoding
 
 
 def load_corpus(
@@ -55,7 +66,7 @@ def load_corpus(
 ) -> Corpus:
     if rows := synthetic.requested_rows(config.source.data):
         model = config.network.model
-        width = (RECIPES[model if model in NPT_MODELS else "npt-big"].network.hidden or ())[0]
+        width = (recipe_of(model if model in NPT_MODELS else "npt-big").network.hidden or ())[0]
         corpus = synthetic_corpus(config.source, rows, width, config.seed)
         if encoding not in (None, corpus.encoding):
             raise UserError(
@@ -72,24 +83,26 @@ def shared_corpus(world: World, entry: Path) -> Corpus:
 
 
 def schedule_of(config: TrainConfig, corpus: Corpus) -> Schedule:
-    rows, batch, stop = len(corpus.train), config.update.batch_size or 1, config.stop
-    schedule = Schedule(rows, min(batch, rows), 0, config.seed)
-    if isinstance(corpus.train, Pairs):
-        schedule = bucketed(corpus.train.target.lengths, batch, config.seed)
+    batch, stop = config.update.batch_size or 1, config.stop
+    schedule = task_of(corpus.encoding).schedule(corpus, batch, config.seed)
     return replace(
         schedule, total_steps=stop.steps or (stop.epochs or 1) * schedule.steps_per_epoch
     )
 
 
-def prepare(
-    config: TrainConfig, corpus: Corpus, world: World, forward: Forward | None = None
-) -> tuple[TrainConfig, Trainer]:
+def recorded(config: TrainConfig, corpus: Corpus, world: World) -> Network:
+    """One rank runs any code of the user's, so that all have the same network."""
+    network = world.on_root(lambda: network_of(config.network, corpus.encoding, config.code))
+    if config.update.accumulate > 1 and (part := network.couples_rows):
+        raise UserError(f"--accumulate would change the result of {part}, which sees a whole batch")
+    return network
+
+
+def prepare(config: TrainConfig, corpus: Corpus, world: World) -> tuple[TrainConfig, Trainer]:
     """The options with their defaults filled in, and a trainer at step 0."""
     config = defaults.resolve(config, corpus, world.size)
-    schedule = schedule_of(config, corpus)
-    network = network_of(config.network, corpus.encoding, forward)
-    if isinstance(network, RowNetwork):
-        network = replace(network, temperature=corpus.temperature)
+    schedule, network = schedule_of(config, corpus), recorded(config, corpus, world)
+    task = world.on_each(lambda: task_of(corpus.encoding)(network, corpus))
     if config.parallel.strategy == "auto":
         record = world.on_root(lambda: last_record(config.out))
         earlier = record.options["strategy"] if record else None
@@ -102,4 +115,6 @@ def prepare(
     job = Job(
         network, schedule, config.update, config.parallel, kernels.cpu, config.compute.precision
     )
-    return config, Trainer(STRATEGIES[str(config.parallel.strategy)](world, job), corpus)
+    return config, Trainer(
+        resolve_name(STRATEGIES[str(config.parallel.strategy)])(world, job), task
+    )

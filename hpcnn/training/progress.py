@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from hpcnn.errors import silence
-from hpcnn.metrics import Scores
+from hpcnn.inference.metrics import Scores
 
 LOG_SECONDS = 60  # between lines within a long epoch
 

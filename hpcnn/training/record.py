@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hpcnn.config import ARCHITECTURE, TrainConfig
+from hpcnn.config.options import flag, flat
+from hpcnn.config.own_code import is_own
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import to_json
 from hpcnn.data.synthetic import requested_rows
 from hpcnn.errors import UserError
-from hpcnn.metrics import Scores
-from hpcnn.options import flag, flat
-from hpcnn.training.migrations import encoding_checksum
+from hpcnn.formats.migrations import encoding_checksum
+from hpcnn.inference.metrics import Scores
+from hpcnn.models.network import Network
 from hpcnn.training.trainer import Effort
 
 # These belong to one job, and not to the run that several may share.
@@ -25,7 +27,7 @@ OF_THE_JOB = (
 FIXED = (
     *("target", "valid_fraction", "categorical", "numeric", "ignore", "weight", "threshold"),
     *("missing", "target_scale", "scaling", "embed", "hash_buckets", "image_size"),
-    *("tokens", "vocabulary", *ARCHITECTURE, "seed", "optimizer", "batch_size"),
+    *("tokens", "vocabulary", *ARCHITECTURE, "seed", "loss", "optimizer", "batch_size"),
 )
 # A change in these is checked by its effect on the data, or only makes the run longer.
 UNREMARKED = (
@@ -65,7 +67,9 @@ def as_flags(options: dict[str, Any]) -> str:
 
 def _changes(now: dict[str, Any], before: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
     for name, value in now.items():
-        if before.get(name, value) != value and name not in UNREMARKED:
+        # One's own function may move. What it records is compared instead.
+        has_moved = name in ("model", "loss") and is_own(value) and is_own(before.get(name))
+        if before.get(name, value) != value and name not in UNREMARKED and not has_moved:
             yield name, _typed(before[name]), _typed(value)
 
 
@@ -86,13 +90,15 @@ class Record:
     epoch: Effort = field(default_factory=Effort)  # the one under way
     best: Scores = field(default_factory=dict)
     best_epoch: int = 0
+    network: dict[str, Any] | None = None  # its graphs, which version 1 lacks
 
     @staticmethod
-    def start(config: TrainConfig, corpus: Corpus) -> "Record":
+    def start(config: TrainConfig, corpus: Corpus, network: Network) -> "Record":
         options = run_options(config)
-        data = {"rows": [len(corpus.train), len(corpus.valid)]}
+        data: dict[str, Any] = {"rows": [len(corpus.train), len(corpus.valid)]}
         given = sorted(config.given & options.keys())
-        return Record(options, given, to_json(corpus.encoding), {**data, **corpus.checksums})
+        data |= corpus.checksums
+        return Record(options, given, to_json(corpus.encoding), data, network=network.as_json())
 
     @staticmethod
     def of(saved: dict[str, Any]) -> "Record":
@@ -117,4 +123,13 @@ class Record:
         self.history, self.best, self.best_epoch = earlier.history, earlier.best, earlier.best_epoch
         self.total, self.epoch = earlier.total, earlier.epoch
         changes = _changes(self.options, earlier.options)
-        return [f"{flag(name)} changes from {old} to {new}" for name, old, new in changes]
+        told = [f"{flag(name)} changes from {old} to {new}" for name, old, new in changes]
+        return told + list(self._network_changes(earlier))
+
+    def _network_changes(self, earlier: "Record") -> Iterator[str]:
+        now, before = self.network, earlier.network
+        if now and before and earlier.total.samples:
+            if now["loss"] != before["loss"]:
+                raise UserError("this run has another loss: give another --out, and --init")
+            if now["is_own"] and now["graph"] != before["graph"]:
+                yield "the network's operations have changed"

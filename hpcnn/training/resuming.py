@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from hpcnn.config import SETTINGS_OF, TrainConfig
+from hpcnn.config.options import build, flat
 from hpcnn.data.encoding import AnyEncoding, from_json
-from hpcnn.options import build, flat
 from hpcnn.training.record import FIXED, UNREMARKED, Record, as_flags, check_fixed, run_options
 
 Config = TypeVar("Config", bound=TrainConfig)
@@ -48,6 +48,7 @@ def take_over(config: Config, earlier: Record, ranks: int) -> tuple[Config, AnyE
     resumed = replace(
         build(type(config), flat(config) | taken | auto),
         given=config.given.union(recalled),
+        code=replace(config.code, stored=earlier.network),
         recalled=as_flags({name: taken[name] for name in recalled}),
     )
     return resumed, from_json(earlier.encoding) if earlier.encoding else None

@@ -3,17 +3,20 @@
 import json
 import math
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
-from hpcnn import heartbeat, model_file
-from hpcnn.config import ModelConfig, TrainConfig
+from hpcnn.config import TrainConfig
+from hpcnn.config.own_code import OWN, is_own
 from hpcnn.errors import Stopped, UserError
-from hpcnn.metrics import merit
+from hpcnn.formats import model_file
+from hpcnn.formats.tensor_file import checksum_of
+from hpcnn.inference.metrics import merit
 from hpcnn.parallel.cores import Resources
 from hpcnn.parallel.visibility import await_file
-from hpcnn.tensor_file import checksum_of
+from hpcnn.system import heartbeat
 from hpcnn.training.checkpoints import Checkpoints, read_into
 from hpcnn.training.progress import Progress
 from hpcnn.training.record import Record
@@ -36,18 +39,17 @@ class Run:
     def __init__(
         self,
         config: TrainConfig,
-        architecture: ModelConfig,
         trainer: Trainer,
         folder: RunFolder,
         progress: Progress,
         resources: Resources,
         stopper: Stopper,
     ) -> None:
-        self.config, self.architecture, self.trainer = config, architecture, trainer
+        self.config, self.trainer = config, trainer
         self.world, self.strategy, self.schedule = trainer.world, trainer.strategy, trainer.schedule
         self.folder, self.progress, self.resources = folder, progress, resources
         self.stopper = stopper
-        self.record = Record.start(config, trainer.corpus)
+        self.record = Record.start(config, trainer.corpus, trainer.network)
         self.checkpoints = Checkpoints(folder, self.strategy)
         self.figures: dict[str, object] = {}
         self.result: dict[str, Any] = {}  # the summary, once the run has finished
@@ -153,6 +155,17 @@ class Run:
             self._saved_step, self._saved_at = self.strategy.step, monotonic()
             self._save_seconds = self._saved_at - start
 
+    def _described_model(self) -> model_file.SavedModel:
+        """All but its weights. It names no file of the user's."""
+        architecture, network = self.config.network, self.trainer.network
+        architecture = replace(
+            architecture,
+            model=None if network.is_own else architecture.model,
+            loss=OWN if is_own(architecture.loss) else architecture.loss,
+        )
+        encoding = self.trainer.corpus.encoding
+        return model_file.SavedModel(architecture, encoding, {}, self.record.network)
+
     def _end_epoch(self) -> None:
         record, strategy = self.record, self.strategy
         epoch, effort, record.epoch = len(record.history) + 1, record.epoch, Effort()
@@ -160,8 +173,7 @@ class Run:
             scores = self.trainer.validate()
             if not record.best or merit(scores) > merit(record.best):
                 record.best, record.best_epoch = scores, epoch
-                encoding = self.trainer.corpus.encoding
-                pieces = model_file.serialise(self.architecture, encoding, strategy.tensors())
+                pieces = model_file.serialise(self._described_model(), strategy.tensors())
                 self.folder.write(model_file.NAME, pieces)
         self.figures = strategy.report()
         record.history.append(
@@ -183,7 +195,8 @@ class Run:
         record = self.record
         self.result = summary_of(self.config, self.trainer, record, self.resources) | self.figures
         self.result |= {"cut_short_by": cut_short_by} if cut_short_by else {}
-        self.folder.write_curves(record.history, record.best_epoch)
+        if self.stopper.resumable:  # or else the folder is about to go
+            self.folder.write_curves(record.history, record.best_epoch)
         self.folder.write_summary(self.result)
         self.progress.close()
         saved = self.folder.path / model_file.NAME

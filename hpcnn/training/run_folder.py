@@ -6,11 +6,11 @@ from collections import deque
 from contextlib import ExitStack
 from pathlib import Path
 
-from hpcnn import model_file
-from hpcnn.files import draft_of, drafts_in, refuse_others, remove, replacing
+from hpcnn.formats import model_file
+from hpcnn.formats.tensor_file import Pieces
 from hpcnn.parallel.visibility import check_shared
 from hpcnn.parallel.world import World
-from hpcnn.tensor_file import Pieces
+from hpcnn.system.files import draft_of, drafts_in, refuse_others, remove, replacing
 from hpcnn.training import curves, lock, naming
 
 HISTORY, SUMMARY, STATE = "history.jsonl", "summary.json", "state.safetensors"

@@ -7,8 +7,8 @@ import subprocess
 import time
 from contextlib import suppress
 
-from hpcnn import launcher
 from hpcnn.parallel.world import World
+from hpcnn.system import launcher
 
 SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
 SLURM_MARGIN_SECONDS = 60

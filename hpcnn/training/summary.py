@@ -10,8 +10,9 @@ from pathlib import Path
 
 from hpcnn import kernels
 from hpcnn.config import TrainConfig
+from hpcnn.config.own_code import is_own
+from hpcnn.inference.metrics import Scores
 from hpcnn.kernels.precisions import slowness
-from hpcnn.metrics import Scores
 from hpcnn.parallel.cores import Resources
 from hpcnn.training.progress import describe
 from hpcnn.training.record import Record
@@ -36,10 +37,11 @@ def introduction(config: TrainConfig, trainer: Trainer) -> Iterator[str]:
         yield f"from the checkpoint: {config.recalled}"
     yield from corpus.encoding.describe()
     if corpus.unlabelled:
-        why = "rows have no label" if corpus.features else "pairs have an empty or very long side"
-        yield f"{corpus.unlabelled:,} {why}, and are left out"
+        yield f"{corpus.unlabelled:,} {trainer.task.left_out}, and are left out"
+    is_unnamed = trainer.network.is_own and not is_own(config.network.model)
+    name = "own network" if is_unnamed else config.network.model
     yield (
-        f"{config.network.model}: {trainer.strategy.parameters.count:,} parameters; "
+        f"{name}: {trainer.strategy.parameters.count:,} parameters; "
         f"{len(corpus.train):,} training and {len(corpus.valid):,} validation rows; "
         f"{config.update.optimizer} at {config.update.lr:g}, batch {config.update.batch_size}\n"
         f"{config.parallel.strategy} on {trainer.world.size} x {kernels.cpu.threads()} "
@@ -89,9 +91,9 @@ def summary_of(
         "epochs": len(record.history),
         "steps": trainer.strategy.step,
         "samples": total.samples,
-        **({} if corpus.features else {"tokens_per_s": total.terms / total.seconds}),
         "train_seconds": total.seconds,
         "samples_per_s": total.samples / total.seconds,
+        f"{trainer.task.terms_name}_per_s": total.terms / total.seconds,
         "comm_seconds": total.comm_seconds,
         "bytes_sent": round(total.bytes_sent),
         "train_loss": record.history[-1]["train_loss"],

@@ -6,13 +6,13 @@ from time import perf_counter
 
 import numpy as np
 
-from hpcnn import ops
-from hpcnn.data.corpus import Corpus
+from hpcnn.autodiff.passes import Pass
 from hpcnn.errors import Failure
+from hpcnn.inference.metrics import Scores
 from hpcnn.kernels.streams import Stream
-from hpcnn.metrics import Scores
 from hpcnn.parallel.strategy import Assignment, Strategy
-from hpcnn.training import validation
+from hpcnn.tasks.task import Task
+from hpcnn.training.statistics import measure_statistics
 
 
 @dataclass
@@ -40,21 +40,34 @@ def diverged(step: int) -> Failure:
 
 
 class Trainer:
-    def __init__(self, strategy: Strategy, corpus: Corpus) -> None:
-        self.strategy, self.corpus, self.world = strategy, corpus, strategy.world
-        self.network, self.schedule = strategy.job.network, strategy.job.schedule
-        self.tape = ops.Tape(strategy.parameters, strategy.layout, strategy.job.precision)
+    def __init__(self, strategy: Strategy, task: Task) -> None:
+        self.strategy, self.task, self.world = strategy, task, strategy.world
+        self.corpus, self.network, self.schedule = task.corpus, task.network, strategy.job.schedule
+        self.run = Pass(strategy.parameters, strategy.layout, strategy.job.precision)
         self.shares: dict[str, list[float]] = {}  # what the network counted in the last validation
 
     def gradient(self, assignment: Assignment) -> tuple[float, int]:
         """Fill the parameters' gradient. Returns this rank's summed loss, and its terms."""
-        step, places, divisor = assignment
-        schedule, tape = self.schedule, self.tape
+        (step, places, divisor), schedule, task, run = (
+            assignment,
+            self.schedule,
+            self.task,
+            self.run,
+        )
+        size, key = schedule.batch_size(step), Stream.STEP.key(schedule.seed, step)
         rows = self.corpus.train.take(schedule.indices(step, places))
-        tape.begin(places, schedule.batch_size(step), Stream.STEP.key(schedule.seed, step))
-        loss = self.network.loss(tape, rows, divisor)
-        tape.backward()
-        return loss, self.network.terms(rows)
+        run.begin(places, size, key)
+        totals, count = task.totals(run, rows, divisor), self.strategy.job.update.accumulate
+        if count == 1:
+            loss = task.loss(run, rows, totals)
+            run.backward()
+            return loss, task.terms(rows)
+        loss, parts = 0.0, list(run.layout.parts(places, size, count))
+        for number, (own, batch) in enumerate(parts, 1):
+            run.go_on(own, batch, key, is_last=number == len(parts))
+            loss += task.loss(run, self.corpus.train.take(schedule.indices(step, own)), totals)
+            run.backward()
+        return loss, task.terms(rows)
 
     @np.errstate(all="ignore")  # divergence is reported once, at the end
     def round(self, limit: int) -> Effort:
@@ -80,11 +93,13 @@ class Trainer:
     @np.errstate(all="ignore")
     def validate(self) -> Scores:
         """Score the current parameters, and refuse them if they are not finite."""
-        tape = self.tape.twin()
-        scores = validation.score(self.strategy, self.corpus, tape)
-        totals = {name: self.world.sums(*counts) for name, counts in tape.counted.items()}
+        run = self.run.twin()
+        if self.network.normalises:
+            measure_statistics(self.task, self.strategy, run)
+        scores = self.task.validate(run, self.world, self.schedule.full_batch)
+        totals = {name: self.world.sums(*counts) for name, counts in run.counted.items()}
         self.shares = {name: [n / sum(counts) for n in counts] for name, counts in totals.items()}
-        squares = self.world.sum(self.tape.kernels.sum_of_squares(self.tape.parameters.values))
+        squares = self.world.sum(run.kernels.sum_of_squares(run.parameters.values))
         if not math.isfinite(squares + scores.get("loss", 0.0)):
             raise diverged(self.strategy.step)
         return scores

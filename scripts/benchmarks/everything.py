@@ -24,8 +24,8 @@ import hpcnn
 from hpcnn import kernels
 from hpcnn.config import ExportConfig
 from hpcnn.data.text.encoding import END
-from hpcnn.inference.onnx_model import export
 from hpcnn.inference.translation.translator import Translator
+from hpcnn.interop.onnx_model import export
 
 ONLY_AVX2 = {
     "HPCNN_KERNEL": "avx2",

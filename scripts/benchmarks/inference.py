@@ -15,8 +15,9 @@ from products import median_seconds
 from workloads import WORKLOADS
 
 import hpcnn
-from hpcnn import kernels, model_file
-from hpcnn.inference.onnx_graph import Graph
+from hpcnn import kernels
+from hpcnn.formats import model_file
+from hpcnn.interop.onnx_graph import Graph
 
 
 def peer_session(run: Path) -> onnxruntime.InferenceSession:

@@ -5,7 +5,7 @@ import sys
 
 from common import train
 
-from hpcnn.metrics import headline
+from hpcnn.inference.metrics import headline
 
 
 def main() -> None:

@@ -16,10 +16,10 @@ import numpy as np
 from common import FASHION_MNIST, output_of
 
 from hpcnn.config import TrainConfig
+from hpcnn.config.flags import parse
 from hpcnn.data.corpus import open_corpus
 from hpcnn.data.filling import cache_files
 from hpcnn.data.schedule import Schedule
-from hpcnn.flags import parse
 
 GOAL, EVERY, MOST_STEPS, BATCH = 0.85, 25, 3000, 256
 SETUP = ["--data", FASHION_MNIST, "--hidden", "512,512", "--batch-size", str(BATCH)]

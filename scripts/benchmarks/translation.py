@@ -16,19 +16,19 @@ import numpy as np
 import torch
 import torch_translator
 
-from hpcnn import model_file
 from hpcnn.config import TrainConfig
+from hpcnn.config.options import build
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.text.encoding import TextEncoding, Vocabulary
 from hpcnn.data.text.lines import lines_of
 from hpcnn.data.text.pairs import Pairs
+from hpcnn.formats import model_file
 from hpcnn.inference.translation.beam import Hypothesis
 from hpcnn.inference.translation.scoring import bleu
 from hpcnn.inference.translation.translator import Translator
 from hpcnn.kernels import Array, cpu
-from hpcnn.models.catalogue import network_of
-from hpcnn.options import build
+from hpcnn.models.recording import network_of
 from hpcnn.parallel.world import World
 from hpcnn.training.preparation import load_corpus, prepare
 from hpcnn.training.trainer import Trainer
@@ -47,30 +47,30 @@ def seconds_of(contenders: dict[str, Callable[[], object]], repeats: int = 3) ->
     return {name: median(found[1:]) for name, found in times.items()}
 
 
-class Kernels:
+class Backend:
     """The compiled kernels, for a subclass to undo one fusion."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(cpu, name)
 
 
-class ProductAStep(Kernels):
+class ProductAStep(Backend):
     def gemm(
-        self, a: Array, b: Any, out: Array, begun: bool = False, *rest: Any, **more: Any
+        self, a: Array, b: Any, out: Array, accumulate: bool = False, *rest: Any, **more: Any
     ) -> Array:
-        if isinstance(b, cpu.Packed) or (
+        if isinstance(b, kernels.Packed) or (
             b.shape[1] != 4 * b.shape[0] and b.shape[1] != 8 * b.shape[0]
         ):
-            return cpu.gemm(a, b, out, begun, *rest, **more)
+            return cpu.gemm(a, b, out, accumulate, *rest, **more)
         for rows in (slice(start, start + 80) for start in range(0, len(a), 80)):
             for gate in np.array_split(np.arange(b.shape[1]), 4):
                 columns = slice(gate[0], gate[-1] + 1)
                 bias = None if not rest or rest[0] is None else rest[0][0, columns]
-                cpu.gemm(a[rows], b[:, columns], out[rows, columns], begun, bias)
+                cpu.gemm(a[rows], b[:, columns], out[rows, columns], accumulate, bias)
         return out
 
 
-class CellInNumPy(Kernels):
+class CellInNumPy(Backend):
     def cell(
         self, gates: Array, product: Array, _: Array, before: Array, h: Array, c: Array
     ) -> None:

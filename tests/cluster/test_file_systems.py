@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 import hpcnn
-from hpcnn import files, tensor_file
 from hpcnn.errors import Failure, UserError
+from hpcnn.formats import tensor_file
 from hpcnn.parallel import visibility
+from hpcnn.system import files
 from hpcnn.training import lock
 from tests.support import blobs, python, save_blobs
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from hpcnn import launcher
 from hpcnn.parallel import cores
+from hpcnn.system import launcher
 from hpcnn.training import naming
 from tests.support import python, succeed
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import hpcnn
-from hpcnn.files import replacing
+from hpcnn.system.files import replacing
 from tests.support import blobs, history, python, refusal, save_blobs, succeed
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import hpcnn
 from hpcnn.config import ExportConfig
 from hpcnn.errors import UserError
-from hpcnn.inference.onnx_model import export
+from hpcnn.interop.onnx_model import export
 from tests.support import corpus_from, everything, succeed, table, train
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from hpcnn.config import STRATEGY_NAMES, PredictConfig, TrainConfig
+from hpcnn.config.catalogue import MODELS
+from hpcnn.config.flags import parse
 from hpcnn.errors import UserError
-from hpcnn.flags import parse
-from hpcnn.training.recipes import RECIPES
 from tests.support import customers, python, save_blobs, save_text
 
 PRECISIONS = ["fp32", "bf16", "int16", "int8"]
@@ -35,7 +35,7 @@ FLAGS = {  # wide enough for the low precisions to apply
 
 
 def run_one(world, model, strategy, precision):
-    from hpcnn.inference.files import predict_files
+    from hpcnn.tasks.files import predict_files
     from hpcnn.training import launch
 
     out, flags = f"{model}-{strategy}-{precision}", FLAGS.get(model, ["--data", "blobs.npz"])
@@ -72,7 +72,7 @@ def run_all():
     from hpcnn.parallel.world import World
 
     world = World.start()
-    for name in ((m, s, p) for m in RECIPES for s in STRATEGY_NAMES for p in PRECISIONS):
+    for name in ((m, s, p) for m in MODELS for s in STRATEGY_NAMES for p in PRECISIONS):
         try:
             run_one(world, *name)
         except UserError as error:
@@ -89,16 +89,12 @@ def test_every_combination_works_or_is_refused_before_it_starts():
     result = python("-m", "mpi4py", "-m", __name__, ranks=2, env=root, timeout=280)
     assert result.returncode == 0, result.stderr
     refused = {path.stem: path.read_text() for path in Path().glob("*.refused")}
-    assert set(refused) == {
-        f"{m}-cannon-{p}" for m in RECIPES if m not in DENSE for p in PRECISIONS
-    }
+    assert set(refused) == {f"{m}-cannon-{p}" for m in MODELS if m not in DENSE for p in PRECISIONS}
     assert all(
         "cannon cannot train" in line and not Path(name).exists() for name, line in refused.items()
     )
     runs = list(Path().glob("*/summary.json"))
-    assert (
-        len(runs) == result.stdout.count("resuming at step 2") == 24 * len(RECIPES) - len(refused)
-    )
+    assert len(runs) == result.stdout.count("resuming at step 2") == 24 * len(MODELS) - len(refused)
     for run in runs:
         summary = json.loads(run.read_text())
         lines = Path(f"{run.parent}.csv").read_text().splitlines()

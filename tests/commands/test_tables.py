@@ -45,9 +45,12 @@ def test_scores_are_good_and_agree_with_scikit_learn(runs):
         evaluated = json.loads(succeed("evaluate", runs / target, runs / "test.csv", ranks=3))
         assert evaluated == pytest.approx({**saved, "rows": 300, "unlabelled_rows": 0}, rel=1e-5)
         assert saved[name] == pytest.approx(score, abs=1e-4) and score > 0.9
-    curves = ElementTree.parse(runs / "spent/curves.svg").findall(".//{*}polyline")
+    curves = ElementTree.parse(runs / "spent/curves.svg").findall(".//{*}g[@id]")
+    lines = [
+        g.find("{*}path") for g in curves if g.get("id").startswith(("training-", "validation-"))
+    ]
     epochs = len((runs / "spent/history.jsonl").read_text().splitlines())
-    assert [len(curve.get("points").split()) for curve in curves] == [epochs] * 3
+    assert [line.get("d").count("L") + 1 for line in lines] == [epochs] * 3
 
 
 def test_a_run_is_not_resumed_on_another_target(runs):

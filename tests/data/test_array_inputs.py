@@ -13,7 +13,7 @@ import hpcnn
 from hpcnn.config import ExportConfig
 from hpcnn.data.scaling import moments
 from hpcnn.errors import UserError
-from hpcnn.inference.onnx_model import export
+from hpcnn.interop.onnx_model import export
 from tests.support import encoded_in_memory, normal
 
 Y = np.arange(400) % 2

@@ -15,7 +15,7 @@ import hpcnn
 from hpcnn.config import ExportConfig
 from hpcnn.data.table import durations, survey
 from hpcnn.errors import UserError
-from hpcnn.inference.onnx_model import export
+from hpcnn.interop.onnx_model import export
 from tests.support import corpus_from, encoded_in_memory, everything, normal, read_as, saved_table
 
 ROWS = 300

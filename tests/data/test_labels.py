@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import hpcnn
 from hpcnn.data.target import Classes, Values
 from hpcnn.errors import UserError
-from hpcnn.metrics import Tally
+from hpcnn.inference.metrics import Tally
+from hpcnn.models.losses import Loss
 from tests.support import (
     corpus_from,
     encoded_in_memory,
@@ -150,7 +151,7 @@ def test_a_positive_target_over_four_decades_is_learned_by_its_logarithm(read):
 def test_scores_on_a_log_scale_are_in_the_labels_units():
     target, y = from_array(10 ** np.linspace(-2, 3, 50))[0].target, np.linspace(0, 900, 50)[:, None]
     outputs, tally = target.encode(1.1 * y + 1), Tally()
-    tally.observe(outputs, target.encode(y), target)
+    tally.observe(outputs, target.encode(y), target, Loss(None))
     errors = np.mean((0.1 * y + 1) ** 2)
     scores = tally.scores(target)
     assert [scores["rmse"], scores["r2"]] == pytest.approx(

@@ -86,7 +86,7 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
     const ptrdiff_t updates = choices & 1 ? m : m * n;
     hp_loss classes = {x, y, labels, n, .5f, out, out + SIZE}, values = classes;
     values.targets = inputs[2];
-    hp_activation activation = {choices % 3, .1f, x, choices & 4 ? y : NULL, out};
+    hp_activation activation = {choices % 3, .1f, x, choices & 4 ? y : NULL, out, NULL};
     hp_random random = {choices, row_numbers, k, n, -1, 2, .3f, x, out};
     hp_reduction reduction = {x, m, n, choices & 1, out, 11};
     switch (kernel) {

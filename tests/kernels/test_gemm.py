@@ -37,7 +37,7 @@ def test_every_layout_and_epilogue(path, m, n, k, choices, threads):
     gate = stored(normal(m, n, seed=3), False) if gated and sloped else None
     epilogue = accumulate, normal(n) if biased else None, 0.25 if sloped else None, gate
     expected = oracle.gemm(a, b, out.astype(np.float64), *epilogue)
-    cpu.gemm(a, cpu.Packed(b) if packed else b, out, *epilogue)
+    cpu.gemm(a, cpu.pack(b) if packed else b, out, *epilogue)
     assert_product(out, a, b, expected)
     assert np.isnan(out.base).sum() == out.base.size - out.size
 
@@ -49,7 +49,7 @@ def test_across_cache_blocks(path, m, n, k, flip, threads):
     cpu.use_threads(threads)
     a, b, bias = stored(normal(m, k), flip), stored(normal(k, n), flip), normal(n)
     expected = oracle.gemm(a, b, np.empty((m, n)), False, bias, 0.01)
-    for right in (b, cpu.Packed(b)):
+    for right in (b, cpu.pack(b)):
         assert_product(cpu.gemm(a, right, None, False, bias, 0.01), a, b, expected)
 
 
@@ -109,7 +109,7 @@ def test_skipping_zeros_changes_no_bit(path, m, n, k, order):
     # Many full rows below the same ones make the product a dense one.
     both, gate = np.vstack([a, normal(4 * m + 20, k)]), normal(5 * m + 20, n)
     a, both = a.copy(order), both.copy(order)
-    for right in (cpu.Packed(b), b) if m > 16 else (cpu.Packed(b),):
+    for right in (cpu.pack(b), b) if m > 16 else (cpu.pack(b),):
         sparse, dense = (
             cpu.gemm(x, right, normal(len(gate), n)[: len(x)], True, normal(n), 0.1, gate[: len(x)])
             for x in (a, both)
@@ -129,6 +129,6 @@ def test_a_deep_sum_that_the_threads_share(path, threads, precision, error, m, n
     cpu.use_threads(threads)
     x, dy, before = normal(k, m), normal(k, n, seed=1), normal(m, n)
     x, dy = (a * (a > 1) if zeros == side else a for side, a in ((1, x), (2, dy)))
-    for begun in (False, True):
-        found = cpu.gemm(x.T, dy, before.copy(), begun, precision=precision, any_order=True)
-        assert_allclose(found, np.float64(x.T) @ dy + begun * before, atol=error)
+    for accumulate in (False, True):
+        found = cpu.gemm(x.T, dy, before.copy(), accumulate, precision=precision, any_order=True)
+        assert_allclose(found, np.float64(x.T) @ dy + accumulate * before, atol=error)

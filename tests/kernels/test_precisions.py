@@ -86,7 +86,7 @@ def test_floats_are_rounded_and_no_more(path, precision, m, n, k, choices, finis
     out = stored(normal(m, n, seed=2), False)
     exact = (bf16(a), bf16(b)) if precision == "bf16" else (a, b)
     expected = oracle.gemm(*exact, np.float64(out).copy(), *epilogue)
-    cpu.gemm(a, cpu.Packed(b, precision) if choices[2] else b, out, *epilogue, precision)
+    cpu.gemm(a, cpu.pack(b, precision) if choices[2] else b, out, *epilogue, precision)
     assert (np.abs(out - expected) <= 1.01 * rounding_bound(a, b, precision) + 1e-5).all()
     assert np.isnan(out.base).sum() == out.base.size - out.size
 

@@ -3,16 +3,18 @@ import pytest
 from numpy.testing import assert_allclose
 
 from hpcnn import ops
+from hpcnn.autodiff.layout import Layout
+from hpcnn.autodiff.passes import Pass
 from hpcnn.data.array_features import ArrayFeatures
+from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.rows import Rows
 from hpcnn.data.target import Values
 from hpcnn.kernels import cpu
 from hpcnn.models.mlp import Mlp
-from hpcnn.models.network import Stack
-from hpcnn.ops.layout import Layout
+from hpcnn.tasks.task import task_of
 from tests import oracle
-from tests.support import normal
+from tests.support import network_for, normal
 
 ENCODING = Encoding(ArrayFeatures([5], [0], [1]), Values(list("abc"), [0] * 3, [1] * 3))
 
@@ -29,37 +31,52 @@ FORWARDS = {name: Mlp((7, 4), name, 0.3) for name in ("relu", "leaky-relu", "tan
 FORWARDS |= {"linear": Mlp((), "relu", 0), "residual": residual_with_shared_layer}
 
 
-class Pass:
-    def __init__(self, network, kernels, rows, layout=None, places=None):
+def task_for(encoding, temperature=1, **options):
+    corpus = Corpus(encoding, None, None, temperature=temperature)
+    return task_of(encoding)(network_for(encoding, **options), corpus)
+
+
+def table_gradient(parameters):
+    (table,), gradient = parameters.tables, np.zeros(parameters.table_size)
+    rows, values = parameters.table_gradients[table.name]
+    table.view(gradient)[rows] = values
+    return gradient
+
+
+class Step:
+    def __init__(self, model, kernels, rows, layout=None, places=None):
         layout, self.places = layout or Layout(), range(rows.size) if places is None else places
-        self.network, self.size = network, rows.size
+        self.task, self.size, network = model, rows.size, model.network
         self.rows = rows.select(slice(self.places.start, self.places.stop))
         self.parameters = p = network.declare(kernels, layout)
         p.place(p.zeros(p.size))
         p.initialise(seed=3)
-        self.tape = ops.Tape(p, layout)
+        self.run = Pass(p, layout)
 
     def loss(self):
-        self.tape.begin(self.places, self.size, key=11)
-        return self.network.loss(self.tape, self.rows, self.size) / self.size
+        self.run.begin(self.places, self.size, key=11)
+        return (
+            self.task.loss(self.run, self.rows, self.task.totals(self.run, self.rows, self.size))
+            / self.size
+        )
 
     def gradient(self):
         for _, gradient in self.parameters.views(self.parameters.gradient, dense_only=True):
             gradient[...] = 99  # left over from an earlier step
         self.loss()
-        self.tape.backward()
+        self.run.backward()
         return self.parameters.gradient
 
 
 def finite_differences(run):
-    values, slopes = run.parameters.values, []
+    values, derivatives = run.parameters.values, []
     for index, value in enumerate(values.copy()):
         losses = []
         for change in (1e-7, -1e-7, 0):
             values[index] = value + change
             losses.append(run.loss())
-        slopes.append((losses[0] - losses[1]) / 2e-7)
-    return slopes
+        derivatives.append((losses[0] - losses[1]) / 2e-7)
+    return derivatives
 
 
 @pytest.mark.parametrize(
@@ -67,25 +84,31 @@ def finite_differences(run):
 )
 @pytest.mark.parametrize("name", FORWARDS)
 def test_gradients_agree_with_float64_and_finite_differences(name, y):
-    network, rows = Stack(ENCODING, FORWARDS[name]), Rows(normal(9, 5), y, np.abs(normal(9)))
-    exact = Pass(network, oracle, rows)
+    network, rows = (
+        task_for(ENCODING, forward=FORWARDS[name]),
+        Rows(normal(9, 5), y, np.abs(normal(9))),
+    )
+    exact = Step(network, oracle, rows)
     assert_allclose(exact.gradient(), finite_differences(exact), atol=1e-7)
-    assert_allclose(Pass(network, cpu, rows).gradient(), exact.parameters.gradient, atol=1e-6)
+    assert_allclose(Step(network, cpu, rows).gradient(), exact.parameters.gradient, atol=1e-6)
 
 
 @pytest.mark.mpi
 @pytest.mark.parametrize("rows", [1, 23])
 @pytest.mark.parametrize("name", FORWARDS)
 def test_gradients_on_every_grid_agree_with_float64(world, name, rows):
-    from hpcnn.parallel.grid import Grid
-    from hpcnn.parallel.grid_layout import GridLayout
+    from hpcnn.parallel.grid.layout import GridLayout
+    from hpcnn.parallel.grid.shifts import Grid
 
-    network, batch = Stack(ENCODING, FORWARDS[name]), Rows(normal(rows, 5), normal(rows, 3))
-    exact = Pass(network, oracle, batch)
+    network, batch = (
+        task_for(ENCODING, forward=FORWARDS[name]),
+        Rows(normal(rows, 5), normal(rows, 3)),
+    )
+    exact = Step(network, oracle, batch)
     exact.gradient()
     for p in (p for p in range(1, world.size + 1) if world.size % p == 0):
         layout = GridLayout(Grid(world, (p, world.size // p), cpu))
-        ours = Pass(network, cpu, batch, layout, world.share(rows))
+        ours = Step(network, cpu, batch, layout, world.share(rows))
         ours.gradient()
         for part, whole in zip(ours.parameters, exact.parameters, strict=True):
             assert_allclose(
@@ -98,7 +121,7 @@ def test_a_step_allocates_no_large_array():
     import tracemalloc
 
     rows = Rows(normal(500, 5), normal(500, 3))
-    run = Pass(Stack(ENCODING, Mlp((300, 300), "relu", 0.1)), cpu, rows)
+    run = Step(task_for(ENCODING, hidden=(300, 300), dropout=0.1), cpu, rows)
     run.gradient()
     tracemalloc.start()
     run.gradient()

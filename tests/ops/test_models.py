@@ -10,26 +10,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import correlate
 from scipy.special import softmax
 
-from hpcnn import ops
+from hpcnn.autodiff.layout import Layout
+from hpcnn.autodiff.operation import Spec
+from hpcnn.autodiff.parameters import Parameters
+from hpcnn.autodiff.passes import Pass
+from hpcnn.autodiff.values import Value
 from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.rows import Rows
 from hpcnn.data.target import Classes
 from hpcnn.kernels import cpu
-from hpcnn.models.experts import Experts, Mixture
-from hpcnn.models.factorised import Factorised
-from hpcnn.models.mlp import Mlp
-from hpcnn.models.network import Stack
-from hpcnn.models.resnet import ResNet
-from hpcnn.ops.convolution import convolution
 from hpcnn.ops.filters import Sliding, Winograd, filter_for
-from hpcnn.ops.images import Plane, as_images
-from hpcnn.ops.layout import Layout
+from hpcnn.ops.images import AsImages, Plane
 from hpcnn.ops.mixture import BALANCE
-from hpcnn.ops.parameters import Parameters
+from hpcnn.ops.normalised_convolution import NormalisedConvolution
 from hpcnn.ops.patches import backward_patches, forward_patches
 from tests import oracle
-from tests.ops.test_gradients import ENCODING, Pass, finite_differences
+from tests.ops.test_gradients import ENCODING, Step, finite_differences, table_gradient, task_for
 from tests.support import corpus_with_ids, normal
 
 INSIDE = oracle.INSIDE
@@ -117,7 +114,7 @@ def test_the_int8_convolution_and_its_kernels_gradient(
         backward(x, dz, dw, *key)
         return plain[INSIDE], rectified, dw / max(count * height * width, 1) ** 0.5
 
-    found = results(cpu.slide, cpu.Packed(w, "int8"), cpu.slide_kernel, dither)
+    found = results(cpu.slide, cpu.pack(w, "int8"), cpu.slide_kernel, dither)
     wanted = results(oracle.winograd, oracle.winograd_prepare(w), oracle.winograd_kernel)
     for ours, exact in zip(found, wanted, strict=True):
         assert_allclose(ours, exact, atol=0.01 if dither else 5e-5, equal_nan=False)
@@ -137,7 +134,7 @@ def test_each_image_and_channel_has_its_own_int8_scale(path, channels):
     sizes = np.float32(2.0 ** (np.arange(2 * channels) % 11))
     images, (inputs, outputs) = x * sizes[:7, None, None, None], sizes.reshape(2, -1)
     found, wanted = np.zeros((2, *x.shape), np.float32)
-    cpu.slide(images, cpu.Packed(w * outputs, "int8"), found)
+    cpu.slide(images, cpu.pack(w * outputs, "int8"), found)
     oracle.winograd(images, oracle.winograd_prepare(w * outputs), wanted)
     assert_allclose(found[INSIDE], wanted[INSIDE], rtol=1e-4)
     found, wanted = np.zeros((2, *w.shape), np.float32)
@@ -153,7 +150,7 @@ def test_small_gradients_survive_the_int8_convolution_on_average(path, dither, s
     small[:, 0, 0] = 127
     dz, away = bordered(small), np.s_[:, 4:-4, 4:-4]
     dx, x, dw = np.zeros_like(dz), np.zeros_like(dz), np.empty((144, 16), np.float32)
-    cpu.slide(dz, cpu.Packed(np.ones_like(dw), "int8"), dx, dither=dither)
+    cpu.slide(dz, cpu.pack(np.ones_like(dw), "int8"), dx, dither=dither)
     assert dx[away].mean() == pytest.approx(survives * 0.3 * 144, rel=0.05)
     x[away] = 1
     cpu.slide_kernel(x, dz, dw, dither)
@@ -174,8 +171,8 @@ def test_int8_slides_only_where_it_pays_and_is_exact(
     monkeypatch, values_a_lane, precision, width, channels, method
 ):
     monkeypatch.setattr(cpu, "values_a_lane", lambda _: values_a_lane)
-    tape, plane = ops.Tape(Parameters(cpu), Layout(), precision), Plane(1, width, channels)
-    assert isinstance(filter_for(tape, plane, plane, 1), method)
+    run, plane = Pass(Parameters(cpu), Layout(), precision), Plane(1, width, channels)
+    assert isinstance(filter_for(run, plane, plane, 1), method)
 
 
 def test_the_int8_kernel_gradient_of_a_large_image_does_not_overflow(path):
@@ -196,17 +193,17 @@ def test_an_int8_image_does_not_depend_on_its_batch_mates():
 
 def small_resnet(shape, widths):
     encoding = Encoding(ArrayFeatures(shape, [0], [1]), Classes(["y"], [0, 1, 2]))
-    return ResNet(encoding, widths, 0.1, "crop-flip"), Rows(
-        normal(4, int(np.prod(shape))), np.int32([0, 1, 2, 1])
-    )
+    return task_for(
+        encoding, model="resnet20", hidden=widths, dropout=0.1, augment="crop-flip"
+    ), Rows(normal(4, int(np.prod(shape))), np.int32([0, 1, 2, 1]))
 
 
 @pytest.mark.parametrize("shape, widths", [([9, 8, 3], (3, 6, 9)), ([7, 5], (16, 32))])
 def test_resnet_gradients(path, shape, widths):
     network, rows = small_resnet(shape, widths)
-    exact = Pass(network, oracle, rows)
+    exact = Step(network, oracle, rows)
     gradient, start = exact.gradient().copy(), exact.parameters.values.copy()
-    assert_allclose(Pass(network, cpu, rows).gradient(), gradient, atol=2e-4)
+    assert_allclose(Step(network, cpu, rows).gradient(), gradient, atol=2e-4)
     for seed in range(3):  # along random directions, since the weights are many
         way, losses = normal(len(start), seed=seed), []
         for change in (1e-8, -1e-8):
@@ -219,20 +216,20 @@ def test_resnet_gradients(path, shape, widths):
 def test_resnet_gradients_in_int8_follow_the_exact_ones(path, monkeypatch, values_a_lane):
     monkeypatch.setattr(cpu, "values_a_lane", lambda _: values_a_lane)
     network, rows = small_resnet([12, 9, 3], (16, 32))
-    rounded = Pass(network, cpu, rows)
-    rounded.tape.precision = "int8"
-    found, exact = rounded.gradient(), Pass(network, oracle, rows).gradient()
+    rounded = Step(network, cpu, rows)
+    rounded.run.precision = "int8"
+    found, exact = rounded.gradient(), Step(network, oracle, rows).gradient()
     assert 0.9 < found @ exact / np.linalg.norm(found) / np.linalg.norm(exact) < 0.99999
     assert np.linalg.norm(found) == pytest.approx(np.linalg.norm(exact), rel=0.1)
 
 
 def test_augmentation_shifts_and_mirrors():
-    tape = ops.Tape(Parameters(cpu), Layout())
+    run = Pass(Parameters(cpu), Layout())
     pixels = np.arange(1, 129, dtype=np.float32).reshape(8, 16)
-    tape.begin(range(600), 600, key=1)
-    x = ops.Tensor(np.tile(pixels.ravel(), (600, 1)))
+    run.begin(range(600), 600, key=1)
+    x = Value(np.tile(pixels.ravel(), (600, 1)))
     found = {
-        image.tobytes() for image in as_images(tape, x, Plane(8, 16, 1), "crop-flip").data[INSIDE]
+        image.tobytes() for image in AsImages((8, 16, 1), "crop-flip").forward(run, x).data[INSIDE]
     }
     padded = [np.pad(side, [(1, 1), (2, 2)]) for side in (pixels, pixels[:, ::-1])]
     assert found == {
@@ -244,20 +241,18 @@ def test_augmentation_shifts_and_mirrors():
 def test_batch_norm_sees_the_rows_of_all_ranks(world):
     from hpcnn.parallel.allreduce import SharedBatch
 
-    parameters, places = Parameters(cpu), world.share(4)
-    tape = ops.Tape(parameters, SharedBatch(world))
+    layer, places = NormalisedConvolution("c", 1, 1), world.share(4)
+    parameters = Parameters(cpu, layer.parameters(Spec((-1, 3, 3, 1), "examples")))
+    run = Pass(parameters, SharedBatch(world))
 
     def forward(values):
-        return convolution(
-            tape, as_images(tape, ops.Tensor(values[:, None]), Plane(1, 1, 1), "none"), "c", 1
-        )
+        return layer.forward(run, Value(bordered(values.reshape(-1, 1, 1, 1))))
 
-    forward(np.empty(0, np.float32))
     parameters.place(parameters.zeros(parameters.size))
     for name, value in {"kernel": 1, "gain": 1, "shift": 10}.items():
         parameters.by_name[f"c.{name}"].values[...] = value
     values = np.float32([0, 2, 4, 6])[places]
-    tape.begin(places, 4, key=1)
+    run.begin(places, 4, key=1)
     assert_allclose(forward(values).data[INSIDE].ravel(), 10 + (values - 3) / 5**0.5, atol=1e-5)
 
 
@@ -266,16 +261,20 @@ def test_batch_norm_sees_the_rows_of_all_ranks(world):
 def test_factorised_gradients(path, has_pairs, classes, width):
     corpus = corpus_with_ids(9, 8, used=3)
     encoding = replace(corpus.encoding, target=Classes(["y"], list(range(classes))))
-    network = Factorised(encoding, Mlp((3,), "relu", 0.2), width, has_pairs)
+    network = task_for(
+        encoding,
+        model="deepfm" if has_pairs else "wide-deep",
+        hidden=(3,),
+        dropout=0.2,
+        embedding=width,
+    )
     rows = corpus.train.take(np.arange(9))
     found = []
     for kernels in (cpu, oracle):
-        run = Pass(network, kernels, rows._replace(y=rows.y % classes))
-        run.parameters.table.values *= 30
-        dense, table = run.gradient(), np.zeros(run.parameters.table_size)
-        places, values = run.parameters.table_gradient
-        table[: 8 * (width + 1)].reshape(8, -1)[places] = values
-        found.append(np.append(table, dense))
+        run = Step(network, kernels, rows._replace(y=rows.y % classes))
+        run.parameters["embedding"].values *= 30
+        dense = run.gradient()
+        found.append(np.append(table_gradient(run.parameters), dense))
     assert_allclose(found[1], finite_differences(run), atol=1e-7)
     assert_allclose(*found, atol=1e-6)
 
@@ -295,9 +294,11 @@ def test_lazy_adam_changes_only_its_rows(path, width):
 
 @pytest.mark.parametrize("chosen", [1, 2, 3])
 def test_mixture_gradients_with_their_balancing_loss(chosen):
-    network = Mixture(ENCODING, Experts(Mlp((4,), "relu", 0.2), 3, chosen))
+    network = task_for(
+        ENCODING, model="moe", hidden=(4,), dropout=0.2, experts=3, active_experts=chosen
+    )
     rows = Rows(normal(9, 5), normal(9, 3))
-    exact = Pass(network, oracle, rows)
+    exact = Step(network, oracle, rows)
     gradient, plain, gate = exact.gradient(), exact.loss, exact.parameters.by_name
 
     def with_balance():
@@ -309,11 +310,11 @@ def test_mixture_gradients_with_their_balancing_loss(chosen):
 
     exact.loss = with_balance
     assert_allclose(gradient, finite_differences(exact), atol=1e-7)
-    assert_allclose(Pass(network, cpu, rows).gradient(), gradient, atol=1e-6)
+    assert_allclose(Step(network, cpu, rows).gradient(), gradient, atol=1e-6)
 
 
 def test_the_gradient_of_soft_targets():
     encoding = replace(ENCODING, target=Classes(["y"], [0, 1, 2]))
-    network = Stack(encoding, Mlp((4,), "tanh", 0), temperature=3)
-    exact = Pass(network, oracle, Rows(normal(9, 5), softmax(np.float64(normal(9, 3)), axis=1)))
+    network = task_for(encoding, temperature=3, hidden=(4,), activation="tanh")
+    exact = Step(network, oracle, Rows(normal(9, 5), softmax(np.float64(normal(9, 3)), axis=1)))
     assert_allclose(exact.gradient(), finite_differences(exact), atol=1e-7)

@@ -4,16 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from hpcnn import ops
+from hpcnn.autodiff.layout import Layout
+from hpcnn.autodiff.parameters import Parameters
+from hpcnn.autodiff.passes import Pass
 from hpcnn.data.rows import Rows
 from hpcnn.data.text.buckets import bucketed
 from hpcnn.kernels import cpu
-from hpcnn.models.seq2seq import Seq2Seq
-from hpcnn.ops.layout import Layout
-from hpcnn.ops.parameters import Parameters
 from hpcnn.ops.words import sampled
+from hpcnn.tasks.translation import Translation
 from tests import oracle
-from tests.ops.test_gradients import Pass
+from tests.ops.test_gradients import Step, table_gradient, task_for
 from tests.support import (
     normal,
     one_epoch,
@@ -28,19 +28,25 @@ from tests.support import (
 @pytest.mark.parametrize("widths, sample", [((38,), 0), ((6, 10), 7)])
 def test_gradients_agree_with_finite_differences_in_float64(path, cell, widths, sample):
     corpus = text_corpus()
-    network = Seq2Seq(corpus.encoding, widths, 9, cell, 0.2, sample)
+    network = task_for(
+        corpus.encoding,
+        model="seq2seq",
+        hidden=widths,
+        embedding=9,
+        cell=cell,
+        dropout=0.2,
+        softmax_sample=sample,
+    )
     rows = corpus.train.take(np.arange(5))
-    ours, exact = Pass(network, cpu, rows), Pass(network, oracle, rows)
+    ours, exact = Step(network, cpu, rows), Step(network, oracle, rows)
 
     def mean_loss():
-        exact.tape.begin(range(5), 5, key=11)
-        return network.loss(exact.tape, rows, 0) / network.terms(rows)
+        return exact.loss() * 5 / network.terms(rows)
 
     assert ours.loss() * 5 / network.terms(rows) == pytest.approx(mean_loss(), rel=1e-6)
     ours.gradient()
-    table, (places, values) = ours.parameters.table, ours.parameters.table_gradient
-    table.gradient = np.zeros(table.shape)
-    table.gradient[places] = values
+    table = ours.parameters["embedding"]
+    table.gradient = table.view(table_gradient(ours.parameters))
     for mine, theirs in zip(ours.parameters, exact.parameters, strict=True):
         way, losses = np.float64(normal(*mine.shape)), []
         for change in (1e-6, -2e-6, 1e-6):
@@ -52,20 +58,20 @@ def test_gradients_agree_with_finite_differences_in_float64(path, cell, widths, 
 
 def test_a_sentences_loss_does_not_depend_on_its_batch():
     corpus = text_corpus()
-    network = Seq2Seq(corpus.encoding, (6, 8), 5, "lstm", 0, 0)
+    network = task_for(corpus.encoding, model="seq2seq", hidden=(6, 8), embedding=5)
     losses = [
-        Pass(network, cpu, corpus.train.take(np.array(some))).loss() * len(some)
+        Step(network, cpu, corpus.train.take(np.array(some))).loss() * len(some)
         for some in ([0], [1], [2], [0, 1, 2])
     ]
     assert sum(losses[:3]) == pytest.approx(losses[3], rel=1e-6)
 
 
 def test_the_sampled_softmax_has_each_target_once_and_the_right_sum_on_average():
-    tape, targets, sums = ops.Tape(Parameters(cpu), Layout()), np.array([3, 50, 50, 99]), []
+    run, targets, sums = Pass(Parameters(cpu), Layout()), np.array([3, 50, 50, 99]), []
     powers = np.exp(normal(100))
     for key in range(2000):
-        tape.begin(range(1), 1, key)
-        words, log_weights = sampled(tape, 100, 30, targets)
+        run.begin(range(1), 1, key)
+        words, log_weights = sampled(run, 100, 30, targets)
         assert len(set(words)) == len(words) and {*range(15), 50, 99} <= set(words)
         sums.append(powers[words] @ np.exp(log_weights))
     assert np.mean(sums) == pytest.approx(powers.sum(), rel=0.02)
@@ -99,8 +105,8 @@ def test_the_loss_is_a_mean_over_tokens_and_not_over_ranks(world, monkeypatch):
     corpus = text_corpus(pairs=2)
     corpus.train.target = type(corpus.train.target).of([[0], [0] * 9])
 
-    def loss(self, tape, rows: Rows, divisor):
+    def loss(self, run, rows: Rows, divisor):
         return sum(4.0 if n == 1 else float(n) for n in (rows.y >= 0).sum(axis=1))
 
-    monkeypatch.setattr(Seq2Seq, "loss", loss)
+    monkeypatch.setattr(Translation, "loss", loss)
     assert one_epoch(trainer_for(world, corpus, model="seq2seq", hidden=(2,))).mean_loss == 1.3

@@ -8,14 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from hpcnn.autodiff.operation import Declaration, Role
+from hpcnn.autodiff.parameters import Parameters
 from hpcnn.config import OptimizerConfig, TrainConfig
+from hpcnn.config.options import build
 from hpcnn.errors import UserError
 from hpcnn.kernels import cpu
-from hpcnn.ops.parameters import Parameters
-from hpcnn.optim import Accumulator, Optimizer
-from hpcnn.options import build
-from hpcnn.parallel.dispatcher import NO_SHARE, Dispatcher
+from hpcnn.optim.accumulator import Accumulator
+from hpcnn.optim.optimizer import optimizer_named
 from hpcnn.parallel.hogwild import Lookahead
+from hpcnn.parallel.server.dispatcher import NO_SHARE, Dispatcher
 from hpcnn.parallel.strategy import Shares
 from hpcnn.training.preparation import load_corpus
 from tests.support import (
@@ -33,7 +35,12 @@ from tests.support import (
 def test_the_largest_stable_rate_at_a_fixed_delay(workers, limit):
     def final_swing(rate):
         config = OptimizerConfig(optimizer="sgd", lr=rate, momentum=0)
-        optimizer, x = Optimizer(config, 1, Parameters(cpu), range(1)), np.ones(1, np.float32)
+        optimizer, x = (
+            optimizer_named("sgd")(
+                config, 1, Parameters(cpu, [Declaration("x", (1, 1), Role.VECTOR)]), range(1)
+            ),
+            np.ones(1, np.float32),
+        )
         dispatcher, past = Dispatcher(range(workers), workers), []
         taken = {order.worker: x.copy() for order in dispatcher.begin(10**6, math.inf)}
         for worker in list(range(workers)) * (20_000 // workers):
@@ -91,7 +98,9 @@ def optimizer_on(values, trainer):
     parameters = trainer.network.declare(cpu, trainer.strategy.layout)
     parameters.place(values)
     update, steps = trainer.strategy.job.update, trainer.schedule.total_steps
-    return Optimizer(update, steps, parameters, range(parameters.dense_size))
+    return optimizer_named(update.optimizer)(
+        update, steps, parameters, range(parameters.dense_size)
+    )
 
 
 def simulate_server(trainer, values, workers):
@@ -99,7 +108,7 @@ def simulate_server(trainer, values, workers):
 
     def write(worker, step, gradient, weight):
         accumulator.inbox[...] = weight * gradient
-        accumulator.add(None)
+        accumulator.add({})
 
     in_rotation(trainer, workers, lambda worker: accumulator.forecast, write)
 
@@ -140,7 +149,7 @@ def test_the_shares_of_a_step_add_up_to_its_update(alone, optimizer):
     accumulator = Accumulator(server, 3)
     for assignment in map(shares.assignment, range(27)):
         ours.gradient(assignment)
-        weight, sparse = shares.weight(assignment), parameters.table_gradient
+        weight, sparse = shares.weight(assignment), parameters.table_gradients
         accumulator.inbox[...] = weight * parameters.gradient
         accumulator.add(sparse._replace(rows=sparse.rows.copy(), values=weight * sparse.values))
     train_to_the_end(reference)

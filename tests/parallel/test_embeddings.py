@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from hpcnn.errors import UserError
 from tests import oracle
-from tests.ops.test_gradients import Pass, finite_differences
+from tests.ops.test_gradients import Step, finite_differences
 from tests.support import (
     corpus_with_ids,
     normal,
@@ -19,11 +19,11 @@ pytestmark = pytest.mark.mpi
 
 def test_the_sparse_gradient_agrees_with_finite_differences(alone):
     corpus = corpus_with_ids(9, 8, used=3)
-    run = Pass(
-        trainer_for(alone, corpus, hidden=(3,)).network, oracle, corpus.train.take(np.arange(9))
+    run = Step(
+        trainer_for(alone, corpus, hidden=(3,)).task, oracle, corpus.train.take(np.arange(9))
     )
     dense, table = run.gradient(), np.zeros((8, 16))
-    rows, values = run.parameters.table_gradient
+    rows, values = run.parameters.table_gradients["embedding"]
     table[rows] = values
     assert rows.tolist() == [0, 1, 2, 4, 5, 6]
     assert_allclose(np.append(table, dense), finite_differences(run), atol=1e-7)
@@ -76,11 +76,13 @@ def test_only_the_rows_in_use_travel(world, strategy):
 def test_mixing_touched_rows_keeps_the_mean_and_agrees_on_them(world, options):
     options = dict(zip(("strategy", "compress"), options.split(), strict=False))
     strategy = trainer_for(world, corpus_with_ids(9, 50), **options).strategy
-    table, rows = strategy.parameters.table.values, np.array([3, 40])
+    table, rows = strategy.parameters["embedding"].values, np.array([3, 40])
     table[rows] += normal(2, 16, seed=world.rank)
     mean = np.mean(world.allgather(table), axis=0)
     for _ in range(60 * world.size * (world.size > 1)):
-        strategy.touched.add(rows[: 1 + world.rank % 2])  # only every other rank uses the second
+        strategy.touched["embedding"].add(
+            rows[: 1 + world.rank % 2]
+        )  # only every other rank uses the second
         strategy.mix()
     assert_allclose(np.mean(world.allgather(table), axis=0), mean, atol=1e-5)
     assert_allclose(table[3], mean[3], atol=1e-3)

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from hpcnn import ops
+from hpcnn.autodiff.values import Value
 from hpcnn.data.rows import Rows
+from hpcnn.models.rows import RowProgram
+from hpcnn.ops.dropout import Dropout
 from tests.support import corpus_of, train_to_the_end, trainer_for, whole_weights
 
 pytestmark = pytest.mark.mpi
@@ -45,8 +47,10 @@ def test_a_last_batch_that_leaves_ranks_idle(world, alone, strategy):
 def test_accuracy_counts_each_row_once(world, alone, strategy):
     corpus = corpus_of(10, valid_rows=10)
     reference, rows = trainer_for(alone, corpus), corpus.valid.take(np.arange(10))
-    reference.tape.begin(range(10), 10)
-    answers = reference.network(reference.tape, rows).data.argmax(axis=1)
+    reference.run.begin(range(10), 10)
+    answers = RowProgram(reference.network.graph, corpus.encoding)(reference.run, rows).data.argmax(
+        axis=1
+    )
     labels = np.int32((answers + (np.arange(10) >= 7)) % 3)
     valid = type(corpus.valid)(Rows(rows.x.copy(), labels))
     corpus = type(corpus)(corpus.encoding, corpus.train, valid)
@@ -54,12 +58,12 @@ def test_accuracy_counts_each_row_once(world, alone, strategy):
 
 
 def test_ranks_and_steps_have_their_own_dropout_masks(world):
-    tape, masks = trainer_for(world, corpus_of(10)).tape, []
+    run, masks = trainer_for(world, corpus_of(10)).run, []
     for key in (1, 2):
-        tape.begin(world.share(world.size), world.size, key)
+        run.begin(world.share(world.size), world.size, key)
         for _ in range(2):
-            ones = ops.Tensor(np.ones((1, 256), np.float32))
-            masks += world.allgather(ops.dropout(tape, ones, 0.5).data.tobytes())
+            ones = Value(np.ones((1, 256), np.float32))
+            masks += world.allgather(Dropout(0.5, "examples").forward(run, ones).data.tobytes())
     assert len(set(masks)) == 4 * world.size
 
 
@@ -79,7 +83,7 @@ def test_optimizer_state_and_cannon_weights_fall_with_the_ranks(world):
             world, corpus_of(10, width=60), strategy=name, hidden=(240, 240)
         ).strategy
         share = 1.1 * strategy.parameters.count / world.size
-        assert strategy.optimizer.moments[0].size < share
+        assert strategy.optimizer.moments["first_moment"].size < share
     assert strategy.parameters.values.size < share
 
 

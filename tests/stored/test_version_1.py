@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import hpcnn
 from hpcnn.config import PredictConfig
-from hpcnn.inference.files import predict_files
+from hpcnn.tasks.files import predict_files
 from tests.stored.cases import CASES, OWN_OPTIONS, own_forward
 from tests.support import history, in_turn, succeed
 

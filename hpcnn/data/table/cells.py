@@ -26,7 +26,7 @@ TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 
 
 @dataclass
-class Habits:
+class Notation:
     """How one file writes numbers and dates. A column's own evidence beats the file's."""
 
     file: str
@@ -89,7 +89,7 @@ def _finite(column: pa.Array) -> Array:
 @dataclass(frozen=True)
 class Cells:
     columns: dict[str, pa.Array]
-    habits: Habits
+    notation: Notation
     missing: Sequence[str] = ()  # the values that --missing names
     _read_already: dict[object, tuple[Array, list[str]]] = field(default_factory=dict, init=False)
 
@@ -160,14 +160,14 @@ class Cells:
         return np.fmax(values, truths[places]), [s for s in strays if s.lower() not in TRUTHS]
 
     def _parse_numbers(self, name: str) -> tuple[Array, list[str]]:
-        column, habits = self.column(name), self.habits
+        column, notation = self.column(name), self.notation
         if holds_typed_numbers(column):
             return _finite(column), []
         if isinstance(column, pa.DurationArray):
             return durations.in_seconds(column), []
-        mark = MARKS.get(habits.told.decimal or "") or habits.marks.get(name)
+        mark = MARKS.get(notation.told.decimal or "") or notation.marks.get(name)
         is_text = isinstance(column, pa.StringArray)
-        if is_text and habits.mark_of(name) == ".":
+        if is_text and notation.mark_of(name) == ".":
             with suppress(pa.ArrowInvalid):  # most columns need none of the care below
                 is_padded = len(column) and str(column[0]).startswith(" ")
                 return _finite(pc.ascii_trim_whitespace(column) if is_padded else column), []
@@ -175,8 +175,8 @@ class Cells:
         def parse(cells: pa.Array) -> Array:
             texts = numbers.undecorated(cells)
             if found := mark or numbers.evident_mark(texts):
-                habits.marks[name] = found
-            elif not (found := habits.file_mark or habits.usual_mark):
+                notation.marks[name] = found
+            elif not (found := notation.file_mark or notation.usual_mark):
                 # A point alone, as in 1.234, is a decimal point unless the file shows otherwise.
                 commas = texts.filter(
                     numbers.readable(texts, ",") & np.asarray(pc.match_substring(texts, ","))
@@ -194,14 +194,14 @@ class Cells:
         return self._read_already[name, usual_order]
 
     def _parse_times(self, name: str, usual_order: str | None) -> tuple[Array, list[str]]:
-        column, habits = self.column(name), self.habits
+        column, notation = self.column(name), self.notation
         if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
             return _finite(column.cast(pa.timestamp("ms"), safe=False).cast(pa.int64())) / 1000, []
 
         def parse(texts: pa.Array) -> Array:
             dates = Dates(texts)
-            if order := habits.told.dates or habits.orders.get(name) or dates.evident_order():
-                habits.orders[name] = order
+            if order := notation.told.dates or notation.orders.get(name) or dates.evident_order():
+                notation.orders[name] = order
             elif not (order := usual_order) and dates.ambiguous().any():
                 example = texts.filter(dates.ambiguous())[0]
                 raise self._ambiguous(name, example, "--dates day-first or --dates month-first")
@@ -221,13 +221,13 @@ class Cells:
         return np.where(np.isfinite(values), values, np.nan)[places], found
 
     def _ambiguous(self, name: str, example: pa.Scalar, remedy: str) -> UserError:
-        where = f"{self.habits.file}: {example.as_py()!r} in column {name!r}"
+        where = f"{self.notation.file}: {example.as_py()!r} in column {name!r}"
         return UserError(f"{where} can be read in two ways: give {remedy}")
 
     def _only(self, kind: str, name: str, values: Array, strays: list[str]) -> Array:
         if strays:
             raise UserError(
-                f"{self.habits.file}: column {name!r} holds {kind}, but also {strays[0]!r}: "
+                f"{self.notation.file}: column {name!r} holds {kind}, but also {strays[0]!r}: "
                 "correct it, or train with it in --missing, "
                 "or with that column in --categorical or --ignore"
             )
@@ -237,7 +237,7 @@ class Cells:
         """If other files had decimal commas, a lone 1.234 is not taken for granted."""
         values = self._only("numbers", name, *self.read_numbers(name, is_flag))
         column = self.columns[name]
-        if had_commas and column.type == pa.string() and not self.habits.mark_of(name):
+        if had_commas and column.type == pa.string() and not self.notation.mark_of(name):
             doubtful = column.filter(pc.match_substring_regex(column, r"\d\.\d{3}"))
             if len(doubtful):
                 raise self._ambiguous(name, doubtful[0], WHICH_MARK)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from hpcnn import heartbeat
 from hpcnn.config import SpellingConfig
 from hpcnn.data.table.csv_file import CsvShard
 from hpcnn.data.table.database import Database, reading
@@ -15,6 +14,7 @@ from hpcnn.data.table.parquet_file import ParquetShard
 from hpcnn.data.table.reader import Table
 from hpcnn.data.table.shards import Shard, parts_of
 from hpcnn.data.table.text_file import TextFile
+from hpcnn.system import heartbeat
 
 REMEMBERED_BYTES = 1 << 27
 JSON_NAME = re.compile(r"\.(nd)?jsonl?(\.\w+)?$", re.I)

@@ -56,13 +56,13 @@ def fit_number(name: str, sample: Sequence[Cells], kept: Array, steps: Steps) ->
     """From the sample's rows that are `kept` for training."""
     values = np.concatenate([cells.numbers(name, is_flag=True) for cells in sample])
     number = _fit_values(name, values[kept], steps)
-    if isinstance(number, Number) and any(cells.habits.mark_of(name) == "," for cells in sample):
+    if isinstance(number, Number) and any(cells.notation.mark_of(name) == "," for cells in sample):
         return replace(number, had_commas=True)
     return number
 
 
 def fit_time(name: str, sample: Sequence[Cells], kept: Array, steps: Steps) -> Number | str:
-    day_order = next((c.habits.orders[name] for c in sample if name in c.habits.orders), None)
+    day_order = next((c.notation.orders[name] for c in sample if name in c.notation.orders), None)
     values = np.concatenate([cells.times(name, day_order) for cells in sample])[kept]
     number = _fit_values(name, values, steps)
     if isinstance(number, str):

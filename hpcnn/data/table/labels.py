@@ -37,7 +37,7 @@ class LabelReader:
             values, strays = cells.read_numbers(name, self.is_flag)
             if strays:
                 raise UserError(
-                    f"{cells.habits.file}: the labels in {name!r} are numbers, but one is "
+                    f"{cells.notation.file}: the labels in {name!r} are numbers, but one is "
                     f"{strays[0]!r}: correct it, or train with it in --missing"
                 )
             columns.append(values)

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from hpcnn import heartbeat
 from hpcnn.config import SpellingConfig
-from hpcnn.data.table.cells import Cells, Habits
+from hpcnn.data.table.cells import Cells, Notation
 from hpcnn.data.table.names import find, is_unnamed, loose
 from hpcnn.data.table.parts import Part
 from hpcnn.errors import UserError, suggestion
+from hpcnn.system import heartbeat
 
 
 def _check_list_lengths(part: Part, wanted: Collection[str], layout: Sequence[str]) -> None:
@@ -59,7 +59,7 @@ def _check_absent(
 class Table:
     def __init__(self, parts: Sequence[Part], spelling: SpellingConfig) -> None:
         self.parts, self._spelling = parts, spelling
-        self._habits: dict[int, Habits] = {}
+        self._notations: dict[int, Notation] = {}
 
     @cached_property
     def names(self) -> list[str]:
@@ -96,10 +96,10 @@ class Table:
             own_labels = [own[name] for name in labels if name in own]
             for batch in part.cells(list(own.values()), own_labels, every_row):
                 heartbeat.beat()
-                if number not in self._habits:
-                    self._habits[number] = Habits(part.name, self._spelling, part.usual_mark)
-                    self._habits[number].study(batch)
+                if number not in self._notations:
+                    self._notations[number] = Notation(part.name, self._spelling, part.usual_mark)
+                    self._notations[number].study(batch)
                 columns = dict(zip(own, batch, strict=True))
                 if len(own) < len(wanted):
                     columns = dict.fromkeys(wanted, pa.nulls(len(batch[0]), pa.string())) | columns
-                yield Cells(columns, self._habits[number])
+                yield Cells(columns, self._notations[number])

@@ -34,7 +34,9 @@ def _features_and_layouts(encoding: Encoding) -> tuple[TableFeatures, list[list[
 def _weights(cells: Cells, name: str) -> Array:
     weights = cells.numbers(name)
     if not (weights >= 0).all():
-        raise UserError(f"{cells.habits.file}: each weight in {name!r} must be a number from 0 up")
+        raise UserError(
+            f"{cells.notation.file}: each weight in {name!r} must be a number from 0 up"
+        )
     return weights.astype(np.float32)
 
 

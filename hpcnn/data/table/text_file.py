@@ -10,9 +10,9 @@ from typing import IO, TextIO, cast
 
 import pyarrow as pa
 
-from hpcnn import heartbeat
-from hpcnn.decoding import as_text
 from hpcnn.errors import UserError
+from hpcnn.system import heartbeat
+from hpcnn.system.decoding import as_text
 
 BLOCK = 1 << 20
 HEAD_LINES = 30  # at least, however long they are

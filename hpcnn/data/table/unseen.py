@@ -60,5 +60,5 @@ def checked(stream: Iterable[Cells], categories: Sequence[Category]) -> Iterator
             for suspect in suspects:
                 suspect.count(sample, stride)
     for suspect in suspects if rows >= LEAST_ROWS else ():
-        suspect.verdict(held[-1].habits.file, rows)
+        suspect.verdict(held[-1].notation.file, rows)
     yield from held

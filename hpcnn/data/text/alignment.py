@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hpcnn.arithmetic import ceil_div
 from hpcnn.data.text.pairs import Pairs
 from hpcnn.kernels import Array
+from hpcnn.system.arithmetic import ceil_div
 
 ROUNDS, KEPT = 4, 48
 MOST_LINKS = 20_000_000  # between words of a pair; a larger corpus is sampled evenly

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from hpcnn.arithmetic import ceil_div
 from hpcnn.data.schedule import Schedule
 from hpcnn.kernels import Array, cpu
 from hpcnn.kernels.streams import Stream
+from hpcnn.system.arithmetic import ceil_div
 
 MOST_BUCKETS = 8  # nothing is padded, so coarse ones keep the products tall and the batches mixed
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcnn.arithmetic import ceil_div
 from hpcnn.config import DataConfig
 from hpcnn.data.schedule import held_out_rows
 from hpcnn.data.text.alignment import likeliest_translations
@@ -21,6 +20,7 @@ from hpcnn.data.text.pairs import Pairs, Side
 from hpcnn.data.text.spelling import require, would_be_respelt
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
+from hpcnn.system.arithmetic import ceil_div
 
 MOST_WORDS = 512  # in a sentence
 FITTED_LINES, USUAL_MOST_VALID = 500_000, 2000

@@ -11,10 +11,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from hpcnn import heartbeat
 from hpcnn.data.text.spelling import tidy
-from hpcnn.decoding import as_text
 from hpcnn.errors import UserError
+from hpcnn.system import heartbeat
+from hpcnn.system.decoding import as_text
 
 CHUNK = 1 << 18
 STANDARD_INPUT = "-"

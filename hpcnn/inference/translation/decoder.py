@@ -1,14 +1,50 @@
 """One model's part in a search: a batch's encoded sources, and the states of its hypotheses."""
 
+from typing import Any
+
 import numpy as np
 
+from hpcnn.autodiff.passes import Pass
 from hpcnn.data.text.encoding import UNKNOWN
+from hpcnn.inference.translation.stages import Stages
 from hpcnn.kernels import Array, cpu
-from hpcnn.models.seq2seq import Seq2Seq
-from hpcnn.ops import Tape, Tensor, recurrent
-from hpcnn.ops.sequences import Groups, Sequences
+from hpcnn.ops.attention import ATTENTION
+from hpcnn.ops.sequences import SOURCE, TARGET, Groups, Sequences
 
 IMPOSSIBLE = -1e30
+
+
+class Hypotheses:
+    """Stands in for the target's Sequences: one step of each, equally many for each sentence."""
+
+    def __init__(self, source: Sequences) -> None:
+        self._source, self._asked = source, source.groups
+        self.groups = Groups(np.arange(0), np.arange(1))
+        self._states: dict[str, tuple[Array, Array]] = {}
+
+    def advance(self, sentences: Array, parents: Array, words: Array) -> None:
+        self.count, self.previous_words, self.steps = len(words), words, [slice(0, len(words))]
+        for layer, (h, c) in self._states.items():
+            self._states[layer] = h.take(parents, 0), c.take(parents, 0)
+        if (len(self.groups.rows), len(self.groups.starts)) != (self.count, len(sentences) + 1):
+            self._regroup(sentences)
+
+    def _regroup(self, sentences: Array) -> None:
+        rows, source = self.count, self._source
+        self.groups = Groups(np.arange(rows), np.arange(0, rows + 1, rows // len(sentences)))
+        if len(sentences) < source.count:
+            lengths, going = source.lengths, np.isin(np.arange(source.count), sentences)
+            starts = np.append(0, lengths[going].cumsum())
+            self._asked = Groups(source.groups.rows[going.repeat(lengths)], starts)
+
+    def groups_in(self, source: Sequences) -> Groups:
+        return self._asked
+
+    def first_state(self, layer: str, start: Array | None) -> tuple[Array | int, Array | int]:
+        return self._states.get(layer) or (0 if start is None else start, 0)
+
+    def keep_state(self, layer: str, h: Array, c: Array) -> None:
+        self._states[layer] = h, c
 
 
 class Decoder:
@@ -16,46 +52,36 @@ class Decoder:
 
     def __init__(
         self,
-        network: Seq2Seq,
-        tapes: tuple[Tape, Tape],
+        stages: Stages,
+        passes: tuple[Pass, Pass],
         source: Sequences,
         shortlists: list[Array] | None,
+        spells_all: bool,
     ) -> None:
-        self._network, (encoding_tape, self._tape) = network, tapes
-        encoding_tape.begin(range(0), 0)
-        self._memory, summary = network.encode(encoding_tape, source)
-        starts = (
-            network.start(encoding_tape, summary, n + 1).data for n in range(len(network.widths))
+        self._stages, (encoding, self._run), self._spells_all = stages, passes, spells_all
+        self._context: dict[str, Any] = {SOURCE: source, TARGET: Hypotheses(source)}
+        self._values = stages.encoder.start()
+        encoding.begin(range(0), 0)
+        encoding.context = self._context
+        stages.encoder.advance(encoding, self._values)
+        softmax, parameters, precision = (
+            stages.whole.softmax,
+            encoding.parameters,
+            encoding.precision,
         )
-        self._states = [(h, np.zeros_like(h)) for h in starts]
-        self._sentences, self._source = len(source.padded), source
-        table = network.table(self._tape).values
-        precision = self._tape.precision
-        words = len(network.encoding.target)
+        table = parameters[softmax.name].values
         if shortlists is None:
-            whole = self._tape.parameters.derived(
-                "softmax", lambda: cpu.Packed(table[:words].T, precision)
+            whole = parameters.derived(
+                "softmax", lambda: cpu.pack(table[: softmax.words].T, precision)
             )
-            self._outputs, self._width = [whole], words
+            self._outputs, self._width = [whole], softmax.words
         else:
-            self._outputs = [cpu.Packed(table[own].T, precision) for own in shortlists]
+            self._outputs = [cpu.pack(table[own].T, precision) for own in shortlists]
             self._width = max(map(len, shortlists))
-        self._is_shared, self._asking = shortlists is None, Groups(np.arange(0), np.arange(1))
-
-    def _regroup(self, sentences: Array, rows: int) -> None:
-        if (len(self._asking.rows), len(self._asking.starts)) == (rows, len(sentences) + 1):
-            return
-        self._asking = Groups(np.arange(rows), np.arange(0, rows + 1, rows // len(sentences)))
-        if len(sentences) < self._sentences:
-            lengths, going = self._source.lengths, np.isin(np.arange(self._sentences), sentences)
-            asked = (
-                self._source.groups.rows[going.repeat(lengths)],
-                np.append(0, lengths[going].cumsum()),
-            )
-            self._memory = self._memory._replace(groups=Groups(*asked))
+        self._is_shared = shortlists is None
 
     def _logits(self, x: Array, sentences: Array) -> Array:
-        logits, each = self._tape.buffer(len(x), self._width), len(x) // len(sentences)
+        logits, each = self._run.buffer(len(x), self._width), len(x) // len(sentences)
         if self._is_shared:
             return cpu.gemm(x, self._outputs[0], logits)
         logits.fill(IMPOSSIBLE)
@@ -65,26 +91,15 @@ class Decoder:
         return logits
 
     def step(self, sentences: Array, parents: Array, words: Array) -> tuple[Array, Array]:
-        network, tape = self._network, self._tape
-        tape.begin(range(0), 0)
-        self._regroup(sentences, len(words))
-        self._states = [(h.take(parents, 0), c.take(parents, 0)) for h, c in self._states]
-        x = None
-        for layer, (h, c) in enumerate(self._states, 1):
-            name, width = f"decoder{layer}", h.shape[1]
-            gates = (
-                network.gates(tape, x, name, width)
-                if x
-                else network.word_gates(tape, words, 0, name, width)
-            )
-            recurrent.step(tape, name, gates.data, h, c)
-            x = Tensor(h)
-        assert x
-        vectors, weights = network.read_out(tape, x, self._asking, self._memory)
-        logits = self._logits(vectors.data, sentences)
-        if network.encoding.target.splitter:  # subwords can spell anything
+        run, decoder = self._run, self._stages.decoder
+        run.begin(range(0), 0)
+        run.context = self._context
+        run.context[TARGET].advance(sentences, parents, words)
+        decoder.advance(run, self._values)
+        logits = self._logits(self._values[decoder.graph.output].data, sentences)
+        if self._spells_all:
             logits[:, UNKNOWN] = IMPOSSIBLE
-        return logits, weights.argmax(axis=1)
+        return logits, run.context[ATTENTION].argmax(axis=1)
 
 
 class Committee:
@@ -99,5 +114,5 @@ class Committee:
         )
         # A running sum gives the same result however much padding follows a shortlist.
         powers = np.exp(np.stack(logits) - np.max(logits, axis=2, keepdims=True))
-        shares = (powers / powers.cumsum(axis=2)[..., -1:]).mean(axis=0)
-        return np.log(shares, out=np.full_like(shares, IMPOSSIBLE), where=shares > 0), attended[0]
+        mean = (powers / powers.cumsum(axis=2)[..., -1:]).mean(axis=0)
+        return np.log(mean, out=np.full_like(mean, IMPOSSIBLE), where=mean > 0), attended[0]

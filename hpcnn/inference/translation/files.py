@@ -8,11 +8,11 @@ from hpcnn.config import EvaluateConfig, PredictConfig
 from hpcnn.data.folders import expand
 from hpcnn.data.text.lines import STANDARD_INPUT, chunks_of, count_pairs, lines_of
 from hpcnn.errors import UserError
-from hpcnn.files import replacing
 from hpcnn.inference.translation.scoring import score_pairs
 from hpcnn.inference.translation.translator import Translator, cut_warning
 from hpcnn.parallel.helpers import Spread, with_helpers
 from hpcnn.parallel.world import World
+from hpcnn.system.files import replacing
 
 
 def translate_files(translator: Translator, config: PredictConfig, world: World) -> None:

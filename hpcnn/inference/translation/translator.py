@@ -7,9 +7,10 @@ from string import ascii_letters
 
 import numpy as np
 
-from hpcnn import heartbeat
+from hpcnn.autodiff.layout import Layout
+from hpcnn.autodiff.passes import Pass
 from hpcnn.config import SearchConfig
-from hpcnn.data.text.encoding import RESERVED, UNKNOWN
+from hpcnn.data.text.encoding import RESERVED, UNKNOWN, TextEncoding
 from hpcnn.data.text.files import MOST_WORDS
 from hpcnn.data.text.pairs import Pairs, Side
 from hpcnn.data.text.spelling import tidy
@@ -17,11 +18,12 @@ from hpcnn.errors import UserError
 from hpcnn.inference.frozen import frozen
 from hpcnn.inference.translation.beam import Hypothesis, search
 from hpcnn.inference.translation.decoder import Committee, Decoder
+from hpcnn.inference.translation.stages import Stages
 from hpcnn.kernels import Array
-from hpcnn.models.seq2seq import Seq2Seq
-from hpcnn.ops import Tape
-from hpcnn.ops.layout import Layout
+from hpcnn.models.network import Network
+from hpcnn.models.sentences import target_words
 from hpcnn.ops.sequences import Sequences
+from hpcnn.system import heartbeat
 
 BATCH_HYPOTHESES, LOSS_SENTENCES = 240, 128
 COMMON_WORDS = 200  # in every shortlist
@@ -43,22 +45,27 @@ def _untranslated(unseen: Iterable[str], source: str, translation: str) -> list[
 class Translator:
     """One model, or an ensemble with the same vocabularies. Threads may share it."""
 
-    def __init__(self, members: Sequence[tuple[Seq2Seq, dict[str, Array]]], precision: str) -> None:
-        self.encoding, self._precision = members[0][0].encoding, precision
-        self._members = [
-            (network, frozen(network, tensors, precision)) for network, tensors in members
-        ]
-        self._unpacked, self._per_thread = members, threading.local()
+    def __init__(
+        self,
+        encoding: TextEncoding,
+        members: Sequence[tuple[Network, dict[str, Array]]],
+        precision: str,
+    ) -> None:
+        self.encoding, self._members, self._precision = encoding, members, precision
+        self._stages = [Stages(network.graph) for network, _ in members]
+        self._parameters = [frozen(*member, precision) for member in members]
+        self._per_thread = threading.local()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Translator, (self._unpacked, self._precision)
+        return Translator, (self.encoding, self._members, self._precision)
 
-    def _tapes(self) -> list[tuple[Tape, Tape]]:
-        if not hasattr(self._per_thread, "tapes"):
-            self._per_thread.tapes = [
-                [Tape(p, Layout(), self._precision) for _ in range(2)] for _, p in self._members
+    def _running(self) -> Iterable[tuple[Stages, tuple[Pass, Pass]]]:
+        """Each member, with this thread's passes for its encoder and its decoder."""
+        if not hasattr(self._per_thread, "passes"):
+            self._per_thread.passes = [
+                [Pass(p, Layout(), self._precision) for _ in range(2)] for p in self._parameters
             ]
-        return list(self._per_thread.tapes)
+        return zip(self._stages, self._per_thread.passes, strict=True)
 
     def _shortlists(self, padded: Array) -> tuple[list[Array], Array]:
         """Each sentence's candidate words, and the same as a matrix."""
@@ -81,10 +88,8 @@ class Translator:
             lists, columns = (
                 (None, None) if settings.full_vocabulary else self._shortlists(sequences.padded)
             )
-            members = zip(self._members, self._tapes(), strict=True)
-            decoders = [
-                Decoder(network, tapes, sequences, lists) for (network, _), tapes in members
-            ]
+            spells_all = bool(self.encoding.target.splitter)  # as subwords do
+            decoders = [Decoder(*each, sequences, lists, spells_all) for each in self._running()]
             limits = (
                 np.full(len(batch), settings.max_length)
                 if settings.max_length
@@ -144,10 +149,10 @@ class Translator:
             batch = Pairs(source, target).take(
                 np.arange(start, min(start + LOSS_SENTENCES, len(texts)))
             )
-            for (network, _), (tape, _) in zip(self._members, self._tapes(), strict=True):
-                tape.begin(range(0), 0)
-                total += network.loss(tape, batch, 1) / len(self._members)
-            terms += network.terms(batch)
+            for stages, (run, _) in self._running():
+                run.begin(range(0), 0)
+                total += stages.whole.loss(run, batch) / len(self._members)
+            terms += len(target_words(batch))
         return total, terms
 
 

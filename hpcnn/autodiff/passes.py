@@ -1,0 +1,144 @@
+"""One pass over one batch: its buffers, its random keys and its backward closures."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hpcnn.autodiff.parameters import Parameter, Parameters
+from hpcnn.autodiff.sparse import RowGradient, summed
+from hpcnn.autodiff.values import Value
+from hpcnn.kernels import Array, cpu
+from hpcnn.kernels.workspace import Workspace
+
+if TYPE_CHECKING:
+    from hpcnn.autodiff.layout import Layout
+
+Backward = Callable[[Array], None]
+
+
+@lru_cache(maxsize=64)
+def _places(rows: range) -> Array:
+    return np.arange(rows.start, rows.stop)
+
+
+class Pass:
+    def __init__(self, parameters: Parameters, layout: "Layout", precision: str = "fp32") -> None:
+        self.parameters, self.layout, self.precision = parameters, layout, precision
+        self.kernels = parameters.kernels
+        self.workspace = Workspace(self.kernels)
+        # While this is above 0, batch norm adds up the statistics of so many passes.
+        self.measured_batches = 0
+        self.measured: dict[Parameter, Array] = {}
+        self.counted: dict[str, Array] = {}  # for reports, over all passes
+        self.divisor = 1  # of the summed loss, for operations that add a penalty to it
+        self.kept: dict[object, Any] = {}  # what operations have looked up once and for all
+        # Called in the backward pass with each span of the dense gradient, once it is complete.
+        self.on_complete: Callable[[range], None] | None = None
+        self.begin(range(0), 0)
+
+    def begin(self, rows: range, batch_size: int, key: int | None = None) -> None:
+        """Start on these places of a global batch. A pass trains if it has a random key."""
+        self._written: set[Parameter] = set()
+        self._table_rows: dict[str, list[RowGradient]] = {}
+        self.go_on(rows, range(batch_size), key)
+
+    def go_on(self, rows: range, batch: range, key: int | None, is_last: bool = True) -> None:
+        """Start on a part of the batch, whose gradient adds to that of the parts before it."""
+        self.rows, self.batch, self.is_last = rows, batch, is_last
+        self.training = key is not None
+        self._key = key or 0
+        self.dither = self._key | 1  # the key with which gradients are rounded to fixed point
+        self._buffers = 0
+        self._closures: list[tuple[Value, Backward]] = []
+        self.context: dict[str, Any] = {}  # by the name of a kind of rows: what they are
+
+    def twin(self, layout: "Layout | None" = None) -> "Pass":
+        """One in fp32 that takes turns with this one in the same memory."""
+        twin = Pass(self.parameters, layout or self.layout)
+        twin.workspace = self.workspace
+        return twin
+
+    def buffer(self, *shape: int) -> Array:
+        """An uninitialised array that lasts until the next pass begins."""
+        self._buffers += 1
+        return self.workspace.array(self._buffers, shape)
+
+    def zeros(self, *shape: int) -> Array:
+        array = self.buffer(*shape)
+        array.fill(0)
+        return array
+
+    def copy(self, array: Array) -> Array:
+        copy = self.buffer(*array.shape)
+        copy[...] = array
+        return copy
+
+    def next_key(self) -> int:
+        self._key = cpu.derive_key(self._key, 0)
+        return self._key
+
+    def row_ids(self, rows: str) -> Array:
+        """The same for a row on any rank, so that its random numbers are too."""
+        if rows == "examples":
+            return _places(self.rows)
+        return np.asarray(self.context[rows].row_ids(self.rows.start))
+
+    def record(self, result: Value, backward: Backward) -> Value:
+        """`backward` will get the gradient of `result`, and may overwrite it."""
+        if self.training and result.needs_grad:
+            self._closures.append((result, backward))
+        return result
+
+    def add_gradient(self, x: Value, gradient: Array, *, gated: bool = False) -> None:
+        """Hand a finished `gradient` over to x. `gated` says that it has passed x's rectifier."""
+        if x.slope is not None and not gated:
+            self.kernels.activate("rectifier", x.slope, x.data, gradient, gradient)
+        if x.grad is None:
+            x.grad = gradient
+        else:
+            self.kernels.combine("add", x.grad, gradient, x.grad)
+
+    def add_rows(self, table: Parameter, rows: Array, gradient: Array) -> None:
+        """Hand over the finished gradient of some rows of a table, which may repeat."""
+        self._table_rows.setdefault(table.name, []).append(RowGradient(rows, gradient))
+
+    def must_accumulate(self, parameter: Parameter) -> bool:
+        """Note a write to this gradient, and say whether it must add to an earlier one."""
+        written = parameter in self._written
+        self._written.add(parameter)
+        return written
+
+    def add_to_parameter(self, parameter: Parameter, gradient: Array) -> None:
+        if self.must_accumulate(parameter):
+            parameter.gradient += gradient.reshape(parameter.shape)
+        else:
+            parameter.gradient[...] = gradient.reshape(parameter.shape)
+
+    def _zero_unused(self, parameters: list[Parameter]) -> None:
+        for parameter in parameters:
+            if not self.must_accumulate(parameter):
+                parameter.gradient.fill(0)
+
+    def mark_bucket(self, parameters: list[Parameter], span: range) -> None:
+        """No operation so far has used these, so going backward they are complete here."""
+
+        def complete(_: Array) -> None:
+            self._zero_unused(parameters)
+            if self.on_complete:
+                self.on_complete(span)
+
+        nothing = self.parameters.gradient[:0]
+        self.record(Value(nothing, grad=nothing), complete)
+
+    def backward(self) -> None:
+        for result, backward in reversed(self._closures):
+            if result.grad is not None:
+                backward(result.grad)
+        if len(self._written) < len(self.parameters.dense_ones):
+            self._zero_unused(self.parameters.dense_ones)
+        if self._table_rows:  # summed now, since the next part will reuse the buffers
+            found = {name: summed(self.kernels, parts) for name, parts in self._table_rows.items()}
+            self.parameters.table_gradients = found
+            self._table_rows = {name: [gradient] for name, gradient in found.items()}

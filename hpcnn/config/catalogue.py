@@ -1,0 +1,26 @@
+"""The names of models, optimizers and strategies, and where each lives. They load on first use."""
+
+MODELS = {
+    "mlp": "hpcnn.models.mlp:MLP",
+    "npt-1": "hpcnn.models.mlp:NPT_1",
+    "npt-2": "hpcnn.models.mlp:NPT_2",
+    "npt-big": "hpcnn.models.mlp:NPT_BIG",
+    "resnet20": "hpcnn.models.resnet:RESNET20",
+    "deepfm": "hpcnn.models.factorised:DEEPFM",
+    "wide-deep": "hpcnn.models.factorised:WIDE_DEEP",
+    "moe": "hpcnn.models.experts:MOE",
+    "seq2seq": "hpcnn.models.seq2seq:SEQ2SEQ",
+}
+OPTIMIZERS = {
+    "adam": "hpcnn.optim.adam:Adam",
+    "adamw": "hpcnn.optim.adam:AdamW",
+    "sgd": "hpcnn.optim.sgd:Sgd",
+}
+STRATEGIES = {
+    "allreduce": "hpcnn.parallel.allreduce:Allreduce",
+    "cannon": "hpcnn.parallel.grid.cannon:Cannon",
+    "gossip": "hpcnn.parallel.gossip:gossip",
+    "server": "hpcnn.parallel.server.strategy:Server",
+    "hogwild": "hpcnn.parallel.hogwild:Hogwild",
+    "average": "hpcnn.parallel.average:Average",
+}

@@ -1,0 +1,59 @@
+"""Options that may name a user's own function."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hpcnn.config.catalogue import MODELS
+from hpcnn.config.options import Kind, one_of
+
+OWN = "own"  # stands for a function wherever its name would be stored
+LOSSES = ("mse", "mae", "huber", "poisson")
+Function = Callable[..., Any] | str  # or FILE.py:FUNCTION
+
+
+def names_a_function(value: object) -> bool:
+    return bool(re.fullmatch(r".+\.py:\w+", str(value)))
+
+
+def is_own(value: object) -> bool:
+    return callable(value) or value == OWN or names_a_function(value)
+
+
+def _model(value: object) -> object:
+    return value if names_a_function(value) else one_of(*MODELS).read(value)
+
+
+def _loss(value: object) -> object:
+    if is_own(value):
+        return OWN if callable(value) else value
+    name, _, level = str(value).lower().partition(":")
+    if name == "quantile" and 0 < float(level) < 1:
+        return f"quantile:{float(level)}"
+    return one_of(*LOSSES).read(value)
+
+
+MODEL = Kind("NAME|FILE.py:FUNCTION", f"one of {', '.join(MODELS)}, or FILE.py:FUNCTION", _model)
+LOSS = Kind(
+    "NAME|FILE.py:FUNCTION",
+    f"one of {', '.join(LOSSES)}, quantile:Q with Q between 0 and 1, or FILE.py:FUNCTION",
+    _loss,
+)
+
+
+@dataclass(frozen=True)
+class OwnCode:
+    """Only functions that this very command was given may run, and none that a file names."""
+
+    forward: Function | None = None
+    loss: Function | None = None
+    stored: dict[str, Any] | None = None  # the network of the checkpoint, or of the model in --init
+
+    @staticmethod
+    def from_values(values: dict[str, Any]) -> "OwnCode":
+        model, loss = values.get("model"), values.get("loss")
+        return OwnCode(
+            values.get("forward") or (model if names_a_function(model) else None),
+            loss if callable(loss) or names_a_function(loss) else None,
+        )

@@ -1,0 +1,1 @@
+"""Optimizers over flat buffers, and the schedules of their rates."""

@@ -1,0 +1,1 @@
+"""Cannon's product on a Cartesian grid of ranks."""

@@ -1,0 +1,56 @@
+"""What `predict` and `evaluate` do, whatever the task."""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from hpcnn.config import EvaluateConfig, PredictConfig
+from hpcnn.data.folders import expand
+from hpcnn.data.text.lines import STANDARD_INPUT
+from hpcnn.errors import tell
+from hpcnn.formats.model_file import locate
+from hpcnn.kernels.precisions import slowness
+from hpcnn.parallel.cores import set_threads
+from hpcnn.parallel.watchdog import Watchdog
+from hpcnn.parallel.world import World
+from hpcnn.system.files import protect
+from hpcnn.tasks.loading import open_saved, paths_of, read_all
+from hpcnn.tasks.task import task_of
+
+
+def _load(config: EvaluateConfig, world: World, *precisions: str) -> list[Any]:
+    """The model in each precision. One rank reads it, so that all have the same one."""
+    set_threads(world, config.compute.threads)
+    saved = world.on_root(lambda: read_all(config.run, config.missing))
+    if world.is_root and (warning := slowness(config.compute.precision)):
+        tell(f"{warning}\n")
+    return world.on_each(lambda: [open_saved(saved, each, config.combine) for each in precisions])
+
+
+def _watched(config: EvaluateConfig, world: World) -> AbstractContextManager[object]:
+    """To wait for standard input is no stall, and one rank waits for no other."""
+    is_watched = world.size > 1 and config.file not in ((), (STANDARD_INPUT,))
+    return Watchdog(world, config.stall_limit) if is_watched else nullcontext()
+
+
+def _check_out(config: PredictConfig) -> None:
+    if config.out:
+        inputs = expand([name for name in config.file if name != STANDARD_INPUT])
+        protect([*inputs, Path("/dev/stdin"), *map(locate, paths_of(config.run))], [config.out])
+
+
+def predict_files(config: PredictConfig, world: World) -> None:
+    with _watched(config, world):
+        (model,) = _load(config, world, config.compute.precision)
+        world.on_root(lambda: _check_out(config))
+        task_of(model.encoding).predict_files(model, config, world)
+
+
+def evaluate_files(config: EvaluateConfig, world: World) -> dict[str, object]:
+    """In a low precision, fp32 runs beside it to show what that costs."""
+    with _watched(config, world):
+        models = _load(config, world, *dict.fromkeys([config.compute.precision, "fp32"]))
+        (scores, *fp32), counts = task_of(models[0].encoding).score_files(models, config, world)
+    if not fp32:
+        return {**scores, **counts}
+    return {**scores, **counts, "change_from_fp32": {k: scores[k] - fp32[0][k] for k in scores}}

@@ -1,0 +1,114 @@
+"""Classification and regression."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from hpcnn.autodiff.passes import Pass
+from hpcnn.config import EvaluateConfig, PredictConfig
+from hpcnn.data.corpus import Corpus
+from hpcnn.data.encoding import Encoding
+from hpcnn.data.joint import check_alike
+from hpcnn.data.rows import Dataset, Rows
+from hpcnn.data.schedule import Schedule
+from hpcnn.data.target import Classes, Target
+from hpcnn.formats.model_file import Saved
+from hpcnn.inference.loading import model_of
+from hpcnn.inference.metrics import Scores, Tally
+from hpcnn.inference.model import Model
+from hpcnn.kernels import Array
+from hpcnn.models.losses import Loss
+from hpcnn.models.network import Network
+from hpcnn.models.rows import Forward, RowProgram
+from hpcnn.ops.losses import soft_loss
+from hpcnn.system import heartbeat
+from hpcnn.tasks.task import Task, Totals
+
+if TYPE_CHECKING:
+    from hpcnn.parallel.world import World
+
+SCORED_AT_ONCE, SAMPLE_ROWS = 2048, 1024
+
+
+def _score(
+    world: "World",
+    valid: Dataset,
+    target: Target,
+    loss: Loss,
+    batch: int,
+    outputs: Callable[[Rows, range, int], Array],
+) -> Scores:
+    """`outputs` gets this rank's rows of a batch, their places in it, and its size."""
+    tally = Tally()
+    for start in range(0, len(valid), batch):
+        heartbeat.beat()
+        size = min(batch, len(valid) - start)
+        places = world.share(size)
+        rows = valid.take(np.arange(start + places.start, start + places.stop))
+        tally.observe(outputs(rows, places, size), np.asarray(rows.y), target, loss)
+    tallies = world.gather(tally)
+    return world.on_root(lambda: Tally.merged(tallies).scores(target))
+
+
+class Supervised(Task):
+    does, left_out = "predicts classes or numbers", "rows have no label"
+
+    def __init__(self, network: Network, corpus: Corpus) -> None:
+        super().__init__(network, corpus)
+        encoding = cast(Encoding, corpus.encoding)
+        self._outputs, self._loss = RowProgram(network.graph, encoding), Loss(network.loss)
+        self._target, self._has_classes = encoding.target, isinstance(encoding.target, Classes)
+        if network.loss and not self._has_classes:
+            places = np.linspace(0, len(corpus.train) - 1, SAMPLE_ROWS).astype(np.int64)
+            self._loss.calibrate(np.asarray(corpus.train.take(places).y))
+
+    @staticmethod
+    def schedule(corpus: Corpus, batch_size: int, seed: int) -> Schedule:
+        return Schedule(len(corpus.train), min(batch_size, len(corpus.train)), 0, seed)
+
+    def loss(self, run: Pass, rows: Rows, totals: Totals) -> float:
+        assert rows.y is not None
+        run.divisor = totals.divisor
+        outputs = self._outputs(run, rows)
+        if self._has_classes and rows.y.ndim == 2 and not self.network.loss:  # from a teacher
+            return soft_loss(run, outputs, rows.y, self.corpus.temperature, totals.divisor)
+        return self._loss(run, outputs, rows.y, rows.weights, totals.divisor)
+
+    def validate(self, run: Pass, world: "World", batch_size: int) -> Scores:
+        def outputs(rows: Rows, places: range, size: int) -> Array:
+            run.begin(places, size)
+            return self._outputs(run, rows).data
+
+        batch = max(batch_size, self.network.inference_rows)
+        return _score(world, self.corpus.valid, self._target, self._loss, batch, outputs)
+
+    @staticmethod
+    def check_members(encodings: Sequence[Encoding], paths: Sequence[Path]) -> None:
+        check_alike(encodings, paths)
+
+    @staticmethod
+    def open(saved: Saved, precision: str, combine: str, forward: Forward | None = None) -> Model:
+        return model_of(saved, precision, combine, forward)
+
+    @staticmethod
+    def score(model: Model, corpus: Corpus, world: "World") -> Scores:
+        batch, target = SCORED_AT_ONCE * world.size, model.encoding.target
+        return _score(
+            world, corpus.valid, target, model.loss, batch, lambda rows, *_: model.outputs(rows)
+        )
+
+    @staticmethod
+    def predict_files(model: Model, config: PredictConfig, world: "World") -> None:
+        from hpcnn.inference.files import predict_rows
+
+        predict_rows(model, config, world)
+
+    @staticmethod
+    def score_files(
+        models: list[Model], config: EvaluateConfig, world: "World"
+    ) -> tuple[list[Scores], dict[str, int]]:
+        from hpcnn.inference.files import score_rows
+
+        return score_rows(models, config, world)
