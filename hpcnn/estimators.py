@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
@@ -41,6 +42,11 @@ def _not_fitted(name: str) -> Exception:
     """scikit-learn's own error, which is a ValueError too, for a program that may catch it."""
     kind = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", UserError)
     return kind(f"this {name} has not been fitted")
+
+
+def _comm_self() -> Any:
+    """Or only its name, since opening a pickle must not start MPI."""
+    return getattr(sys.modules.get("mpi4py.MPI"), "COMM_SELF", "COMM_SELF")
 
 
 class _Estimator:
@@ -99,6 +105,7 @@ class _Estimator:
         return self
 
     def _open(self) -> None:
+        """`forward` is for a pickle whose model is of format version 1, which has no graph."""
         self.model_ = model_of(self._saved, forward=self._parameters.get("forward"))
         self.model_.spelling = build(SpellingConfig, self._parameters)
 
@@ -121,15 +128,33 @@ class _Estimator:
             raise UserError(f"{error}. {words}") from None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A communicator means nothing in another process."""
-        parameters = {name: value for name, value in self._parameters.items() if name != "comm"}
+        """No communicator but COMM_SELF means anything in another process."""
+        parameters = dict(self._parameters)
+        if parameters.pop("comm", None) in ("COMM_SELF", _comm_self()):
+            parameters["comm"] = "COMM_SELF"
         state = {name: value for name, value in vars(self).items() if name != "model_"}
         return state | {"_parameters": parameters}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        if "comm" in self._parameters:
+            self._parameters["comm"] = _comm_self()
         if "_saved" in state:
             self._open()
+
+    def _copy_with(self, state: dict[str, Any]) -> Self:
+        """A copy stays in this process, so it shares the communicator."""
+        copy = object.__new__(type(self))
+        copy.__setstate__(state)
+        if "comm" in self._parameters:
+            copy._parameters["comm"] = self._parameters["comm"]
+        return copy
+
+    def __copy__(self) -> Self:
+        return self._copy_with(self.__getstate__())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._copy_with(deepcopy(self.__getstate__(), memo))
 
     def predict(self, x: Any) -> Array:
         with self._answering() as model:

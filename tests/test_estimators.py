@@ -1,5 +1,7 @@
 import json
 import pickle
+from copy import copy, deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import hpcnn
+from hpcnn import ops
 from hpcnn.kernels import cpu
 from tests.support import blobs, customers, normal, python, succeed
 
@@ -43,8 +46,8 @@ def test_labels_come_back_as_given_after_saving_and_pickling(labels):
         assert_array_equal(fitted.classes_, np.unique(y), strict=True)
         assert fitted.score(inputs, y) > 0.8
         fitted.save("m.safetensors")
-        for copy in (hpcnn.load("m.safetensors"), pickle.loads(pickle.dumps(fitted))):
-            assert_array_equal(copy.predict_proba(inputs), fitted.predict_proba(inputs))
+        for again in (hpcnn.load("m.safetensors"), pickle.loads(pickle.dumps(fitted))):
+            assert_array_equal(again.predict_proba(inputs), fitted.predict_proba(inputs))
 
 
 ARE_NOT_REPEATS = "weights change the loss, but not the batches or the validation rows"
@@ -82,6 +85,35 @@ def test_a_loaded_model_can_be_pickled():
         assert_array_equal(
             pickle.loads(pickle.dumps(model)).predict_proba(x), model.predict_proba(x)
         )
+
+
+def test_a_copy_keeps_the_communicator_and_a_pickle_keeps_comm_self():
+    from hpcnn.parallel.startup import MPI
+
+    estimator = hpcnn.Regressor(steps=1, comm=MPI.COMM_SELF.Dup())
+    for again in (copy(estimator), deepcopy(estimator)):
+        assert again.get_params()["comm"] is estimator.get_params()["comm"]
+    assert pickle.loads(pickle.dumps(estimator)).get_params() == {"steps": 1}
+    estimator.get_params()["comm"].Free()
+    Path("alone").write_bytes(pickle.dumps(estimator.set_params(comm=MPI.COMM_SELF)))
+    assert pickle.loads(Path("alone").read_bytes()).get_params()["comm"] is MPI.COMM_SELF
+    program = """
+import pickle, sys
+estimator = pickle.load(open("alone", "rb"))
+assert "mpi4py.MPI" not in sys.modules
+assert estimator.fit(range(50), range(50)).summary_["ranks"] == 1
+"""
+    result = python("-c", program, ranks=2)
+    assert result.returncode == 0, result.stderr
+
+
+def test_lambdas_go_with_a_copy_and_record_a_model_that_has_no_graph():
+    x, y = blobs(60)
+    fitted = hpcnn.Classifier(forward=lambda tape, x, n: ops.dense(tape, x, "head", n), steps=2)
+    answers = fitted.fit(x, y).predict_proba(x)
+    assert_array_equal(pickle.loads(pickle.dumps(fitted.model_)).predict_proba(x), answers)
+    fitted._saved = replace(fitted._saved, network=None)  # as in a pickle of format version 1
+    assert_array_equal(deepcopy(fitted).predict_proba(x), answers)
 
 
 def test_weights_decide_which_rows_count():

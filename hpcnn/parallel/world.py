@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import cache, cached_property
@@ -73,11 +74,23 @@ class World:
     @contextmanager
     def of(comm: Any) -> "Iterator[World]":
         """The ranks of a user's communicator, or by default of the job."""
-        if comm is None or not startup.may_call_mpi():
-            yield World.start()
+        if not startup.may_call_mpi():
+            yield LoneWorld()
             return
-        if not (isinstance(comm, MPI.Intracomm) and comm):
+        if not (comm is None or (isinstance(comm, MPI.Intracomm) and comm)):
             raise UserError(f"comm must be a communicator that this rank is in, not {comm!r}")
+        if threading.current_thread() is not threading.main_thread():
+            # A lock would not do: on each rank, another thread might get it.
+            if (comm or MPI.COMM_WORLD).size > 1:
+                raise UserError(
+                    "only the main thread can fit on several ranks: "
+                    "comm=MPI.COMM_SELF gives each thread its own model"
+                )
+            yield LoneWorld(launcher.ranks_on_this_node())
+            return
+        if comm is None:
+            yield _whole_job()
+            return
         world = World(comm.Dup())
         try:
             yield world
@@ -233,8 +246,8 @@ def _whole_job() -> World:
 class LoneWorld(World):
     """One rank that never calls MPI, for a process or a thread that has no place in the job."""
 
-    def __init__(self) -> None:
-        self.rank, self.size, self.is_root, self.ranks_on_node = 0, 1, True, 1
+    def __init__(self, ranks_on_node: int = 1) -> None:
+        self.rank, self.size, self.is_root, self.ranks_on_node = 0, 1, True, ranks_on_node
         self.traffic, self.node = Traffic(), self
 
     @contextmanager

@@ -1,15 +1,20 @@
 """What srun or mpiexec says about this process, before MPI has started."""
 
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 MPI_RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
 SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 MPIEXEC_LOCAL_SIZE_VARIABLES = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")
+LAUNCHERS = re.compile(r"hydra_pmi_proxy|mpi(exec|run)(\.\w+)?|[op]rte(d|run)|slurmstepd")
+SHELLS = re.compile(r"-?(a|ba|c|da|fi|k|mk|tc|z)?sh")
+SHELL_OPTIONS_WITH_A_VALUE = ("--rcfile", "--init-file", "-o", "-O")
 
 _FIRST_PID = os.getpid()
 
@@ -24,10 +29,17 @@ def _status_fields(pid: int) -> list[str]:
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
 
 
+def _strings(pid: int, name: str) -> list[str]:
+    return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes()).rstrip("\0").split("\0")
+
+
 def _ancestors_in_this_task() -> Iterator[int]:
+    """Up to the launcher, which has a rank's variables too if a rank has started it."""
     marks = {f"{name}={os.environ[name]}" for name in MPI_RANK_VARIABLES if name in os.environ}
     pid = os.getppid()
-    while marks & set(os.fsdecode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")):
+    while marks & set(_strings(pid, "environ")):
+        if LAUNCHERS.fullmatch(Path(_strings(pid, "cmdline")[0]).name):
+            return
         yield pid
         pid = int(_status_fields(pid)[1])
 
@@ -56,13 +68,21 @@ def _is_child() -> bool:
     return False
 
 
+def _is_interactive_shell(command: list[str]) -> bool:
+    """It has only options: no script, and no command after -c."""
+    return bool(SHELLS.fullmatch(Path(command[0]).name)) and all(
+        word.startswith("-") or before in SHELL_OPTIONS_WITH_A_VALUE
+        for before, word in pairwise(command)
+    )
+
+
 def _is_typed_in_a_shell() -> bool:
     """Under `srun --pty`, where the shell is the task. Its own srun's tasks have no terminal."""
     if "SLURM_PTY_PORT" not in os.environ or _first_number(MPIEXEC_LOCAL_SIZE_VARIABLES, 0):
         return False
     with suppress(OSError, KeyError):
         task = int(os.environ["SLURM_TASK_PID"])
-        return task != os.getpid() and _status_fields(task)[4] != "0"
+        return _status_fields(task)[4] != "0" and _is_interactive_shell(_strings(task, "cmdline"))
     return True
 
 

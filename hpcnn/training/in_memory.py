@@ -13,6 +13,7 @@ from hpcnn.errors import UserError
 from hpcnn.formats import model_file
 from hpcnn.formats.model_file import Saved, SavedModel
 from hpcnn.kernels import cpu
+from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.supervisor import failing_together
 from hpcnn.parallel.watchdog import Watchdog
 from hpcnn.parallel.world import World
@@ -74,7 +75,8 @@ def _fit(parameters: dict[str, Any], read: Reader, world: World, cleanup: ExitSt
 
 def fit(parameters: dict[str, Any], read: Reader) -> Fitted:
     """All ranks of the job, or of the parameter `comm`, call it, and all get the result."""
+    comm = parameters.get("comm")  # a pickle has COMM_SELF by its name
     with ExitStack() as cleanup:
-        world = cleanup.enter_context(World.of(parameters.get("comm")))
+        world = cleanup.enter_context(World.of(MPI.COMM_SELF if comm == "COMM_SELF" else comm))
         with failing_together(world):
             return _fit(parameters, read, world, cleanup)

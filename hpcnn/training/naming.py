@@ -11,6 +11,7 @@ from hpcnn.system import launcher
 from hpcnn.system.files import replacing
 
 LAUNCH = ".hpcnn-launch"  # how often the job had been requeued, and the ranks
+SUMMARY = "summary.json"  # which only a finished run has
 
 
 def _numbered(name: str, number: int) -> Path:
@@ -29,20 +30,21 @@ def new_folder(name: str = "") -> Path:
 
 
 def of_job(command: str, ranks: int) -> Path | None:
-    """A requeued job finds its folder, on any ranks. Within a job, each rank count has its own."""
+    """Each rank count has its own, but a requeued job takes up an unfinished run on any ranks."""
     if not (job := launcher.slurm_job()):
         return None
     name = f"{os.environ.get('SLURM_JOB_NAME', 'job')}-{job}-{zlib.crc32(command.encode()):08x}"
     name = re.sub(r"[^\w-]", "_", name)
     folders = takewhile(Path.exists, (_numbered(name, number) for number in count(1)))
-    launches = {
-        folder: list(map(int, (folder / LAUNCH).read_text().split()))
-        for folder in folders
-        if (folder / LAUNCH).exists()
+    notes = [folder / LAUNCH for folder in folders if (folder / LAUNCH).exists()]
+    launches = {  # the last first
+        note.parent: list(map(int, note.read_text().split()))
+        for note in sorted(notes, key=lambda note: note.stat().st_mtime_ns)[::-1]
     }
     same = [folder for folder, (_, earlier) in launches.items() if earlier == ranks]
     left = [folder for folder, (restarts, _) in launches.items() if restarts < launcher.restarts()]
-    folder = next(iter(same + left), None) or new_folder(name)
+    unfinished = [folder for folder in left if not (folder / SUMMARY).exists()]
+    folder = next(iter(same + unfinished), None) or new_folder(name)
     with replacing(folder / LAUNCH) as file:
         file.write(f"{launcher.restarts()} {ranks}\n".encode())
     return folder

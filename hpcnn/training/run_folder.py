@@ -13,12 +13,16 @@ from hpcnn.parallel.world import World
 from hpcnn.system.files import draft_of, drafts_in, refuse_others, remove, replacing
 from hpcnn.training import curves, lock, naming
 
-HISTORY, SUMMARY, STATE = "history.jsonl", "summary.json", "state.safetensors"
+HISTORY, SUMMARY, STATE = "history.jsonl", naming.SUMMARY, "state.safetensors"
+
+
+def _named_as_checkpoints(run: Path) -> list[Path]:
+    return [path for path in run.glob("*") if re.fullmatch(r"checkpoint-\d+", path.name)]
 
 
 def checkpoints_in(run: Path) -> list[Path]:
     """The newest first. A folder that only has such a name is someone else's."""
-    found = (path for path in run.glob("*") if re.fullmatch(r"checkpoint-\d+", path.name))
+    found = _named_as_checkpoints(run)
     own = (path for path in found if path.is_dir() and path / STATE in path.iterdir())
     return sorted(own, key=lambda path: -int(path.name.partition("-")[2]))
 
@@ -27,7 +31,8 @@ def check_free(path: Path) -> None:
     """That no other job is in it, and that a run would write over nothing but an earlier run."""
     lock.check_idle(path)
     if not any(map(checkpoints_in, (path, *path.glob("member-*/")))):
-        refuse_others(path, (model_file.NAME, HISTORY, SUMMARY, curves.NAME, "checkpoint-[0-9]*"))
+        numbered = (found.name for found in _named_as_checkpoints(path))
+        refuse_others(path, (model_file.NAME, HISTORY, SUMMARY, curves.NAME, *numbered))
 
 
 class RunFolder(ExitStack):

@@ -34,6 +34,13 @@ def test_a_run_writes_over_nothing_of_the_users(name):
     assert Path("folder/.notes.partial").read_text() == "mine"
 
 
+def test_a_name_that_only_begins_like_a_checkpoint_is_not_in_the_way():
+    Path("folder").mkdir()
+    Path("folder/checkpoint-1.txt").write_text("mine")
+    fit("folder")
+    assert Path("folder/checkpoint-1.txt").read_text() == "mine"
+
+
 def test_no_command_writes_over_its_own_model_or_input():
     fit("run"), save_blobs()
     model = Path("run/model.safetensors").read_bytes()
