@@ -16,7 +16,7 @@ INLINE floats hyperbolic_tangent(floats x) { return 2 * sigmoid(2 * x) - 1; }
 INLINE with_derivative gelu(floats x) {
     static const float terms[] = {-0.7265760135f, 0.7107068705f, -0.142248368f, 0.127414796f};
     const floats t = 1 / multiply_add(magnitude(x), splat(0.231641888f), splat(1));
-    const floats bell = exp_of_negative(x * x * -0.5f);
+    const floats bell = choose(magnitude(x) > 13, splat(0), exp_of_negative(x * x * -0.5f));
     floats series = splat(0.5307027145f);
     UNROLLED for (int term = 0; term < 4; term++) series =
         multiply_add(series, t, splat(terms[term]));
@@ -61,7 +61,7 @@ INLINE with_derivative function_at(const hp_function function, float slope, floa
     case HP_GELU:
         return gelu(x);
     case HP_SILU:
-        y = sigmoid(x);
+        y = choose(x < -87, splat(0), sigmoid(x)); /* or a huge x would magnify its floor */
         return (with_derivative){x * y, y * multiply_add(x, 1 - y, splat(1))};
     case HP_SOFTPLUS:
         return (with_derivative){softplus(x), sigmoid(x)};
@@ -70,9 +70,9 @@ INLINE with_derivative function_at(const hp_function function, float slope, floa
     case HP_COS:
         return (with_derivative){sine(x).derivative, -sine(x).value};
     case HP_EXP:
-        y = exp_of_negative(-magnitude(x));
+        y = exp_of_negative(magnitude(x) * -0.5f); /* whose square can reach 0 and infinity */
         y = choose(x > 0, 1 / y, y);
-        return (with_derivative){y, y};
+        return (with_derivative){y * y, y * y};
     case HP_LOG:
         y = choose(x == 0, splat(-INFINITY), choose(x == INFINITY, x, splat(NAN)));
         return (with_derivative){choose((x > 0) & (x < INFINITY), logarithm(x), y), 1 / x};

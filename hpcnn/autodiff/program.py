@@ -63,6 +63,8 @@ class Program:
         for number, node in enumerate(self._nodes):
             for declared in node.operation.parameters(*self.graph.specs_of(node)):
                 first_uses.setdefault(declared.name, number)
+        if not first_uses:  # as in a loss, which runs in its network's pass
+            return {}
         buckets, members, stop = {}, list[Parameter](), parameters.dense_size
         waiting = list(parameters.dense_ones)
         while waiting:

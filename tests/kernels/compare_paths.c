@@ -43,6 +43,8 @@ static void product(const hp_path *path, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, 
         for (int i = 0; i < k; i++) ks[i] = i + i / 8 * 4;
         p.at = (hp_offsets){lines, ks, c_rows, 2, 4096};
     }
+    const hp_activation finish = {HP_GELU, 0, out, NULL, out, out + SIZE};
+    if (choices & 4096 && !exact && !p.at.lines) p.finish = path->activate, p.finish_args = &finish;
     hp_lane *packed = NULL;
     if (choices & 64) {
         p.packed_b = packed = malloc(hp_packed_lanes(p.kernels, k, n) * sizeof(hp_lane));
@@ -82,7 +84,8 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
                         2,
                         3,
                         choices & 1 ? row_numbers : NULL,
-                        n};
+                        n,
+                        .01f};
     const ptrdiff_t updates = choices & 1 ? m : m * n;
     hp_loss classes = {x, y, labels, n, .5f, out, out + SIZE}, values = classes;
     values.targets = inputs[2];
@@ -226,6 +229,36 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
         path->sample(&(hp_sampling){x, out + 2 * SIZE, &window, 4, m, n, 3, m, n + 3, 0}, 0, 1);
         break;
     }
+    case 20: {
+        for (int function = 0; function < HP_FUNCTIONS; function++) {
+            float *values = out + function * m * n; /* from 1 to 7 */
+            const float *from = function == HP_LOG || function == HP_SQRT ? values : x;
+            path->activate(&(hp_activation){function, .1f, from, NULL, values, values + SIZE}, 0,
+                           m * n);
+        }
+        break;
+    }
+    case 21:
+        for (int kind = 0; kind < HP_OPERATORS; kind++) {
+            const hp_repeating forms[] = {{x, n, 1}, {x, 0, 1}, {x, 1, 0}, {x, 0, 0}};
+            hp_repeating positive = forms[choices / 8 % 4];
+            positive.values = out + SIZE;
+            path->combine(&(hp_arithmetic){kind, forms[(choices / 2 + kind) % 4], positive, n,
+                                           choices & 1, out + kind * m * n},
+                          0, m * n);
+        }
+        break;
+    case 22:
+        for (int centred = 0; centred < 2; centred++) {
+            float *own = out + centred * SIZE;
+            hp_norm norm = {
+                x,  y,  centred ? inputs[2] : NULL, own, own + SIZE / 4, own + SIZE / 2, m, n,
+                11, .1f};
+            path->normalise(&norm, 0, m);
+            norm.out = own + 3 * SIZE / 4;
+            path->normalise_back(&norm, 0, 2);
+        }
+        break;
     default:
         product(path, m, n, k, choices, out);
     }

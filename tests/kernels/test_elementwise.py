@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -48,6 +50,152 @@ def test_activations(path, shape, function, spread):
     out = normal(*shape, seed=1)
     assert_like_oracle("activate", function, 0.01, normal(*shape) * spread, out)
     assert_like_oracle("activate", function, 0.01, out, normal(*shape), normal(*shape, seed=2))
+
+
+FUNCTIONS = ["rectifier", "sigmoid", "tanh", "gelu", "silu", "softplus"]
+FUNCTIONS += ["sin", "cos", "exp", "log", "sqrt", "abs"]
+RELATIVELY_EXACT = {"sigmoid", "silu", "softplus", "exp", "log", "sqrt", "abs"}
+
+
+def activated(kernels, function, x):
+    """The values, and then the derivatives."""
+    results = np.full((2, *x.shape), 7, np.float32 if kernels is cpu else float)
+    kernels.activate(function, 0.01, x, results[0], None, results[1])
+    return results
+
+
+def assert_activates(function, x):
+    with np.errstate(over="ignore"):
+        found, wanted = activated(cpu, function, x), np.float32(activated(oracle, function, x))
+    floor = 1e-35 if function in RELATIVELY_EXACT else 1e-6
+    assert_allclose(found[0], wanted[0], rtol=2e-6, atol=floor)
+    assert_allclose(found[1], wanted[1], rtol=2e-6, atol=2e-6)
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_functions_and_their_derivatives(path, function):
+    cpu.use_threads(3)
+    assert_activates(function, np.linspace(-20, 20, 40_001, dtype=np.float32))
+    for size in (0, 1, 7, 33):
+        x = 3 * normal(size)
+        assert_activates(function, x)
+        wanted, space = activated(cpu, function, x)[0], np.append(x, np.float32([5] * 16))
+        cpu.activate(function, 0.01, space[:size], space[:size])
+        assert_array_equal(space, [*wanted, *[5] * 16])
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_functions_of_extreme_values(path, function):
+    """None is subnormal, since the kernels take those for 0."""
+    sizes = [0, 1.2e-38, 1e-20, 1e-6, 30, 80, 87.5, 88.7, 89, 104, 200, 1e4]
+    huge = np.float32([1e7, 1e10, 1e20, 1e35, 3.4e38])
+    if function in ("sin", "cos"):  # these have no digits left
+        assert (np.abs(activated(cpu, function, np.append(huge, -huge))) <= 1 + 1e-6).all()
+    else:
+        sizes += [*huge]
+    assert_activates(function, np.float32([*sizes, *np.negative(sizes[1:])]))
+    assert np.isnan(activated(cpu, function, np.float32([np.nan]))[0, 0])
+    if function not in ("gelu", "silu"):  # which multiply an infinity by 0
+        assert_activates(function, np.float32([np.inf, -np.inf]))
+
+
+@pytest.mark.parametrize("kind", ["add", "subtract", "multiply", "divide"])
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (1, 21), (21, 1), (5, 5), (701, 67)])
+def test_arithmetic_repeats_rows_columns_and_values(path, kind, shape):
+    forms = [shape, (1, shape[1]), (shape[0], 1), (1, 1)]
+    for left, right, accumulate in product(forms, forms, [False, True]):
+        a, b, out = normal(*left), normal(*right, seed=1), normal(*shape, seed=2)
+        cpu.use_threads(3)
+        result = getattr(np, kind)(np.float64(a), b)
+        wanted = result + accumulate * out
+        cpu.combine(kind, a, b, out, accumulate)
+        assert (np.abs(out - wanted) <= 2e-7 * (np.abs(result) + np.abs(wanted))).all()
+    for overwritten in (0, 1):
+        operands = [normal(*shape, seed=seed) for seed in (0, 1)]
+        wanted = getattr(np, kind)(*operands)
+        cpu.combine(kind, *operands, operands[overwritten])
+        assert_array_equal(operands[overwritten], wanted)
+
+
+def test_arithmetic_checks_shapes():
+    with pytest.raises(ValueError, match="need 3 x 4 values"):
+        cpu.combine("add", normal(3, 4), normal(1, 3), normal(3, 4))
+
+
+@pytest.mark.parametrize("is_centred", [False, True])
+@pytest.mark.parametrize("level, spread", [(0, 1), (0, 1e-4), (0, 1e6), (100, 1)])
+@pytest.mark.parametrize(
+    "rows, columns, bands", [(0, 3, 1), (3, 1, 1), (5, 16, 4), (2, 1030, 1), (700, 37, 22)]
+)
+def test_norms_and_their_gradients(path, rows, columns, bands, level, spread, is_centred):
+    cpu.use_threads(3)
+    x, dy = level + spread * normal(rows, columns), normal(rows, columns, seed=1)
+    gain, shift = normal(columns, seed=2), normal(columns, seed=3) if is_centred else None
+    mean = np.float64(x).mean(axis=1, keepdims=True) * is_centred
+    scale = (np.square(x - mean).mean(axis=1, keepdims=True) + 1e-5) ** -0.5
+    z, dz = (x - mean) * scale, np.float64(dy) * gain
+    tilt = (dz * z).mean(axis=1, keepdims=True)
+    dx = dz - dz.mean(axis=1, keepdims=True) * is_centred - z * tilt
+    error = 5e-6 * (1 + level)  # a mean is rounded as its values are
+
+    statistics, out, sums = (
+        np.full(shape, np.nan, np.float32) for shape in ((rows, 2), x.shape, (bands, 2 * columns))
+    )
+    cpu.normalise(x, gain, shift, 1e-5, statistics, out)
+    assert_allclose(out, z * gain + (shift if is_centred else 0), atol=error)
+    gradient = dy.copy()
+    cpu.normalise_back(x, gain, shift, statistics, gradient, sums)
+    assert_allclose(gradient / scale, dx, atol=error)
+    totals = np.append((dy * z).sum(axis=0), np.float64(dy).sum(axis=0))
+    assert_allclose(np.float64(sums).sum(axis=0), totals, atol=error * rows**0.5)
+
+
+@pytest.mark.parametrize("rows", [None, np.array([0, 7, 49])], ids=["all", "some"])
+@pytest.mark.parametrize("width", [1, 37, 1401])
+def test_adam_shrinks_the_values_that_it_updates(path, width, rows):
+    cpu.use_threads(3)
+    arrays = [normal(50, width), normal(50, width, seed=1), normal(50, width, seed=2) ** 2 + 0.1]
+    wanted, picked = np.float64(arrays), np.arange(50) if rows is None else rows
+    gradient, settings = normal(len(picked), width, seed=3), (0.1, 0.5, 0, 0.9, 0.999, 1e-8, 3)
+    values, *moments = parts = wanted[:, picked]
+    values *= 1 - 0.25
+    oracle.adam(values, gradient, *moments, *settings)
+    wanted[:, picked] = parts
+    cpu.adam(arrays[0], gradient, *arrays[1:], *settings, rows, 0.25)
+    assert_allclose(arrays, wanted, atol=2e-6)
+
+
+# With no depth, with few rows, with several blocks of depth and of columns, and with threads.
+PRODUCTS = [(0, 5, 3), (3, 5, 0), (1, 1, 1), (3, 130, 50), (29, 37, 1300), (20, 1100, 300)]
+
+
+@pytest.mark.parametrize("form", ["plain", "transposed", "packed", "sparse a", "sparse b"])
+@pytest.mark.parametrize("m, n, k", [*PRODUCTS, (150, 140, 260)])
+def test_a_product_ends_in_its_function_once(path, m, n, k, form):
+    a, b, bias = normal(m, k), normal(k, n, seed=1) / max(k, 1) ** 0.5, normal(n)
+    if form.startswith("sparse"):
+        thinned = a if form == "sparse a" else b
+        thinned *= normal(*thinned.shape, seed=2) > 1.5
+    if form == "transposed":
+        a, b = np.asfortranarray(a), np.asfortranarray(b)
+    right = cpu.pack(b) if form == "packed" else b
+    for threads, function, adds in ((1, "gelu", True), (3, "cos", False), (3, "silu", True)):
+        cpu.use_threads(threads)
+        found = normal(2, m, n)
+        wanted = np.float64(found)
+        for kernels, operand, (out, derivative) in ((cpu, right, found), (oracle, b, wanted)):
+            last = {"function": function, "derivative": derivative if adds else None}
+            kernels.gemm(a, operand, out, adds, bias if adds else None, any_order=True, **last)
+        assert_allclose(found, wanted, atol=2e-5)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "int16", "int8"])
+@pytest.mark.parametrize("function", FUNCTIONS[1:])
+def test_a_products_function_is_that_of_activate(path, function, precision):
+    a, b, found = normal(13, 1300), normal(1300, 37) / 36, normal(2, 13, 37)
+    wanted = activated(cpu, function, cpu.gemm(a, b, precision=precision))
+    cpu.gemm(a, b, found[0], precision=precision, function=function, derivative=found[1])
+    assert_array_equal(found, wanted)
 
 
 @given(shapes, st.booleans())
