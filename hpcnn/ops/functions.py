@@ -24,11 +24,15 @@ def check_function(name: str) -> None:
     require(name in FUNCTIONS, f"there is no activation {name!r}{suggestion(name, FUNCTIONS)}")
 
 
+def kernel_of(name: str) -> tuple[str, float]:
+    """The kernels' name for a function, and its slope."""
+    return ("rectifier", RECTIFIER_SLOPES[name]) if name in RECTIFIER_SLOPES else (name, 0)
+
+
 def apply_function(run: Pass, x: Value, name: str) -> Value:
     y = Value(run.buffer(*x.data.shape), x.block, x.needs_grad)
     derivative = run.buffer(*x.data.shape) if run.training and x.needs_grad else None
-    kernel, slope = ("rectifier", RECTIFIER_SLOPES[name]) if name in RECTIFIER_SLOPES else (name, 0)
-    run.kernels.activate(kernel, slope, x.data, y.data, None, derivative)
+    run.kernels.activate(*kernel_of(name), x.data, y.data, None, derivative)
     if derivative is None:
         return y
     return run.record(y, lambda dy: pass_back(run, x, dy, derivative, True))
@@ -93,6 +97,8 @@ def power(tape: Tape, base: Any, exponent: Any) -> Tensor:
     x = constant(tape, base)
     if isinstance(exponent, Tensor) or np.ndim(exponent):
         return exp(tape, log(tape, x) * constant(tape, exponent))
+    is_number = np.asarray(exponent).dtype.kind in "buif"
+    require(is_number, f"an exponent must be a tensor or numbers, not {exponent!r:.60}")
     if exponent in (2, 3):
         return x * x if exponent == 2 else x * x * x
     return sqrt(tape, x) if exponent == 0.5 else tape.apply(Power(float(exponent)), x)
