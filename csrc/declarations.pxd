@@ -113,6 +113,17 @@ cdef extern from "paths.h" nogil:
         ptrdiff_t columns
         int accumulate
         float *out
+    enum:
+        HP_REGISTERS
+        HP_LINKS
+    ctypedef struct hp_link:
+        int kind, is_function, accumulate, a, b, out
+        float slope
+    ctypedef struct hp_chain:
+        int array_count, constant_count, link_count
+        float *arrays[HP_REGISTERS]
+        float constants[HP_REGISTERS]
+        hp_link links[HP_LINKS]
     ctypedef struct hp_norm:
         const float *x
         const float *gain
@@ -240,7 +251,7 @@ cdef extern from "paths.h" nogil:
         hp_gemm_kernels gemm[4]
         hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
         hp_task winograd, winograd_kernel, slide, slide_kernel, softmax, standardise
-        hp_task combine, normalise, normalise_back
+        hp_task combine, chain, normalise, normalise_back
         hp_task column_sums, row_squares, encode_signs, add_signs
         hp_task channel_sums, channel_affine, sample, embed, embed_back, sum_rows
         hp_task cell, cell_back, attend, attend_back, advance_beam

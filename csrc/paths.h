@@ -10,7 +10,7 @@ typedef struct {
     hp_task winograd, winograd_kernel, slide, slide_kernel;
     hp_task sgd, adam;
     hp_task softmax, softmax_loss, squared_loss;
-    hp_task activate, combine, normalise, normalise_back, uniform, dropout;
+    hp_task activate, combine, chain, normalise, normalise_back, uniform, dropout;
     hp_task standardise, encode_numbers, expand;
     hp_task column_sums, row_squares;
     hp_task encode_signs, add_signs;

@@ -55,7 +55,8 @@ def make_data() -> None:
     for name in ("train", "val", "test", "reference"):
         save_text(name)
     Path("photos").symlink_to(folder)
-    Path("jobs").symlink_to(ROOT / "jobs")
+    for folder in ("jobs", "examples"):
+        Path(folder).symlink_to(ROOT / folder)
 
 
 def examples() -> Iterator[tuple[str, str]]:

@@ -1,5 +1,7 @@
 """The kernels in plain float64 NumPy. Only the random numbers come from the compiled ones."""
 
+from collections import defaultdict
+
 import numpy as np
 from scipy import special
 from scipy.special import expit
@@ -110,6 +112,20 @@ def combine(kind, a, b, out, accumulate=False):
         for x in (a, b)
     )
     out[...] = getattr(np, kind)(a, b) + (out if accumulate else 0)
+
+
+def chain(links, count, constants):
+    def kernel(*arrays):
+        at = defaultdict(
+            lambda: empty(arrays[0].shape), enumerate([*arrays, *np.float64(constants)])
+        )
+        for kind, a, b, out, accumulate, slope in links:
+            if kind in ("add", "subtract", "multiply", "divide"):
+                combine(kind, at[a], at[b], at[out], accumulate)
+            else:
+                activate(kind, slope, at[a], at[out], None, at[b])
+
+    return kernel
 
 
 def uniform(key, rows, first_column, low, high, out):

@@ -46,6 +46,39 @@ def combine(str kind, cnp.ndarray a not None, cnp.ndarray b not None, cnp.ndarra
     run(current.path.combine, &args, size, 2)
 
 
+cdef class Chain:
+    cdef hp_chain args
+    cdef int cost
+
+    def __init__(self, list links, int arrays, list constants):
+        cdef hp_link *link
+        if len(links) > HP_LINKS or arrays < 1 or arrays + len(constants) > HP_REGISTERS:
+            raise ValueError("a chain is too long")
+        self.args.array_count, self.args.constant_count = arrays, len(constants)
+        for place, constant in enumerate(constants):
+            self.args.constants[place] = constant
+        for place, (kind, a, b, out, accumulate, slope) in enumerate(links):
+            if min(a, b, out) < 0 or max(a, b, out) >= HP_REGISTERS:
+                raise ValueError("a chain has too many registers")
+            link = &self.args.links[place]
+            link.is_function, link.kind = kind in FUNCTIONS, {**FUNCTIONS, **OPERATORS}[kind]
+            link.a, link.b, link.out, link.accumulate, link.slope = a, b, out, accumulate, slope
+            self.cost += 4 if link.is_function else 1
+        self.args.link_count = len(links)
+
+    def __call__(self, *arrays):
+        cdef hp_chain args = self.args  # threads may share a chain
+        cdef Py_ssize_t place, size = cnp.PyArray_SIZE(<cnp.ndarray?>arrays[0])
+        if len(arrays) != args.array_count:
+            raise ValueError(f"need {args.array_count} arrays")
+        for place in range(args.array_count):
+            args.arrays[place] = floats(<cnp.ndarray?>arrays[place], size)
+        run(current.path.chain, &args, size, self.cost)
+
+
+chain = Chain
+
+
 cdef hp_norm norm(x, gain, shift, statistics, out) except *:
     cdef hp_norm args
     args.rows, args.columns, args.band = extent(x, 0), extent(x, 1), BAND

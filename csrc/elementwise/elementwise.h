@@ -69,6 +69,21 @@ typedef struct {
     float *out;
 } hp_arithmetic;
 
+enum { HP_REGISTERS = 96, HP_LINKS = 64 };
+
+/* `kind` is an operator or a function, whose derivative goes to b. a, b and out are registers. */
+typedef struct {
+    int kind, is_function, accumulate, a, b, out;
+    float slope;
+} hp_link;
+
+/* Items are the values of each array. Registers are the arrays, the constants, and then scratch. */
+typedef struct {
+    int array_count, constant_count, link_count;
+    float *arrays[HP_REGISTERS], constants[HP_REGISTERS];
+    hp_link links[HP_LINKS];
+} hp_chain;
+
 /* Forward, items are rows, and `statistics` gets each one's mean and inverse deviation. With no
  * shift, rows are not centred. Backward, items are bands of rows: `out` turns from the result's
  * gradient into x's, and each band has a row of `sums`, for the gain and then for the shift. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { FEISTEL_ROUNDS = 6, LOOK_AHEAD = 4, PREFETCHED_BYTES = 256 };
+enum { FEISTEL_ROUNDS = 6, SHUFFLED_AT_ONCE = 256, LOOK_AHEAD = 4, PREFETCHED_BYTES = 256 };
 enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
 
 /* A Feistel network permutes a power of four; walking on until the result is in range permutes
@@ -14,17 +14,24 @@ void hp_shuffle(uint64_t key, int64_t size, int64_t first, int64_t count, int64_
     const uint64_t mask = ((uint64_t)1 << half) - 1;
     uint64_t keys[FEISTEL_ROUNDS];
     for (int round = 0; round < FEISTEL_ROUNDS; round++) keys[round] = hp_mix(hp_mix(key) + round);
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t place = first + i;
-        do {
-            uint64_t left = place >> half, right = place & mask;
-            for (int round = 0; round < FEISTEL_ROUNDS; round++) {
-                uint64_t mixed = left ^ (hp_mix(right ^ keys[round]) & mask);
-                left = right, right = mixed;
-            }
-            place = left << half | right;
-        } while (place >= (uint64_t)size);
-        out[i] = place;
+    /* Those that must walk on are listed without a branch, which could not be predicted. */
+    for (int64_t start = 0; start < count; start += SHUFFLED_AT_ONCE) {
+        int walking[SHUFFLED_AT_ONCE], left_over = hp_min(SHUFFLED_AT_ONCE, count - start);
+        uint64_t *places = (uint64_t *)out + start;
+        for (int i = 0; i < left_over; i++) walking[i] = i, places[i] = first + start + i;
+        while (left_over) {
+            for (int round = 0; round < FEISTEL_ROUNDS; round++)
+                for (int i = 0; i < left_over; i++) {
+                    const uint64_t left = places[walking[i]] >> half,
+                                   right = places[walking[i]] & mask;
+                    places[walking[i]] =
+                        right << half | (left ^ (hp_mix(right ^ keys[round]) & mask));
+                }
+            int kept = 0;
+            for (int i = 0; i < left_over; i++)
+                walking[kept] = walking[i], kept += places[walking[kept]] >= (uint64_t)size;
+            left_over = kept;
+        }
     }
 }
 

@@ -10,8 +10,9 @@ enum {
     FEW_ROWS = 8,            /* up to here the time goes into reading B, whatever the rows */
     PIXELS = 128,            /* of a sum over pixels, whose scattered rows must stay in L1 */
     LEAST_SLICE = 64,        /* of k, for a thread of its own */
-    FETCH = 12, /* multiplications in the time of one value from another core's cache */
-    BAND = 8,   /* rows of an unpacked B that are read together */
+    FETCH = 12,    /* multiplications in the time of one value from another core's cache */
+    THINNEST = 32, /* a thinner product takes about as long, to read or write its large side */
+    BAND = 8,      /* rows of an unpacked B that are read together */
 };
 
 static bool packs_a(const hp_product *p) {
@@ -163,13 +164,16 @@ static ptrdiff_t cost_of(const job *work) {
     const ptrdiff_t fetch = p->any_order && work->row_parts * work->column_parts > 1 ? FETCH : 0;
     const ptrdiff_t lane = rows * columns + rows * (fetch + (packs_a(p) ? 16 : 8)) +
                            columns * (fetch + (p->packed_b ? 4 : 8));
-    return lane * hp_ceil_div(p->k, slices) +
+    /* The next kernel shares the result out by rows, so it fetches what another split wrote. */
+    const ptrdiff_t handed_over =
+        !p->any_order && work->column_parts > 1 ? FETCH * rows * columns : 0;
+    return lane * hp_ceil_div(p->k, slices) + handed_over +
            (slices > 1) * (THREAD_GRAIN / 4 + FETCH * rows * columns);
 }
 
 static job cheapest_split(job best) {
     const hp_product *p = best.product;
-    const ptrdiff_t work = hp_max(p->m, FEW_ROWS) * p->n * p->k;
+    const ptrdiff_t work = hp_max(p->m, FEW_ROWS) * hp_max(p->n, THINNEST) * hp_max(p->k, THINNEST);
     const ptrdiff_t parts = hp_min(hp_threads(), work / THREAD_GRAIN);
     const ptrdiff_t most_slices = p->any_order ? hp_min(parts, p->k / LEAST_SLICE) : 1;
     for (job j = best; j.depth_parts <= hp_max(most_slices, 1); j.depth_parts++)

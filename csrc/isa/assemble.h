@@ -4,6 +4,7 @@
 
 #include "../elementwise/activations.h"
 #include "../elementwise/arithmetic.h"
+#include "../elementwise/chains.h"
 #include "../elementwise/embeddings.h"
 #include "../elementwise/inputs.h"
 #include "../elementwise/losses.h"
@@ -49,6 +50,7 @@ const hp_path PATH = {
     .squared_loss = squared_loss,
     .activate = activate,
     .combine = combine,
+    .chain = chain,
     .normalise = normalise,
     .normalise_back = normalise_back,
     .uniform = uniform,

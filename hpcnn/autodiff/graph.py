@@ -9,6 +9,7 @@ from hpcnn.autodiff.operation import OPERATIONS, ROWS, Declaration, Operation, S
 from hpcnn.errors import UserError
 
 MOST_NODES, MOST_AXES, MOST_VALUES = 100_000, 8, 1 << 40
+RESERVED_NAMES = ("json", "checksum", "__metadata__")  # a model file has its own uses for them
 
 
 class Node(NamedTuple):
@@ -60,6 +61,7 @@ class Graph:
         found = operation.result(*specs)
         results = (found,) if isinstance(found, Spec) else found
         for declared in operation.parameters(*specs):
+            require(declared.name not in RESERVED_NAMES, f"{declared.name!r} cannot be a name")
             known = self.parameters.setdefault(declared.name, declared)
             require(
                 known[:3] == declared[:3],
@@ -75,6 +77,15 @@ class Graph:
 
     def specs_of(self, node: Node) -> list[Spec]:
         return [self.specs[number] for number in node.inputs]
+
+    def needed(self, nodes: list[Node]) -> list[Node]:
+        """Those of these nodes that the output depends on."""
+        wanted, kept = {self.output}, []
+        for node in reversed(nodes):
+            if wanted.intersection(node.results):
+                wanted.update(node.inputs)
+                kept.append(node)
+        return kept[::-1]
 
     def __iter__(self) -> Iterator[tuple[Operation, list[Spec]]]:
         return ((node.operation, self.specs_of(node)) for node in self.nodes)

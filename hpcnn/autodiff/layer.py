@@ -66,6 +66,11 @@ class Layer(NamedTuple):
     def add_gradients(self, run: Pass, x: Array, dy: Array) -> None:
         weight, bias, _, precision = self
         dw, accumulate = weight.gradient, run.must_accumulate(weight)
-        run.kernels.gemm(x.T, dy, dw, accumulate, None, None, None, precision, 0, run.dither, True)
+        left, right = x.T, dy
+        if dw.shape[1] == 1:  # as one row, it needs no packing
+            left, right, dw = dy.reshape(1, len(dy)), x, dw.reshape(1, len(dw))
+        run.kernels.gemm(
+            left, right, dw, accumulate, None, None, None, precision, 0, run.dither, True
+        )
         if bias:
             run.kernels.column_sums(dy, bias.gradient, run.must_accumulate(bias))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from hpcnn.autodiff.graph import Graph, Node
@@ -59,12 +60,17 @@ class Program:
 
     def _find_buckets(self, parameters: Parameters) -> dict[int, tuple[list[Parameter], range]]:
         """By the step before which they start. Parameters lie in the order of their first use."""
-        first_uses: dict[str, int] = {}
+        uses: dict[str, int] = {}
         for number, node in enumerate(self._nodes):
             for declared in node.operation.parameters(*self.graph.specs_of(node)):
-                first_uses.setdefault(declared.name, number)
-        if not first_uses:  # as in a loss, which runs in its network's pass
+                uses.setdefault(declared.name, number)
+        if not uses:  # as in a loss, which runs in its network's pass
             return {}
+        # Nodes that nothing needs may have been left out, so a span waits for all that follow it.
+        steps = (uses.get(p.name, len(self._nodes) - 1) for p in parameters.dense_ones[::-1])
+        first_uses = dict(
+            zip((p.name for p in parameters.dense_ones[::-1]), accumulate(steps, min), strict=True)
+        )
         buckets, members, stop = {}, list[Parameter](), parameters.dense_size
         waiting = list(parameters.dense_ones)
         while waiting:

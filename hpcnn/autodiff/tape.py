@@ -22,6 +22,10 @@ class Tape:
             name: Tensor(self, self.graph.add_input(name, spec)) for name, spec in inputs.items()
         }
 
+    @property
+    def training(self) -> NoReturn:
+        raise UserError("one graph serves training and prediction, and ops.dropout knows which")
+
     def own(self, tensor: object) -> int:
         """The number of one of this tape's tensors."""
         if not (isinstance(tensor, Tensor) and tensor.tape is self):
@@ -36,6 +40,7 @@ class Tape:
         return self.apply_all(operation, *inputs)[0]
 
     def finish(self, output: "Tensor") -> Graph:
+        require(output is not None, "the function must return its result")
         self.graph.output = self.own(output)
         require(output.spec.kind == "values", f"the result must be values, not {output.spec.kind}")
         return self.graph
@@ -89,5 +94,6 @@ class Tensor:
 
     __array_ufunc__ = None  # so that NumPy leaves `array * tensor` to the tensor
     __array__ = __bool__ = __float__ = __iter__ = __len__ = _refuse
-    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse
+    __hash__ = object.__hash__
     data = property(_refuse)

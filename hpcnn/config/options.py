@@ -41,6 +41,8 @@ class Options:
             if kind and not (value is None and field.default is None):
                 try:
                     object.__setattr__(self, field.name, kind.read(value))
+                except UserError:
+                    raise
                 except (TypeError, ValueError):
                     message = f"{flag(field.name)} must be {kind.wanted}, not {value!r}"
                     raise UserError(message) from None

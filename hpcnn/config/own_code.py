@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hpcnn.config.catalogue import MODELS
 from hpcnn.config.options import Kind, one_of
+from hpcnn.errors import UserError
 
 OWN = "own"  # stands for a function wherever its name would be stored
 LOSSES = ("mse", "mae", "huber", "poisson")
@@ -22,6 +24,8 @@ def is_own(value: object) -> bool:
 
 
 def _model(value: object) -> object:
+    if callable(value):
+        raise UserError("give your function as forward=, not model=")
     return value if names_a_function(value) else one_of(*MODELS).read(value)
 
 
@@ -50,10 +54,26 @@ class OwnCode:
     loss: Function | None = None
     stored: dict[str, Any] | None = None  # the network of the checkpoint, or of the model in --init
 
+    def resuming(self, stored: dict[str, Any] | None, options: dict[str, Any]) -> "OwnCode":
+        """A run that has recorded a function goes on when its file has gone."""
+
+        def kept(function: Function | None, before: object) -> Function | None:
+            is_gone = (
+                function == before
+                and not Path(str(function).rpartition(":")[0]).expanduser().exists()
+            )
+            return None if stored and is_gone else function
+
+        return OwnCode(
+            kept(self.forward, options["model"]), kept(self.loss, options.get("loss")), stored
+        )
+
     @staticmethod
     def from_values(values: dict[str, Any]) -> "OwnCode":
         model, loss = values.get("model"), values.get("loss")
+        if (forward := values.get("forward")) and not is_own(forward):
+            raise UserError(f"forward must be a function, not {forward!r}")
         return OwnCode(
-            values.get("forward") or (model if names_a_function(model) else None),
+            forward or (model if names_a_function(model) else None),
             loss if callable(loss) or names_a_function(loss) else None,
         )

@@ -18,7 +18,10 @@ TINY = 1e-37
 class Ensemble(Model):
     """The mean of the members' probabilities or values, or their majority."""
 
-    def __init__(self, members: Sequence[Model], combine: str = "mean") -> None:
+    def __init__(
+        self, members: Sequence[Model], combine: str = "mean", has_one_loss: bool = True
+    ) -> None:
+        self._has_one_loss = has_one_loss
         self.members, self._votes = members, combine == "vote"
         self._joint = Joint([member.encoding for member in members])
         self.encoding = self._joint.encoding
@@ -27,7 +30,7 @@ class Ensemble(Model):
 
     @property
     def loss(self) -> Loss:
-        return self.members[0].loss
+        return self.members[0].loss if self._has_one_loss else Loss(None)
 
     def outputs(self, rows: Rows) -> Array:
         target = self.encoding.target

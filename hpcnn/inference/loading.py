@@ -17,7 +17,9 @@ def model_of(
         members = [model_of(member, precision, combine, forward) for member in saved.members]
         if saved.rule:
             return Cascade(members[0], members[1], Rule(**saved.rule))
-        return Ensemble(members, combine)
+        return Ensemble(
+            members, combine, len({one.architecture.loss for one in saved.singles()}) == 1
+        )
     if not isinstance(saved.encoding, Encoding):
         raise UserError("this needs a model of classes or numbers, not a translator")
     return SingleModel(network_in(saved, forward), saved.encoding, saved.tensors, precision)

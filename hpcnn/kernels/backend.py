@@ -3,11 +3,27 @@
 Arrays are float32 and contiguous unless said otherwise, and results go into `out`.
 """
 
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+
+class Link(NamedTuple):
+    """out = a (kind) b, by registers. A function of a writes its derivative to b."""
+
+    kind: str
+    a: int
+    b: int
+    out: int
+    accumulate: bool = False
+    slope: float = 0
+
+    @property
+    def is_function(self) -> bool:
+        return self.kind not in ("add", "subtract", "multiply", "divide")
 
 
 class Packed(Protocol):
@@ -186,6 +202,12 @@ class Backend(Protocol):
 
     def combine(self, kind: str, a: Array, b: Array, out: Array, accumulate: bool = False) -> None:
         """add, subtract, multiply or divide. An operand may be one value, row or column."""
+
+    def chain(self, links: list[Link], arrays: int, constants: list[float]) -> Callable[..., None]:
+        """A kernel that takes so many arrays of one size, and runs the links on each piece.
+
+        Registers are those arrays, then the constants, and then scratch.
+        """
 
     def normalise(
         self,

@@ -18,6 +18,7 @@ from hpcnn.data.target import Classes, Target, Values
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 from hpcnn.ops import Tape, Tensor
+from hpcnn.ops.fusion import fused
 from hpcnn.ops.losses import summed_losses, usual_loss
 
 LossFunction: TypeAlias = Callable[[Tape, Tensor, Tensor], Tensor]
@@ -94,17 +95,20 @@ def own_loss(function: LossFunction, target: Target) -> Graph:
     if isinstance(target, Classes):
         return _record(function, target)
 
-    def in_units(tape: Tape, outputs: Tensor, targets: Tensor) -> Tensor:
-        return function(tape, *(x * target.scale + target.mean for x in (outputs, targets)))
+    def decoded(tape: Tape, x: Tensor) -> Tensor:
+        values, is_log = x * target.scale + target.mean, target.is_log
+        if not target.floors:
+            return values
+        return ops.exp(tape, values * is_log) * is_log + values * ~is_log
 
-    return _record(in_units, target)
+    return _record(lambda tape, *both: function(tape, *(decoded(tape, x) for x in both)), target)
 
 
 class Loss:
     """Gives the sum over some rows. In training it starts the backward pass."""
 
     def __init__(self, graph: Graph | None) -> None:
-        self._program = graph and Program(graph)
+        self._program = graph and Program(graph, fused(graph))
         self.gain = 1.0  # of the gradient
 
     def __call__(

@@ -14,6 +14,7 @@ from hpcnn.data.encoding import Encoding
 from hpcnn.data.rows import Rows
 from hpcnn.ops import Tape, Tensor
 from hpcnn.ops.embeddings import BOUND, EmbeddedColumns
+from hpcnn.ops.fusion import fused
 
 Forward: TypeAlias = Callable[[Tape, Tensor, int], Tensor]
 """From a tape, the encoded inputs and the number of outputs, to logits or values."""
@@ -42,6 +43,9 @@ def record(forward: Forward, encoding: Encoding, embedding: int | None = None) -
         outputs.width == wanted,
         f"forward gives {outputs.width} outputs, but the target needs {wanted}",
     )
+    for kind in {type(operation) for operation, _ in graph}:
+        is_known = kind.__module__.startswith("hpcnn.")
+        require(is_known, f"{kind.__name__} is not in hpcnn.ops, so no model file could hold it")
     require(graph.parameters, "forward has no parameters to train")
     return graph
 
@@ -53,7 +57,7 @@ class RowProgram:
         found = {name: graph.specs[number] for name, number in graph.inputs.items()}
         fits = graph.specs[graph.output].shape == (ROWS, encoding.target.width)
         require(fits and found == inputs_of(encoding), "the model's graph does not fit its data")
-        self._program, self._expansion = Program(graph), encoding.features.expansion
+        self._program, self._expansion = Program(graph, fused(graph)), encoding.features.expansion
 
     def __call__(self, run: Pass, rows: Rows) -> Value:
         x, expansion = rows.x, self._expansion

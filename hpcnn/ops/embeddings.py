@@ -58,6 +58,7 @@ class Embedding(Operation, stored_as="embedding"):
 
 def embedding(tape: Tape, ids: Tensor, name: str, width: int, count: int | None = None) -> Tensor:
     """A learned vector for each id from 0 to count - 1, along a new last axis."""
+    require(count or ids.spec.limit, f"{name} needs count=, the number of different ids")
     return tape.apply(Embedding(name, whole(count or ids.spec.limit), whole(width)), ids)
 
 

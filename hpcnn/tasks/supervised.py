@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from hpcnn.autodiff.passes import Pass
-from hpcnn.config import EvaluateConfig, PredictConfig
+from hpcnn.config import EvaluateConfig, PredictConfig, TrainConfig
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.joint import check_alike
 from hpcnn.data.rows import Dataset, Rows
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.target import Classes, Target
+from hpcnn.errors import UserError
 from hpcnn.formats.model_file import Saved
 from hpcnn.inference.loading import model_of
 from hpcnn.inference.metrics import Scores, Tally
@@ -67,6 +68,20 @@ class Supervised(Task):
     @staticmethod
     def schedule(corpus: Corpus, batch_size: int, seed: int) -> Schedule:
         return Schedule(len(corpus.train), min(batch_size, len(corpus.train)), 0, seed)
+
+    @staticmethod
+    def check(config: TrainConfig, corpus: Corpus) -> None:
+        target, train = cast(Encoding, corpus.encoding).target, corpus.train
+        if isinstance(target, Classes):
+            is_guess = config.code.loss and not (config.source.task or config.code.stored)
+            if is_guess and target.width > 2 and target.label_array.dtype.kind in "uif":
+                raise UserError(f"{target.names[0]} may be classes or numbers: give --task")
+        elif config.network.loss == "poisson":
+            for start in range(0, len(train), SCORED_AT_ONCE):
+                heartbeat.beat()
+                rows = train.take(np.arange(start, min(start + SCORED_AT_ONCE, len(train))))
+                if (target.decode(np.asarray(rows.y)) < -1e-5 * np.array(target.mean)).any():
+                    raise UserError("--loss poisson needs counts or rates, and some are negative")
 
     def loss(self, run: Pass, rows: Rows, totals: Totals) -> float:
         assert rows.y is not None

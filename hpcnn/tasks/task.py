@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from hpcnn.autodiff.passes import Pass
-from hpcnn.config import EvaluateConfig, PredictConfig
+from hpcnn.config import EvaluateConfig, PredictConfig, TrainConfig
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import AnyEncoding, Encoding
 from hpcnn.data.rows import Rows
@@ -49,6 +49,10 @@ class Task(ABC):
     @abstractmethod
     def schedule(corpus: Corpus, batch_size: int, seed: int) -> Schedule:
         """Its length is left at 0."""
+
+    @staticmethod  # noqa: B027
+    def check(config: TrainConfig, corpus: Corpus) -> None:
+        """Refuse options that do not suit the data."""
 
     def totals(self, run: Pass, rows: Rows, divisor: int) -> Totals:
         """From all of this rank's rows of a step."""

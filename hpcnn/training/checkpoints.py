@@ -89,7 +89,7 @@ class Checkpoints:
         strategy, world, draft = self._strategy, self._world, self._folder.draft("checkpoint")
         numbers = (strategy.parameters.values, *strategy.optimizer.state)
         if not math.isfinite(world.sum(sum(map(strategy.kernels.sum_of_squares, numbers)))):
-            raise diverged(strategy.step)
+            raise diverged(strategy.step, strategy.job.network)
         own = strategy.own_state() if strategy.step else []
         state = {
             "step": strategy.step,

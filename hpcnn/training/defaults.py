@@ -124,6 +124,8 @@ def _stop(given: StopConfig, corpus: Corpus, epochs: int | None, batch_size: int
 def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     is_table = isinstance(corpus.features, TableFeatures)
     network = _network(config.network, corpus)
+    if is_own(network.model) and (unused := config.given & {"hidden", "activation", "dropout"}):
+        raise UserError(f"{flag(min(unused))} does not apply to your own network")
     recipe = recipe_of(network.model)
     parallel = parallel_defaults(config.parallel, recipe.strategy)
     update = with_defaults(config.update, optimizer=recipe.update.optimizer or "adam")

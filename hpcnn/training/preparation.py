@@ -93,6 +93,7 @@ def schedule_of(config: TrainConfig, corpus: Corpus) -> Schedule:
 def recorded(config: TrainConfig, corpus: Corpus, world: World) -> Network:
     """One rank runs any code of the user's, so that all have the same network."""
     network = world.on_root(lambda: network_of(config.network, corpus.encoding, config.code))
+    world.on_root(lambda: task_of(corpus.encoding).check(config, corpus))
     if config.update.accumulate > 1 and (part := network.couples_rows):
         raise UserError(f"--accumulate would change the result of {part}, which sees a whole batch")
     return network

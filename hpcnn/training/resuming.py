@@ -48,7 +48,7 @@ def take_over(config: Config, earlier: Record, ranks: int) -> tuple[Config, AnyE
     resumed = replace(
         build(type(config), flat(config) | taken | auto),
         given=config.given.union(recalled),
-        code=replace(config.code, stored=earlier.network),
+        code=config.code.resuming(earlier.network, earlier.options),
         recalled=as_flags({name: taken[name] for name in recalled}),
     )
     return resumed, from_json(earlier.encoding) if earlier.encoding else None

@@ -10,6 +10,7 @@ from hpcnn.autodiff.passes import Pass
 from hpcnn.errors import Failure
 from hpcnn.inference.metrics import Scores
 from hpcnn.kernels.streams import Stream
+from hpcnn.models.network import Network
 from hpcnn.parallel.strategy import Assignment, Strategy
 from hpcnn.tasks.task import Task
 from hpcnn.training.statistics import measure_statistics
@@ -35,8 +36,9 @@ class Effort:
         return self.loss / self.terms
 
 
-def diverged(step: int) -> Failure:
-    return Failure(f"training diverged at step {step}: try a lower --lr, or --clip")
+def diverged(step: int, network: Network) -> Failure:
+    own = ", and keep log, sqrt and divisors away from 0" * bool(network.is_own or network.loss)
+    return Failure(f"training diverged at step {step}: try a lower --lr, or --clip{own}")
 
 
 class Trainer:
@@ -85,7 +87,7 @@ class Trainer:
         first_bad = -world.max(-first_bad)
         seconds = perf_counter() - start
         if first_bad < math.inf:
-            raise diverged(int(first_bad))
+            raise diverged(int(first_bad), self.network)
         shares = (seconds, traffic.seconds - waited, traffic.bytes - sent)
         sums = world.sums(samples, terms, total, *(share / world.size for share in shares))
         return Effort(round(sums[0]), round(sums[1]), *sums[2:])
@@ -101,5 +103,5 @@ class Trainer:
         self.shares = {name: [n / sum(counts) for n in counts] for name, counts in totals.items()}
         squares = self.world.sum(run.kernels.sum_of_squares(run.parameters.values))
         if not math.isfinite(squares + scores.get("loss", 0.0)):
-            raise diverged(self.strategy.step)
+            raise diverged(self.strategy.step, self.network)
         return scores

@@ -7,7 +7,6 @@ import argparse
 import os
 import sys
 import tempfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -132,7 +131,7 @@ def long_sentences(folder: Path) -> Ratios:
         corpus.encoding.source,
     )
     tensors["embedding"][END] = 0  # so that neither side ends a sentence early
-    own = Translator([(replace(trainer.network, precomputes=True), tensors)], "fp32")
+    own = Translator(corpus.encoding, [(trainer.network, tensors)], "fp32")
     peer = torch_translator.Translator(tensors, len(corpus.encoding.target), 0, False).eval()
     for some in (lines[:1], lines[:8]):
         numbers = [source.numbers(source.split(line)) for line in some]

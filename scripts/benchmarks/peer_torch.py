@@ -7,7 +7,7 @@ import sys
 
 import torch
 from torch import nn
-from torch_models import DeepFM, adam_for, resnet20, stack
+from torch_models import DeepFM, Gated, adam_for, resnet20, stack
 from workloads import FEATURES, FIELDS, WORKLOADS, Workload, median_step_seconds
 
 
@@ -20,6 +20,8 @@ def batch_of(workload: Workload) -> tuple[torch.Tensor, torch.Tensor]:
     if workload.model == "resnet20":
         return torch.rand(rows, *workload.widths).permute(0, 3, 1, 2), torch.randint(10, (rows,))
     x = torch.rand(rows, workload.widths[0])
+    if workload.model == "gated":
+        return x, torch.randn(rows, 1)
     return x, x / 2 if workload.is_npt else torch.randint(workload.widths[-1], (rows,))
 
 
@@ -33,6 +35,8 @@ def main(name: str, *modes: str) -> None:
         model = resnet20()
     elif workload.model == "deepfm":
         model, loss = DeepFM(FEATURES, FIELDS), nn.functional.binary_cross_entropy_with_logits
+    elif workload.model == "gated":
+        model, loss = Gated(*workload.widths), nn.functional.l1_loss
     optimizers = adam_for(model)
     if workload.is_npt:
         optimizers = [torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, fused=True)]

@@ -54,6 +54,17 @@ class DeepFM(nn.Module):
         return self.deep(v.flatten(1)) + pairs + self.weights(ids).sum(1)
 
 
+class Gated(nn.Module):
+    def __init__(self, inputs: int, width: int, outputs: int) -> None:
+        super().__init__()
+        self.stem, self.norm = nn.Linear(inputs, width), nn.LayerNorm(width)
+        self.gate, self.head = nn.Linear(inputs, width), nn.Linear(width, outputs)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        h = self.norm(nn.functional.gelu(self.stem(x)))
+        return self.head(h * nn.functional.silu(self.gate(x)) + 0.5 * h)
+
+
 def adam_for(model: nn.Module) -> list[torch.optim.Optimizer]:
     tables = {m.weight for m in model.modules() if isinstance(m, nn.Embedding) and m.sparse}
     dense = torch.optim.Adam([p for p in model.parameters() if p not in tables], 1e-3, fused=True)

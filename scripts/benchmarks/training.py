@@ -20,6 +20,7 @@ from workloads import FEATURES, FIELDS, REFERENCE, WORKLOADS, Workload
 
 from hpcnn import kernels
 
+GATED = Path(__file__).parents[2] / "examples/gated.py"
 PEERS = ["torch", "torch compile", "jax"]
 if "bf16" in kernels.cpu.path():  # without the instructions, the peers take minutes a step
     PEERS += [f"{peer} bf16" for peer in PEERS]
@@ -49,6 +50,12 @@ def flags_for(workload: Workload, folder: Path) -> list[object]:
             "--cache-dir",
             folder,
         ]
+    if model == "gated":
+        x = random.standard_normal((100_000, widths[0]), np.float32)
+        np.savez(data, x=x, y=np.sin(x[:, 0]) + x[:, 1] * x[:, 2])
+        network = f"{GATED}:{'gated' if widths[1] == 64 else 'wide'}"
+        own = ["--model", network, "--loss", f"{GATED}:absolute"]
+        return [*flags[:-2], *own, "--data", data, "--cache-dir", folder]
     if model == "resnet20":
         np.savez(data, x=random.random((rows, *widths), np.float32), y=np.arange(rows) % 10)
         return [*flags, "--data", data, "--cache-dir", folder, "--augment", "crop-flip"]

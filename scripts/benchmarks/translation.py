@@ -28,7 +28,8 @@ from hpcnn.inference.translation.beam import Hypothesis
 from hpcnn.inference.translation.scoring import bleu
 from hpcnn.inference.translation.translator import Translator
 from hpcnn.kernels import Array, cpu
-from hpcnn.models.recording import network_of
+from hpcnn.kernels.backend import Packed
+from hpcnn.models.recording import network_in
 from hpcnn.parallel.world import World
 from hpcnn.training.preparation import load_corpus, prepare
 from hpcnn.training.trainer import Trainer
@@ -58,9 +59,7 @@ class ProductAStep(Backend):
     def gemm(
         self, a: Array, b: Any, out: Array, accumulate: bool = False, *rest: Any, **more: Any
     ) -> Array:
-        if isinstance(b, kernels.Packed) or (
-            b.shape[1] != 4 * b.shape[0] and b.shape[1] != 8 * b.shape[0]
-        ):
+        if isinstance(b, Packed) or (b.shape[1] != 4 * b.shape[0] and b.shape[1] != 8 * b.shape[0]):
             return cpu.gemm(a, b, out, accumulate, *rest, **more)
         for rows in (slice(start, start + 80) for start in range(0, len(a), 80)):
             for gate in np.array_split(np.arange(b.shape[1]), 4):
@@ -93,7 +92,7 @@ def stepper(
     corpus: Corpus, kernels: Any = cpu, **options: Any
 ) -> tuple[Trainer, Callable[[], None]]:
     trainer = prepare(build(TrainConfig, {"model": "seq2seq", **options}), corpus, World.start())[1]
-    trainer.tape.kernels = kernels
+    trainer.run.kernels = kernels
 
     def run() -> None:
         for assignment in map(trainer.strategy.assignment, range(STEPS)):
@@ -166,17 +165,14 @@ def decoding(_: Corpus, run: Path, folder: Path) -> None:
     torch.set_num_threads(1)
     lines, references = (list(lines_of(folder / f"test_2016_flickr.{s}.gz")) for s in ("en", "de"))
     saved = model_file.read(run)
-    network, source = network_of(saved.architecture, saved.encoding), saved.encoding.source
+    network, source = network_in(saved), saved.encoding.source
 
-    def ours(
-        precision: str, precomputes: bool, members: int = 1, **settings: Any
-    ) -> Callable[[list[str]], list[str]]:
-        member = replace(network, precomputes=precomputes), saved.tensors
-        translator = Translator([member] * members, precision)
+    def ours(precision: str, members: int = 1, **settings: Any) -> Callable[[list[str]], list[str]]:
+        translator = Translator(saved.encoding, [(network, saved.tensors)] * members, precision)
         return lambda some: translator.translate(some, **settings)
 
     peer = torch_translator.Translator(saved.tensors, len(saved.encoding.target), 0, False).eval()
-    speller = Translator([(network, saved.tensors)], "fp32")
+    speller = Translator(saved.encoding, [(network, saved.tensors)], "fp32")
 
     def theirs(some: list[str]) -> list[str]:
         found = (peer.translate(source.numbers(source.split(line)), 5) for line in some)
@@ -184,12 +180,11 @@ def decoding(_: Corpus, run: Path, folder: Path) -> None:
 
     translators = {
         "PyTorch": theirs,
-        "fp32, full vocabulary": ours("fp32", False, full_vocabulary=True),
-        "and shortlists": ours("fp32", False),
-        "and the first layer precomputed": ours("fp32", True),
-        "and int8": ours("int8", True),
-        "the same, greedy": ours("int8", True, beam=1),
-        "the same, as an ensemble of two copies": ours("int8", True, 2),
+        "fp32, full vocabulary": ours("fp32", full_vocabulary=True),
+        "and shortlists": ours("fp32"),
+        "and int8": ours("int8"),
+        "the same, greedy": ours("int8", beam=1),
+        "the same, as an ensemble of two copies": ours("int8", 2),
     }
     some = lines[:TIMED_SENTENCES]
     alone = seconds_of(

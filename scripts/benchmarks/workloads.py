@@ -35,6 +35,8 @@ WORKLOADS = {
     "classes1000": Workload([301, 555, 1000], 200),
     "resnet20-odd": Workload([27, 37, 3], 50, "resnet20"),
     "deepfm-500": Workload([390, 400, 400, 400, 1], 500, "deepfm"),
+    "gated-64": Workload((32, 64, 1), 256, "gated"),
+    "gated-512": Workload((32, 512, 1), 256, "gated"),
 }
 REFERENCE, UNTUNED = list(WORKLOADS)[:6], list(WORKLOADS)[6:]
 

@@ -79,7 +79,7 @@ def test_a_rank_that_cannot_start_ends_the_job_with_its_cause(setting, cause):
 FROZEN = {
     "preparing": "from hpcnn.data import filling as where; name = 'encode'; culprit = 0",
     "a member": "from hpcnn.training.run import Run as where; name = '_round'; culprit = 1",
-    "predicting": "from hpcnn import ops as where; name = 'dense'; culprit = 1",
+    "predicting": "from hpcnn.ops.dense import Dense as where; name = '_local'; culprit = 1",
 }
 
 

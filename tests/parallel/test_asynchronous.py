@@ -14,9 +14,9 @@ from hpcnn.config import OptimizerConfig, TrainConfig
 from hpcnn.config.options import build
 from hpcnn.errors import UserError
 from hpcnn.kernels import cpu
-from hpcnn.optim.accumulator import Accumulator
 from hpcnn.optim.optimizer import optimizer_named
 from hpcnn.parallel.hogwild import Lookahead
+from hpcnn.parallel.server.accumulator import Accumulator
 from hpcnn.parallel.server.dispatcher import NO_SHARE, Dispatcher
 from hpcnn.parallel.strategy import Shares
 from hpcnn.training.preparation import load_corpus
@@ -149,9 +149,10 @@ def test_the_shares_of_a_step_add_up_to_its_update(alone, optimizer):
     accumulator = Accumulator(server, 3)
     for assignment in map(shares.assignment, range(27)):
         ours.gradient(assignment)
-        weight, sparse = shares.weight(assignment), parameters.table_gradients
+        weight, sparse = shares.weight(assignment), parameters.table_gradients["embedding"]
         accumulator.inbox[...] = weight * parameters.gradient
-        accumulator.add(sparse._replace(rows=sparse.rows.copy(), values=weight * sparse.values))
+        own = sparse._replace(rows=sparse.rows.copy(), values=weight * sparse.values)
+        accumulator.add({"embedding": own})
     train_to_the_end(reference)
     assert_allclose(whole_weights(ours), whole_weights(reference), atol=1e-5)
 

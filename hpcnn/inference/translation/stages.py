@@ -60,20 +60,11 @@ def _with_word_products(graph: Graph) -> list[Node]:
     return nodes
 
 
-def _needed(nodes: list[Node], output: int) -> list[Node]:
-    wanted, kept = {output}, []
-    for node in reversed(nodes):
-        if wanted.intersection(node.results):
-            wanted.update(node.inputs)
-            kept.append(node)
-    return kept[::-1]
-
-
 class Stages:
     def __init__(self, graph: Graph) -> None:
         self.whole, nodes = (
             SentenceProgram(graph),
-            _needed(_with_word_products(graph), graph.output),
+            graph.needed(_with_word_products(graph)),
         )
         each_step = [node for node in nodes if graph.specs[node.results[0]].rows == TARGET]
         self.encoder = Program(graph, (node for node in nodes if node not in each_step))

@@ -19,7 +19,7 @@ from hpcnn.autodiff.parameters import Parameter
 from hpcnn.autodiff.passes import Pass
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
-from hpcnn.optim.accumulator import Accumulator
+from hpcnn.parallel.server.accumulator import Accumulator
 from hpcnn.parallel.server.dispatcher import NO_SHARE, Dispatcher, Order
 from hpcnn.parallel.shards import check_message
 from hpcnn.parallel.startup import MPI
