@@ -56,9 +56,10 @@ static void multiply_block(const hp_product *p, span rows, span columns, span de
         strip.epilogue = epilogue_at(p, row, columns.begin, depth);
         if (marks && !is_marked) kernels->sparse->mark(&strip, marks);
         marks ? kernels->sparse->multiply(&strip, marks) : kernels->multiply(&strip);
-        for (ptrdiff_t i = row; p->finish && depth.end == p->k && i < row + strip.rows; i++)
+        const ptrdiff_t joined = strip.columns == p->c_stride ? strip.rows : 1;
+        for (ptrdiff_t i = row; p->finish && depth.end == p->k && i < row + strip.rows; i += joined)
             p->finish(p->finish_args, i * p->c_stride + columns.begin,
-                      i * p->c_stride + columns.end);
+                      (i + joined - 1) * p->c_stride + columns.end);
     }
 }
 
@@ -164,9 +165,9 @@ static ptrdiff_t cost_of(const job *work) {
     const ptrdiff_t fetch = p->any_order && work->row_parts * work->column_parts > 1 ? FETCH : 0;
     const ptrdiff_t lane = rows * columns + rows * (fetch + (packs_a(p) ? 16 : 8)) +
                            columns * (fetch + (p->packed_b ? 4 : 8));
-    /* The next kernel shares the result out by rows, so it fetches what another split wrote. */
-    const ptrdiff_t handed_over =
-        !p->any_order && work->column_parts > 1 ? FETCH * rows * columns : 0;
+    /* The next kernel takes the result by rows. To fetch them outweighs a shallow product. */
+    const bool is_fetched = work->column_parts > 1 && p->k <= 2 * THINNEST;
+    const ptrdiff_t handed_over = is_fetched * FETCH * rows * columns;
     return lane * hp_ceil_div(p->k, slices) + handed_over +
            (slices > 1) * (THREAD_GRAIN / 4 + FETCH * rows * columns);
 }

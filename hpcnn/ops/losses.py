@@ -44,7 +44,9 @@ def summed_losses(run: Pass, losses: Value, weights: Array | None, scale: float)
     width = max(rows.shape[1], 1)
     if run.training:
         gradient = run.buffer(*rows.shape)
-        gradient[...] = scale / width if weights is None else weights[:, None] * (scale / width)
+        gradient.fill(scale / width)
+        if weights is not None:
+            gradient *= weights[:, None]
         run.add_gradient(losses, gradient.reshape(losses.data.shape))
     weighted = rows if weights is None else rows * weights[:, None]
-    return float(weighted.sum(dtype=np.float64)) / width
+    return float(np.add.reduce(weighted.ravel(), dtype=np.float64)) / width

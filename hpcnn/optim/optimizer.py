@@ -119,9 +119,10 @@ class Optimizer(ABC):
         rate = learning_rate(self.config, step, self.total_steps)
         # Adam divides by the gradient's noise, which already grows as 1 / sqrt(weight).
         rate *= math.sqrt(weight) if self.is_adaptive else weight
-        arrays = values, gradient, *self.moments.values()
+        arrays = [values, gradient, *self.moments.values()]
         for places, decay in self.groups:
-            self.update([array[places] for array in arrays], rate, scale, decay, None)
+            parts = [array[places] for array in arrays] if self.groups[1:] else arrays
+            self.update(parts, rate, scale, decay, None)
         for table, (rows, changes) in (sparse or {}).items():
             own, moments = self.rows[table], self.row_moments[table].values()
             parts = [self.parameters[table].values[as_slice(own)], changes, *moments]
