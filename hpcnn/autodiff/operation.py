@@ -134,6 +134,10 @@ class Operation(ABC):
         first = result if isinstance(result, Spec) else result[0]
         return Cost(values=first.size * first.rows_an_example * bool(first.rows))
 
+    def is_replayable(self, *inputs: Any) -> bool:
+        """Whether in fp32 each pass makes the same calls, all to the kernels or `Pass.do`."""
+        return False
+
     @property
     def gives_up_its_result(self) -> bool:
         """Whether that is its own array, of which its backward pass needs nothing."""

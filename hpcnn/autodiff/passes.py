@@ -1,5 +1,6 @@
 """One pass over one batch: its buffers, its random keys and its backward closures."""
 
+import operator
 from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,7 @@ class Pass:
     def __init__(self, parameters: Parameters, layout: "Layout", precision: str = "fp32") -> None:
         self.parameters, self.layout, self.precision = parameters, layout, precision
         self.kernels = parameters.kernels
+        self.do: Callable[..., Any] = operator.call  # for other work that a replay must repeat
         self.workspace = Workspace(self.kernels)
         # While this is above 0, batch norm adds up the statistics of so many passes.
         self.measured_batches = 0
@@ -111,15 +113,13 @@ class Pass:
         return written
 
     def add_to_parameter(self, parameter: Parameter, gradient: Array) -> None:
-        if self.must_accumulate(parameter):
-            parameter.gradient += gradient.reshape(parameter.shape)
-        else:
-            parameter.gradient[...] = gradient.reshape(parameter.shape)
+        total, term = parameter.gradient, gradient.reshape(parameter.shape)
+        self.do(operator.iadd if self.must_accumulate(parameter) else np.copyto, total, term)
 
     def _zero_unused(self, parameters: list[Parameter]) -> None:
         for parameter in parameters:
             if not self.must_accumulate(parameter):
-                parameter.gradient.fill(0)
+                self.do(parameter.gradient.fill, 0)
 
     def mark_bucket(self, parameters: list[Parameter], span: range) -> None:
         """No operation so far has used these, so going backward they are complete here."""

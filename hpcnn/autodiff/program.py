@@ -37,6 +37,7 @@ class Program:
         self.graph, self._nodes = graph, list(graph.nodes if nodes is None else nodes)
         self._readers = Counter([graph.output, *(n for node in graph.nodes for n in node.inputs)])
         self._steps = list(map(self._step, self._nodes))
+        self.is_replayable = all(n.operation.is_replayable(*graph.specs_of(n)) for n in self._nodes)
         self._buckets: dict[int, tuple[list[Parameter], range]] | None = None
         # For a grid: each step's placement, and which of its inputs have rows.
         self._placements = [

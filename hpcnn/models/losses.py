@@ -109,6 +109,7 @@ class Loss:
 
     def __init__(self, graph: Graph | None) -> None:
         self._program = graph and Program(graph, fused(graph))
+        self.is_replayable = not self._program or self._program.is_replayable
         self.gain = 1.0  # of the gradient
 
     def __call__(
@@ -117,8 +118,8 @@ class Loss:
         if not self._program:
             return usual_loss(run, outputs, y, weights, divisor)
         if y.ndim == 1:
-            labels, y = y, run.zeros(*outputs.data.shape)
-            y[np.arange(len(y)), labels] = 1
+            labels, y = y, run.buffer(*outputs.data.shape)
+            run.do(np.equal, labels[:, None], np.arange(y.shape[1]), y)
         losses = self._program(run, outputs=outputs, targets=Value(y, None, False))
         return summed_losses(run, losses, weights, self.gain / max(divisor, 1))
 

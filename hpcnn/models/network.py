@@ -38,9 +38,12 @@ class Network:
         return self._first("couples_rows") or None
 
     @cached_property
+    def values_an_example(self) -> float:
+        return sum(spec.size * spec.rows_an_example for spec in self.graph.specs if spec.rows)
+
+    @cached_property
     def inference_rows(self) -> int:
-        values = sum(spec.size * spec.rows_an_example for spec in self.graph.specs if spec.rows)
-        fitting = max(int(INFERENCE_VALUES / max(values, 1)), 12)
+        fitting = max(int(INFERENCE_VALUES / max(self.values_an_example, 1)), 12)
         return int(self._first("inference_rows") or min(INFERENCE_ROWS, fitting))
 
     @property

@@ -58,13 +58,14 @@ class RowProgram:
         fits = graph.specs[graph.output].shape == (ROWS, encoding.target.width)
         require(fits and found == inputs_of(encoding), "the model's graph does not fit its data")
         self._program, self._expansion = Program(graph, fused(graph)), encoding.features.expansion
+        self.is_replayable = self._program.is_replayable
 
     def __call__(self, run: Pass, rows: Rows) -> Value:
         x, expansion = rows.x, self._expansion
         if expansion.pixels:
             mean, gain = expansion.mean_and_gain
-            x = np.subtract(x, mean, out=run.buffer(*x.shape))
-            x *= gain
+            x = run.do(np.subtract, x, mean, run.buffer(*x.shape))
+            run.do(np.multiply, x, gain, x)
         elif expansion.ramps or expansion.one_hots:
             wide = run.buffer(len(x), expansion.width)
             run.kernels.expand(x, expansion.plain, expansion.sizes, len(expansion.ramps), wide)

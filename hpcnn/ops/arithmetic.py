@@ -64,6 +64,9 @@ class Arithmetic(Operation, stored_as="arithmetic"):
         by_x /= 2  # a tie is shared
         return by_x, np.subtract(1, by_x, out=run.buffer(*out.shape))
 
+    def is_replayable(self, a: Spec, b: Spec) -> bool:
+        return a.shape == b.shape and self.kind in ("add", "subtract", "multiply")
+
     def forward(self, run: Pass, a: Value, b: Value) -> Value:
         x, y, kind = a.data, b.data, self.kind
         shape = x.shape if x.shape == y.shape or not y.ndim else np.broadcast(x, y).shape

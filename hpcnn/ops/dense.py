@@ -61,6 +61,9 @@ class Dense(Operation, stored_as="dense"):
         slope = RECTIFIER_SLOPES.get(self.activation)
         return Layer(weight, bias if bias and bias.rows else None, slope, precision)
 
+    def is_replayable(self, x: Spec) -> bool:
+        return True
+
     def forward(self, run: Pass, x: Value) -> Value:
         use = self, len(x.data) < FEW_ROWS
         if not (layer := run.kept.get(use)):

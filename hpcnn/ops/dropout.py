@@ -26,6 +26,9 @@ class Dropout(Operation, stored_as="dropout"):
     def cost(self, x: Spec) -> Cost:
         return Cost(values=x.size * x.rows_an_example / 2)
 
+    def is_replayable(self, x: Spec) -> bool:
+        return self.rows == "examples"
+
     def forward(self, run: Pass, x: Value) -> Value:
         if not run.training:
             return x
@@ -35,14 +38,17 @@ class Dropout(Operation, stored_as="dropout"):
             rows, first_column = run.row_ids(str(self.rows)), 0
         # A mask commutes with a rectifier, so y can take over the derivative of x's.
         y = Value(run.buffer(*x.data.shape), x.block, x.needs_grad, x.slope)
-        mask, shape = (
-            (run.next_key(), rows, first_column, self.rate),
-            (len(rows), math.prod(x.data.shape[1:])),
-        )
-        run.kernels.dropout(*mask, x.data, y.data.reshape(shape))
+        shape, key = (len(rows), math.prod(x.data.shape[1:])), 0
+
+        def mask(source: Array, out: Array, is_new: bool) -> None:
+            nonlocal key
+            key = run.next_key() if is_new else key
+            run.parameters.kernels.dropout(key, rows, first_column, self.rate, source, out)
+
+        run.do(mask, x.data, y.data.reshape(shape), True)
 
         def backward(dy: Array) -> None:
-            run.kernels.dropout(*mask, dy, dy.reshape(shape))
+            run.do(mask, dy, dy.reshape(shape), False)
             run.add_gradient(x, dy, gated=True)
 
         return run.record(y, backward)

@@ -49,6 +49,9 @@ class Function(Operation, stored_as="function"):
     def placement(self, x: Spec) -> Placement:
         return Placement.ANY
 
+    def is_replayable(self, x: Spec) -> bool:
+        return True
+
     def forward(self, run: Pass, x: Value) -> Value:
         return apply_function(run, x, self.name)
 

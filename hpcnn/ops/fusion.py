@@ -112,18 +112,21 @@ class Fused(Operation, stored_as=""):
                 written.add(number)
         return writer.compiled(run)
 
+    def is_replayable(self, *inputs: Spec) -> bool:
+        return True
+
     def forward(self, run: Pass, *inputs: Value) -> Value:
         arrays, wanted = [x.data for x in inputs], tuple([x.needs_grad for x in inputs])
         if not (kernels := run.kept.get((self, wanted))):
             kernels = self._forward_kernel(run), self._backward_kernel(run, wanted)
             run.kept[self, wanted] = kernels
         y = Value(run.buffer(*arrays[0].shape), inputs[0].block, any(wanted))
-        kernels[0](*arrays, y.data)
+        run.do(kernels[0], *arrays, y.data)
 
         def backward(dy: Array) -> None:
             learning = [x for x in inputs if x.needs_grad]
             gradients = [run.buffer(*dy.shape) for _ in learning]
-            kernels[1](*arrays, dy, *gradients)
+            run.do(kernels[1], *arrays, dy, *gradients)
             for x, gradient in zip(learning, gradients, strict=True):
                 run.add_gradient(x, gradient)
 

@@ -31,22 +31,34 @@ def soft_loss(
 
     It is multiplied by the temperature's square, which keeps the size of its gradient.
     """
-    logs = (logits.data - logits.data.max(axis=1, keepdims=True)) / temperature
-    logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
+    gradient = run.buffer(*logits.data.shape)
+
+    def total() -> float:
+        logs = (logits.data - logits.data.max(axis=1, keepdims=True)) / temperature
+        logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
+        gradient[...] = (np.exp(logs) - probabilities) * (temperature / max(divisor, 1))
+        return -(temperature**2) * float((logs * probabilities).sum())
+
+    found: float = run.do(total)
     if run.training:
-        run.add_gradient(logits, (np.exp(logs) - probabilities) * (temperature / max(divisor, 1)))
-    return -(temperature**2) * float((logs * probabilities).sum())
+        run.add_gradient(logits, gradient)
+    return found
 
 
 def summed_losses(run: Pass, losses: Value, weights: Array | None, scale: float) -> float:
     """For any other loss. A row's is the mean of its values, and `scale` is for the gradient."""
     rows = losses.data.reshape(len(losses.data), math.prod(losses.data.shape[1:]))
     width = max(rows.shape[1], 1)
-    if run.training:
-        gradient = run.buffer(*rows.shape)
+    gradient = run.buffer(*rows.shape)
+
+    def total() -> float:
         gradient.fill(scale / width)
         if weights is not None:
-            gradient *= weights[:, None]
+            np.multiply(gradient, weights[:, None], out=gradient)
+        weighted = rows if weights is None else rows * weights[:, None]
+        return float(np.add.reduce(weighted.ravel(), dtype=np.float64)) / width
+
+    found: float = run.do(total)
+    if run.training:
         run.add_gradient(losses, gradient.reshape(losses.data.shape))
-    weighted = rows if weights is None else rows * weights[:, None]
-    return float(np.add.reduce(weighted.ravel(), dtype=np.float64)) / width
+    return found

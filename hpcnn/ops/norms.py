@@ -30,6 +30,9 @@ class Norm(Operation, stored_as="norm"):
             *[Declaration(f"{self.name}.shift", gain.shape, Role.VECTOR)] * self.is_centred,
         ]
 
+    def is_replayable(self, x: Spec) -> bool:
+        return True
+
     def forward(self, run: Pass, x: Value) -> Value:
         gain = run.parameters[f"{self.name}.gain"]
         shift = run.parameters[f"{self.name}.shift"] if self.is_centred else None

@@ -61,6 +61,7 @@ class Supervised(Task):
         encoding = cast(Encoding, corpus.encoding)
         self._outputs, self._loss = RowProgram(network.graph, encoding), Loss(network.loss)
         self._target, self._has_classes = encoding.target, isinstance(encoding.target, Classes)
+        self.is_replayable = self._outputs.is_replayable and self._loss.is_replayable
         if network.loss and not self._has_classes:
             places = np.linspace(0, len(corpus.train) - 1, SAMPLE_ROWS).astype(np.int64)
             self._loss.calibrate(np.asarray(corpus.train.take(places).y))

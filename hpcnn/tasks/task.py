@@ -41,6 +41,7 @@ class Task(ABC):
     does: ClassVar[str]
     left_out: ClassVar[str]  # why some of the data was
     terms_name: ClassVar[str] = "samples"
+    is_replayable = False  # as an operation may be
 
     def __init__(self, network: Network, corpus: Corpus) -> None:
         self.network, self.corpus = network, corpus

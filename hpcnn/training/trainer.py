@@ -7,6 +7,7 @@ from time import perf_counter
 import numpy as np
 
 from hpcnn.autodiff.passes import Pass
+from hpcnn.autodiff.replay import Replay
 from hpcnn.errors import Failure
 from hpcnn.inference.metrics import Scores
 from hpcnn.kernels.streams import Stream
@@ -14,6 +15,8 @@ from hpcnn.models.network import Network
 from hpcnn.parallel.strategy import Assignment, Strategy
 from hpcnn.tasks.task import Task
 from hpcnn.training.statistics import measure_statistics
+
+REPLAYED_VALUES = 1 << 22  # in a step. Beyond that, Python's share of the time is too small to see
 
 
 @dataclass
@@ -47,23 +50,27 @@ class Trainer:
         self.corpus, self.network, self.schedule = task.corpus, task.network, strategy.job.schedule
         self.run = Pass(strategy.parameters, strategy.layout, strategy.job.precision)
         self.shares: dict[str, list[float]] = {}  # what the network counted in the last validation
+        is_small = self.network.values_an_example * self.schedule.full_batch <= REPLAYED_VALUES
+        is_plain = strategy.job.precision == "fp32" and not strategy.layout.is_grid
+        self.replay = Replay(self.run) if task.is_replayable and is_small and is_plain else None
 
     def gradient(self, assignment: Assignment) -> tuple[float, int]:
         """Fill the parameters' gradient. Returns this rank's summed loss, and its terms."""
-        (step, places, divisor), schedule, task, run = (
-            assignment,
-            self.schedule,
-            self.task,
-            self.run,
-        )
+        step, places, divisor = assignment
+        schedule, task, run = self.schedule, self.task, self.run
         size, key = schedule.batch_size(step), Stream.STEP.key(schedule.seed, step)
         rows = self.corpus.train.take(schedule.indices(step, places))
         run.begin(places, size, key)
         totals, count = task.totals(run, rows, divisor), self.strategy.job.update.accumulate
-        if count == 1:
+
+        def whole() -> float:
             loss = task.loss(run, rows, totals)
             run.backward()
-            return loss, task.terms(rows)
+            return loss
+
+        if count == 1:
+            replay = None if run.on_complete else self.replay
+            return replay((places, divisor), rows, whole) if replay else whole(), task.terms(rows)
         loss, parts = 0.0, list(run.layout.parts(places, size, count))
         for number, (own, batch) in enumerate(parts, 1):
             run.go_on(own, batch, key, is_last=number == len(parts))

@@ -94,7 +94,7 @@ def test_weak_scaling_and_a_curve_without_one_rank():
 def test_users_text_stays_text():
     page = (
         report_of("ranks,seconds,strategy\n1,2,=<b>$^$\n2,1,=<b>$^$\n")
-        .save(Path("out"))
+        .save(Path("out"), Path("timings.csv"))
         .read_text()
     )
     assert "<b>" not in page and "=&lt;b&gt;$^$" in page

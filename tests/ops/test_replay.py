@@ -1,0 +1,60 @@
+"""A replayed step gives the very bits of one that is not."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.special import softmax
+
+from examples.gated import absolute, gated
+from hpcnn import ops
+from hpcnn.data.rows import Rows, StoredRows
+from tests.support import blobs, corpus_of, normal, one_epoch, trainer_for, whole_weights
+
+
+def tangled(tape, x, outputs):
+    h = ops.dense(tape, x, "in", 6, "relu")
+    ops.dense(tape, h, "unused", 2)
+    for _ in range(2):
+        h = h + ops.rms_norm(
+            tape, ops.dropout(tape, ops.dense(tape, h, "again", 6, "sin"), 0.2), "norm"
+        )
+    return ops.dense(tape, ops.tanh(tape, h) / (2 + abs(h)), "out", outputs)
+
+
+X, Y = blobs(50)
+CASES = {
+    "dropout": ({"hidden": (9, 1), "dropout": 0.2}, Rows(X, Y)),
+    "own loss": (
+        {"forward": gated, "loss": absolute, "task": "classification"},
+        Rows(X, Y, np.abs(normal(50))),
+    ),
+    "shared weights": ({"forward": tangled}, Rows(X, Y, np.abs(normal(50)))),
+    "a teacher": ({"hidden": (5,)}, Rows(X, softmax(normal(50, 3), axis=1))),
+}
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("strategy", ["allreduce", "gossip"])
+@pytest.mark.parametrize("case", CASES)
+def test_with_a_short_last_batch_and_validation_between(world, case, strategy):
+    options, rows = CASES[case]
+    corpus = replace(corpus_of(1, valid_rows=90), train=StoredRows(rows))
+    options = {**options, "batch_size": 8, "epochs": 3, "strategy": strategy}
+    replayed, plain = (trainer_for(world, corpus, **options) for _ in "ab")
+    assert replayed.replay
+    plain.replay = None
+    for _ in range(3):
+        assert one_epoch(replayed).loss == one_epoch(plain).loss
+        assert replayed.validate() == plain.validate()
+    assert_array_equal(whole_weights(replayed), whole_weights(plain))
+
+
+@pytest.mark.mpi
+def test_a_step_that_numpy_has_a_part_in_is_not_replayed(alone):
+    def forward(tape, x, outputs):
+        return ops.maximum(tape, ops.dense(tape, x, "out", outputs), 0)
+
+    assert not trainer_for(alone, corpus_of(9), forward=forward).replay
+    assert not trainer_for(alone, corpus_of(9), precision="int16").replay
