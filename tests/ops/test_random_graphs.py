@@ -15,7 +15,7 @@ from hpcnn.config import ExportConfig
 from hpcnn.data.rows import Rows, StoredRows
 from hpcnn.formats import model_file
 from hpcnn.interop.onnx_model import export
-from tests.ops.twins import Ours, Torch, Twins
+from tests.ops.ours import Ours
 from tests.support import blobs, corpus_of, train_to_the_end, trainer_for, whole_weights
 
 WIDTH, CLASSES, IDS = 8, 3, 5
@@ -155,6 +155,8 @@ def forward_of(function):
 
 @pytest.mark.parametrize("seed", range(100))
 def test_gradients_agree_with_pytorch(seed):
+    from tests.ops.twins import Twins
+
     twins = Twins(network(seed, *EMBEDDINGS), (WIDTH,))
     for rows in (13, 0, 3):
         twins.check(examples(rows)[0])
@@ -162,6 +164,8 @@ def test_gradients_agree_with_pytorch(seed):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_saved_and_the_exported_model_give_the_same_answers(seed):
+    from tests.ops.twins import Torch
+
     function, (x, y) = network(seed, *EMBEDDINGS, *DROPOUT), examples(40)
     fitted = hpcnn.Classifier(forward=forward_of(function), steps=3, scaling="none").fit(x, y)
     fitted.save("m.safetensors")

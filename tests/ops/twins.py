@@ -1,7 +1,5 @@
 """One function `f(m, x)` runs as hpcnn or as PyTorch, depending on the `m` that it is given."""
 
-from functools import partial
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -16,6 +14,7 @@ from hpcnn.autodiff.values import Value
 from hpcnn.kernels import cpu
 from hpcnn.models.network import Network
 from hpcnn.ops.fusion import fused
+from tests.ops.ours import Ours
 from tests.support import normal
 
 torch.set_num_threads(1)
@@ -26,16 +25,6 @@ FUNCTIONS = {
     "log": torch.log,
     "sqrt": torch.sqrt,
 }
-
-
-class Ours:
-    array = staticmethod(np.asarray)
-
-    def __init__(self, tape):
-        self.tape = tape
-
-    def __getattr__(self, name):
-        return partial(getattr(ops, name), self.tape)
 
 
 class Torch:
