@@ -22,9 +22,9 @@ from hpcnn.system.files import is_stream, replacing
 
 def _answers(target: Target, outputs: Array, protect: Callable[[pa.Array], pa.Array]) -> Kept:
     if isinstance(target, Classes):
-        shares = zip(target.labels, target.probabilities(outputs).T, strict=True)
+        probabilities = zip(target.labels, target.probabilities(outputs).T, strict=True)
         labels = protect(pa.array(target.label_array)).take(outputs.argmax(axis=1))
-        return {"prediction": labels, **{f"p_{label}": column for label, column in shares}}
+        return {"prediction": labels, **{f"p_{label}": column for label, column in probabilities}}
     names = [f"prediction_{name}" for name in target.names] if target.width > 1 else ["prediction"]
     return dict(zip(names, target.decode(outputs).T, strict=True))
 

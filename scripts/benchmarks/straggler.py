@@ -27,7 +27,7 @@ def train_with_a_slow_last_rank(arguments: list[str]) -> None:
 
 
 def main() -> None:
-    flags = ["--data", FASHION_MNIST, "--hidden", "512,512", "--batch-size", 256, "--epochs", 2]
+    flags = ["--data", FASHION_MNIST, "--hidden", "512,512", "--batch-size", 1024, "--epochs", 2]
     for _ in range(3):
         speeds = {}
         for strategy, ranks in (("allreduce", 4), ("server", 5)):

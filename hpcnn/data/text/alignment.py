@@ -38,8 +38,8 @@ def likeliest_translations(pairs: Pairs, source_words: int) -> Array:
     keys, kinds = np.unique(sources.astype(np.int64) << 32 | targets, return_inverse=True)
     sources, chance = keys >> 32, np.ones(len(keys))
     for _ in range(ROUNDS):
-        shares = chance[kinds]
-        counts = np.bincount(kinds, shares / np.bincount(places, shares)[places])
+        probabilities = chance[kinds]
+        counts = np.bincount(kinds, probabilities / np.bincount(places, probabilities)[places])
         chance = counts / np.bincount(sources, counts)[sources]
     order = np.lexsort((-chance, sources))
     ranks = np.arange(len(keys)) - np.searchsorted(sources, sources)
