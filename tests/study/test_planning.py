@@ -25,7 +25,10 @@ def test_predicted_bytes_equal_counted_bytes(world, hidden):
         {"grid": (p, world.size // p)} for p in range(1, world.size + 1) if world.size % p == 0
     ]
     asynchronous = [{"strategy": "hogwild"}] + [
-        {"strategy": "server", "servers": servers} for servers in (1, 2) if servers < world.size
+        # A share that is dropped as stale would cost one more message, by chance.
+        {"strategy": "server", "servers": servers, "max_staleness": 1000}
+        for servers in (1, 2)
+        if servers < world.size
     ]
     for options in FIXED + grids + asynchronous:
         trainer = trainer_for(world, corpus_of(6 * 29), hidden=hidden, batch_size=29, **options)
