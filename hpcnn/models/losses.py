@@ -25,6 +25,7 @@ LossFunction: TypeAlias = Callable[[Tape, Tensor, Tensor], Tensor]
 """From a tape, the outputs and the targets, to a loss for each value or each row."""
 
 LARGEST_LOG_RATE = 30
+FURTHEST_MEAN = 1e6  # in deviations. Beyond it, float32 loses the differences between labels
 LEAST_RATE = 1e-5  # of the mean. It outweighs the rounding of a standardised output
 
 
@@ -94,6 +95,13 @@ def own_loss(function: LossFunction, target: Target) -> Graph:
     """It sees numbers in the label's own units, or logits and one-hot rows."""
     if isinstance(target, Classes):
         return _record(function, target)
+
+    for name, mean, scale in zip(target.names, target.mean, target.scale, strict=True):
+        require(
+            abs(mean) <= FURTHEST_MEAN * scale,
+            f"{name} varies too little about {mean:.6g} for your own loss, which has float32: "
+            "subtract an offset from it, or use a named loss",
+        )
 
     def decoded(tape: Tape, x: Tensor) -> Tensor:
         values, is_log = x * target.scale + target.mean, target.is_log

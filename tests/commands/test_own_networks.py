@@ -101,6 +101,13 @@ def test_refusals(options, why):
         hpcnn.Regressor(steps=1, **options).fit(X, Y - 4e4)
 
 
+def test_an_own_loss_refuses_labels_that_float32_cannot_tell_apart():
+    y = 1e9 + 10 * np.float64(X[:, 0])
+    with pytest.raises(UserError, match="subtract an offset"):
+        hpcnn.Regressor(loss=lambda tape, outputs, targets: abs(outputs - targets)).fit(X, y)
+    assert hpcnn.Regressor(loss="mae", epochs=8).fit(X, y).score(X, y) > 0.9
+
+
 def test_each_named_loss_finds_its_own_statistic():
     x, y = normal(4000, 1), np.random.default_rng(0).exponential(50, 4000)
     wanted = {
