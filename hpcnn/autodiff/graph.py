@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 from hpcnn.autodiff.operation import OPERATIONS, ROWS, Declaration, Operation, Spec, require
@@ -16,6 +17,12 @@ class Node(NamedTuple):
     operation: Operation
     inputs: tuple[int, ...]  # tensors are known by their numbers
     results: range
+
+
+@cache
+def _setting_types(kind: type[Operation]) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {setting.name: hints[setting.name] for setting in fields(kind)}
 
 
 def _is_of_type(value: object, wanted: Any) -> bool:
@@ -52,8 +59,8 @@ class Graph:
         """Check an operation against its inputs, and return the numbers of its results."""
         name, specs = operation.stored_as, [self.specs[number] for number in inputs]
         require(len(self.nodes) < MOST_NODES, f"a network can have {MOST_NODES:,} operations")
-        for setting, wanted in get_type_hints(type(operation)).items():
-            if setting in vars(operation) and not _is_of_type(vars(operation)[setting], wanted):
+        for setting, wanted in _setting_types(type(operation)).items():
+            if not _is_of_type(vars(operation)[setting], wanted):
                 raise UserError(f"{name} cannot take {setting}={vars(operation)[setting]!r}")
         for place, spec in enumerate(specs):
             kinds = operation.takes[min(place, len(operation.takes) - 1)].split("|")

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from hpcnn.autodiff.graph import Graph, Node
@@ -67,17 +66,16 @@ class Program:
                 uses.setdefault(declared.name, number)
         if not uses:  # as in a loss, which runs in its network's pass
             return {}
-        # Nodes that nothing needs may have been left out, so a span waits for all that follow it.
-        steps = (uses.get(p.name, len(self._nodes) - 1) for p in parameters.dense_ones[::-1])
-        first_uses = dict(
-            zip((p.name for p in parameters.dense_ones[::-1]), accumulate(steps, min), strict=True)
-        )
         buckets, members, stop = {}, list[Parameter](), parameters.dense_size
-        waiting = list(parameters.dense_ones)
+        waiting, step = list(parameters.dense_ones), len(self._nodes) - 1
         while waiting:
             members.append(last := waiting.pop())
-            step, span = first_uses[last.name], range(last.start - parameters.table_size, stop)
-            if not waiting or (len(span) >= BUCKET_VALUES and first_uses[waiting[-1].name] < step):
+            # Nodes that nothing needs may be left out, so a span waits for all that follow it.
+            step = min(step, uses.get(last.name, step))
+            span = range(last.start - parameters.table_size, stop)
+            if not waiting or (
+                len(span) >= BUCKET_VALUES and uses.get(waiting[-1].name, step) < step
+            ):
                 buckets[step], members, stop = (members, span), [], span.start
         return buckets
 

@@ -19,6 +19,11 @@ def names_a_function(value: object) -> bool:
     return bool(re.fullmatch(r".+\.py:\w+", str(value)))
 
 
+def file_and_name(function: str) -> tuple[Path, str]:
+    file, _, name = function.rpartition(":")
+    return Path(file).expanduser(), name
+
+
 def is_own(value: object) -> bool:
     return callable(value) or value == OWN or names_a_function(value)
 
@@ -58,10 +63,7 @@ class OwnCode:
         """A run that has recorded a function goes on when its file has gone."""
 
         def kept(function: Function | None, before: object) -> Function | None:
-            is_gone = (
-                function == before
-                and not Path(str(function).rpartition(":")[0]).expanduser().exists()
-            )
+            is_gone = function == before and not file_and_name(str(function))[0].exists()
             return None if stored and is_gone else function
 
         return OwnCode(

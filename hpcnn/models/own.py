@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hpcnn.config.own_code import Function
+from hpcnn.config.own_code import Function, file_and_name
 from hpcnn.errors import UserError, suggestion
 
 T = TypeVar("T")
@@ -25,8 +25,8 @@ def recording(function: Function, record: Callable[[Any], T]) -> T:
     """`record` gets the function. A program that passed one gets its own exceptions back."""
     if callable(function):
         return record(function)
-    file, _, name = function.rpartition(":")
-    if not (path := Path(file).expanduser()).is_file():
+    path, name = file_and_name(function)
+    if not path.is_file():
         raise UserError(f"there is no file {path}")
     sys.path.insert(0, folder := str(path.absolute().parent))  # as for a script
     try:

@@ -49,16 +49,17 @@ def summed_losses(run: Pass, losses: Value, weights: Array | None, scale: float)
     """For any other loss. A row's is the mean of its values, and `scale` is for the gradient."""
     rows = losses.data.reshape(len(losses.data), math.prod(losses.data.shape[1:]))
     width = max(rows.shape[1], 1)
-    gradient = run.buffer(*rows.shape)
 
-    def total() -> float:
+    def fill(gradient: Array) -> None:
         gradient.fill(scale / width)
         if weights is not None:
-            np.multiply(gradient, weights[:, None], out=gradient)
+            gradient *= weights[:, None]
+
+    def total() -> float:
         weighted = rows if weights is None else rows * weights[:, None]
         return float(np.add.reduce(weighted.ravel(), dtype=np.float64)) / width
 
-    found: float = run.do(total)
     if run.training:
+        run.do(fill, gradient := run.buffer(*rows.shape))
         run.add_gradient(losses, gradient.reshape(losses.data.shape))
-    return found
+    return float(run.do(total))

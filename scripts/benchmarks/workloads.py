@@ -35,10 +35,13 @@ WORKLOADS = {
     "classes1000": Workload([301, 555, 1000], 200),
     "resnet20-odd": Workload([27, 37, 3], 50, "resnet20"),
     "deepfm-500": Workload([390, 400, 400, 400, 1], 500, "deepfm"),
-    "gated-64": Workload((32, 64, 1), 256, "gated"),
-    "gated-512": Workload((32, 512, 1), 256, "gated"),
 }
 REFERENCE, UNTUNED = list(WORKLOADS)[:6], list(WORKLOADS)[6:]
+WORKLOADS |= {  # one's own network. Nothing was tuned to the last
+    "gated-64": Workload([32, 64, 1], 256, "gated"),
+    "gated-512": Workload([32, 512, 1], 256, "gated"),
+    "gated-odd": Workload([101, 512, 1], 1000, "gated"),
+}
 
 
 def median_step_seconds(run_steps: Callable[[int], object], seconds: float = 2.0) -> float:
