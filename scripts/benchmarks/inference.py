@@ -17,11 +17,11 @@ from workloads import WORKLOADS
 import hpcnn
 from hpcnn import kernels
 from hpcnn.formats import model_file
-from hpcnn.interop.onnx_graph import Graph
+from hpcnn.interop.onnx_builder import Builder
 
 
 def peer_session(run: Path) -> onnxruntime.InferenceSession:
-    tensors, graph = model_file.read(run).tensors, Graph()
+    tensors, graph = model_file.read(run).tensors, Builder()
     x = graph.input("x", np.float32, len(tensors["hidden1.weight"]))
     for layer in sorted({name.partition(".")[0] for name in tensors}):
         x = graph.op(
