@@ -9,6 +9,12 @@ cdef extern from "paths.h" nogil:
     void hp_set_threads(int)
     int hp_threads()
     void hp_parallel(hp_task, const void *, ptrdiff_t count, ptrdiff_t grain)
+    void hp_side_by_side(hp_task, const void *, ptrdiff_t count)
+    void hp_set_poller(void (*)() noexcept nogil)
+    ctypedef struct hp_counter:
+        pass
+    void hp_arrive(hp_counter *, uint32_t target)
+    bint hp_await(hp_counter *, uint32_t target)
     ctypedef enum hp_use:
         HP_SUMS
     void *hp_scratch(hp_use, size_t bytes)
@@ -51,6 +57,7 @@ cdef extern from "paths.h" nogil:
         hp_task finish
         const void *finish_args
     enum: HP_INT8_DEPTH
+    double hp_multiplications[4]
     bint hp_multiply(const hp_product *)
     ptrdiff_t hp_packed_lanes(const hp_gemm_kernels *, ptrdiff_t k, ptrdiff_t n)
     void hp_pack(const hp_gemm_kernels *, hp_operand, ptrdiff_t k, ptrdiff_t n, hp_lane *)
@@ -75,11 +82,19 @@ cdef extern from "paths.h" nogil:
         float *out
         int *has_infinity
 
+    ctypedef struct hp_terms:
+        const void *values
+        ptrdiff_t count, stride
+        int is_narrow
+    ctypedef struct hp_sum:
+        hp_terms terms
+        void *out
+        int is_narrow, accumulate
     ctypedef struct hp_update:
         float *values
         float *first
         float *second
-        const float *gradient
+        hp_terms gradient
         float gradient_scale, weight_decay, rate, beta1, beta2, epsilon, shrink
         float first_correction, second_correction
         const int64_t *rows
@@ -249,7 +264,7 @@ cdef extern from "paths.h" nogil:
 
     ctypedef struct hp_path:
         hp_gemm_kernels gemm[4]
-        hp_task sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
+        hp_task add_up, sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
         hp_task winograd, winograd_kernel, slide, slide_kernel, softmax, standardise
         hp_task combine, chain, normalise, normalise_back
         hp_task column_sums, row_squares, encode_signs, add_signs

@@ -94,6 +94,7 @@ def empty(Py_ssize_t size):
     return aligned_empty(size, cnp.NPY_FLOAT32)
 
 
+include "waiting.pxi"
 include "gemm/bindings.pxi"
 include "elementwise/bindings.pxi"
 include "elementwise/arithmetic.pxi"

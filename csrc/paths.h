@@ -8,7 +8,7 @@
 typedef struct {
     hp_gemm_kernels gemm[HP_FORMATS];
     hp_task winograd, winograd_kernel, slide, slide_kernel;
-    hp_task sgd, adam;
+    hp_task add_up, sgd, adam;
     hp_task softmax, softmax_loss, squared_loss;
     hp_task activate, combine, chain, normalise, normalise_back, uniform, dropout;
     hp_task standardise, encode_numbers, expand;

@@ -2,6 +2,8 @@
 #pragma once
 #include <stddef.h>
 
+#include "waiting.h"
+
 static inline ptrdiff_t hp_min(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 static inline ptrdiff_t hp_max(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
 static inline ptrdiff_t hp_ceil_div(ptrdiff_t a, ptrdiff_t b) { return (a + b - 1) / b; }
@@ -14,6 +16,10 @@ int hp_threads(void);
 
 /* Share `count` items among the threads, at least `grain` each, with denormals flushed. */
 void hp_parallel(hp_task task, const void *args, ptrdiff_t count, ptrdiff_t grain);
+
+/* Give each item a thread, on which its kernels run alone. Outside their kernels the threads take
+ * turns at a spin lock, so that they never sleep on the interpreter's. */
+void hp_side_by_side(hp_task task, const void *args, ptrdiff_t count);
 
 /* A thread has one work space for itself, and two for what it hands to the other threads. */
 typedef enum { HP_OWN, HP_SHARED, HP_SUMS, HP_USES } hp_use;

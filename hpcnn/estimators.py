@@ -105,7 +105,8 @@ class _Estimator:
         return self
 
     def _open(self) -> None:
-        self.model_ = model_of(self._saved)
+        """`forward` is for a pickle whose model is of format version 1, which has no graph."""
+        self.model_ = model_of(self._saved, forward=self._parameters.get("forward"))
         self.model_.spelling = build(SpellingConfig, self._parameters)
 
     def _fitted(self) -> Model:

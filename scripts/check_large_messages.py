@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from hpcnn.kernels import cpu
-from hpcnn.parallel.shards import Shards
+from hpcnn.autodiff.parameters import padded
+from hpcnn.parallel.nodes import Nodes
+from hpcnn.parallel.reducers.dense import Reducer
+from hpcnn.parallel.team import Team
 from hpcnn.parallel.world import World
 
 VALUES = 2**29 + 2
@@ -24,10 +26,11 @@ def main() -> None:
     check("broadcast", world.on_root(lambda: marked(VALUES, 1)), 1)
     for array in world.gather(marked(VALUES * world.rank, 2))[1:]:
         check("gather", array, 2)
-    shards = Shards(world, VALUES, cpu)
-    array = marked(shards.total, world.rank + 1)
-    shards.mine(array)[...] = shards.reduce_scatter(array)
-    shards.all_gather(array)
+    array = np.zeros(padded(VALUES), np.float32)
+    reducer = Reducer(Nodes(world, Team()), array, [range(array.size)], 1, False)
+    reducer.gradients[0] = marked(array.size, world.rank + 1)
+    reducer.update(lambda _, values, terms: terms.sum(axis=0, out=values))
+    reducer.finish()
     check("sum", array, 3)
 
 

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 flags=(-O1 -Wall -Wextra -Werror -Wno-psabi -Wno-unknown-pragmas -fopenmp -Icsrc)
-common=(tests/kernels/compare_paths.c csrc/{paths,threads,gemm/*,isa/portable}.c)
+common=(tests/kernels/compare_paths.c csrc/{paths,threads,waiting,gemm/*,isa/portable}.c)
 
 aarch64-linux-gnu-gcc "${flags[@]}" -march=armv8.2-a+dotprod -static "${common[@]}" csrc/isa/neon*.c -lm -o "$work/arm" \
     -Wl,--no-warnings &

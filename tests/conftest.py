@@ -1,4 +1,5 @@
 import sys
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -56,3 +57,18 @@ def alone(world):
     from mpi4py import MPI
 
     return type(world)(MPI.COMM_SELF)
+
+
+@pytest.fixture
+def divided(world):
+    """Gives the same ranks, as if they were on the nodes that a division names."""
+    from tests.support import DIVISIONS
+
+    return lambda name: _divided(world, DIVISIONS[name])
+
+
+@cache
+def _divided(world, node_of):
+    copy = type(world)(world.comm.Dup())
+    copy.node_id = int(node_of(world.rank, world.size))
+    return copy

@@ -24,6 +24,14 @@ from hpcnn.data.target import Classes
 from hpcnn.data.text.encoding import TextEncoding, Vocabulary
 from hpcnn.data.text.pairs import Pairs, Side
 
+DIVISIONS = {  # into nodes: from a rank and the size of its world to its node
+    "one node": lambda rank, size: 0,
+    "a node each": lambda rank, size: rank,
+    "pairs": lambda rank, size: rank // 2,
+    "dealt round": lambda rank, size: rank % 2,
+    "uneven": lambda rank, size: rank > size // 3,
+}
+
 
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
@@ -54,9 +62,9 @@ def network_for(encoding, **options):
 
 
 def trainer_for(world, corpus, **options):
-    from hpcnn.training.preparation import prepare
+    from hpcnn.training.setup import settle, trainer_of
 
-    return prepare(build(TrainConfig, options), corpus, world)[1]
+    return trainer_of(settle(build(TrainConfig, options), corpus, world), world)
 
 
 def one_epoch(trainer):

@@ -15,7 +15,7 @@ cdef evaluation():
 cdef object EVALUATION = evaluation()
 
 
-cdef hp_filter filter_of(x, Py_ssize_t outputs, other) except *:
+cdef hp_filter filter_of(hp_format format, x, Py_ssize_t outputs, other) except *:
     cdef hp_filter args
     memset(&args, 0, sizeof(args))
     args.count, height, width, args.inputs = x.shape
@@ -23,11 +23,12 @@ cdef hp_filter filter_of(x, Py_ssize_t outputs, other) except *:
         raise ValueError("need channels in multiples of 16")
     args.height, args.width, args.outputs, args.x = height - 2, width - 2, outputs, floats(x, x.size)
     args.other = floats(other, x.size // args.inputs * outputs)
+    hp_multiplications[<int>format] += 9.0 * args.count * args.height * args.width * args.inputs * outputs
     return args
 
 
-cdef hp_filter forward_filter(x, out, added, bias) except *:
-    cdef hp_filter args = filter_of(x, out.shape[3], added)
+cdef hp_filter forward_filter(hp_format format, x, out, added, bias) except *:
+    cdef hp_filter args = filter_of(format, x, out.shape[3], added)
     args.out, args.bias = floats(out, x.size // args.inputs * args.outputs), floats(bias, args.outputs)
     return args
 
@@ -60,20 +61,20 @@ def winograd_prepare(kernel):
 
 
 def winograd(x, prepared, out, added=None, bias=None):
-    cdef hp_filter args = forward_filter(x, out, added, bias)
+    cdef hp_filter args = forward_filter(HP_FP32, x, out, added, bias)
     args.kernel = floats(prepared, POINTS * args.inputs * args.outputs)
     run_filter(current.path.winograd, &args, patches_in(&args), 4 * args.inputs * args.outputs)
 
 
 def winograd_kernel(x, dz not None, out):
-    cdef hp_filter args = filter_of(x, extent(out, 1), dz)
+    cdef hp_filter args = filter_of(HP_FP32, x, extent(out, 1), dz)
     args.count = patches_in(&args)
     sums = sums_of_slices(current.path.winograd_kernel, &args, SLICE_PATCHES, POINTS)
     gemm(np.tile(EVALUATION.T, args.slices), sums.reshape(POINTS * args.slices, -1), out.reshape(9, -1))
 
 
 def slide(x, Packed kernel not None, out, added=None, bias=None, uint64_t dither=0):
-    cdef hp_filter args = forward_filter(x, out, added, bias)
+    cdef hp_filter args = forward_filter(HP_INT8, x, out, added, bias)
     if kernel.kernels != &current.path.gemm[<int>HP_INT8] or kernel.k > HP_INT8_DEPTH:
         raise ValueError("need a kernel that is one block of int8")
     if kernel.shape != (9 * args.inputs, args.outputs):
@@ -83,6 +84,6 @@ def slide(x, Packed kernel not None, out, added=None, bias=None, uint64_t dither
 
 
 def slide_kernel(x, dz not None, out, uint64_t dither=0):
-    cdef hp_filter args = filter_of(x, extent(out, 1), dz)
+    cdef hp_filter args = filter_of(HP_INT8, x, extent(out, 1), dz)
     args.dither = dither
     column_sums(sums_of_slices(current.path.slide_kernel, &args, SLICE_IMAGES, 9), out)

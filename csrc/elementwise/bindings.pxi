@@ -1,10 +1,33 @@
+cdef hp_terms terms_of(cnp.ndarray terms, Py_ssize_t size) except *:
+    cdef hp_terms found
+    cdef int dtype = cnp.NPY_UINT16 if cnp.PyArray_TYPE(terms) == cnp.NPY_UINT16 else cnp.NPY_FLOAT32
+    found.is_narrow, found.count, found.stride = dtype == cnp.NPY_UINT16, 1, 0
+    if cnp.PyArray_NDIM(terms) != 2 or extent(terms, 1) != size:
+        found.values = memory(terms, dtype, size)
+        return found
+    cdef hp_operand rows = operand(terms, 1, dtype)
+    if rows.k_stride != 1 or not extent(terms, 0):
+        raise ValueError("need at least one term, each of them contiguous")
+    found.values, found.count, found.stride = rows.data, extent(terms, 0), rows.line_stride
+    return found
+
+
+def add_up(terms not None, cnp.ndarray out not None, bint accumulate=False):
+    cdef hp_sum args
+    cdef Py_ssize_t size = cnp.PyArray_SIZE(out)
+    args.terms, args.accumulate = terms_of(terms, size), accumulate
+    args.is_narrow = cnp.PyArray_TYPE(out) == cnp.NPY_UINT16 and not accumulate
+    args.out = memory(out, cnp.NPY_UINT16 if args.is_narrow else cnp.NPY_FLOAT32, size)
+    run(current.path.add_up, &args, size, args.terms.count)
+
+
 cdef update(hp_task task, hp_update *u, values, gradient, first, rows):
     cdef Py_ssize_t size = values.size, items = size if rows is None else len(rows)
     u.width = 1 if rows is None else extent(values, 1)
     u.values, u.first = floats(values, size), floats(first, size)
-    u.gradient = floats(gradient, items * u.width)
-    u.rows = NULL
+    u.gradient, u.rows = terms_of(gradient, items * u.width), NULL
     if rows is not None:
+        u.gradient.values = floats(gradient, items * u.width)
         u.rows = indices(rows, items, len(values))
     run(task, u, items, 1 if rows is None else u.width + 64)
 
@@ -177,10 +200,6 @@ def encode_signs(x, reference not None, scales, bits):
 
 def add_signs(scales, bits, factor, out):
     signs(current.path.add_signs, out, None, scales, bits, factor)
-
-
-def take_ticket(counter not None, int64_t limit):
-    return hp_take_ticket(<int64_t *>memory(counter, cnp.NPY_INT64, 1), limit)
 
 
 def shuffled(uint64_t key, int64_t size, int64_t start, int64_t stop):

@@ -5,11 +5,25 @@
 
 #include "../threads.h"
 
-/* Items are values, or else the `rows` of a table that have a gradient. `second` is Adam's alone.
- */
+/* Vectors to add up, `stride` values apart. Narrow ones are bf16, and the others fp32. */
+typedef struct {
+    const void *values;
+    ptrdiff_t count, stride;
+    int is_narrow;
+} hp_terms;
+
+/* Items are values. Only an `out` that is not narrow can accumulate. */
+typedef struct {
+    hp_terms terms;
+    void *out;
+    int is_narrow, accumulate;
+} hp_sum;
+
+/* Items are values, or else the `rows` of a table that have a gradient, which is then one fp32
+ * term. `second` is Adam's alone. */
 typedef struct {
     float *values, *first, *second;
-    const float *gradient;
+    hp_terms gradient;
     float gradient_scale, weight_decay; /* g = gradient_scale * gradient + weight_decay * value */
     float rate, beta1, beta2, epsilon;
     float first_correction, second_correction; /* 1 / (1 - beta^t) */

@@ -45,6 +45,10 @@ def values_a_lane(str precision):
     return current.path.gemm[<int>FORMATS[precision]].per_lane
 
 
+def multiplications():
+    return {precision: hp_multiplications[<int>format] for precision, format in FORMATS.items()}
+
+
 cdef class Packed:
     cdef const hp_gemm_kernels *kernels
     cdef cnp.ndarray lanes

@@ -15,6 +15,8 @@ enum {
     BAND = 8,      /* rows of an unpacked B that are read together */
 };
 
+_Thread_local double hp_multiplications[HP_FORMATS];
+
 static bool packs_a(const hp_product *p) {
     return !p->at.lines && (p->a.k_stride != 1 || p->kernels->format != HP_FP32);
 }
@@ -121,6 +123,7 @@ static bool multiply_part(const job *work, const hp_product *p, span rows, span 
                     kernels->pack_b(hp_starting_at(p->b, j, k), some_columns.end - j, depth, b);
                 multiply_block(p, some_rows, some_columns, (span){k, k + depth}, a, b, marks,
                                j > columns.begin);
+                hp_poll();
             }
         }
     }
@@ -188,6 +191,7 @@ static job cheapest_split(job best) {
 
 bool hp_multiply_in_parts(const hp_product *p, bool is_sparse) {
     atomic_bool failed = false;
+    hp_multiplications[p->kernels->format] += (double)p->m * p->n * p->k;
     job work = cheapest_split((job){p, 1, 1, 1, &failed, is_sparse, NULL, {0}});
     const ptrdiff_t slices = work.depth_parts, size = p->m * p->n;
     if (p->at.lines && !hp_prepare_images(&work)) return false;

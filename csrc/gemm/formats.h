@@ -84,7 +84,7 @@ INLINE dither start_dither(uint64_t key) {
 /* Each value in the low bits of a word, or in its high half if a lane holds only one. */
 INLINE words encode(const hp_format format, floats x, floats per_unit, dither *noise) {
     if (format == HP_BF16) {
-        words rounded = (words)x + 0x7fff + ((words)x >> 16 & 1);
+        words rounded = HP_ROUNDED_TO_BF16((words)x);
         return BF16_PER_LANE == 2 ? rounded >> 16 : rounded & 0xffff0000u;
     }
     noise->phase += 0x9e3779b9u;

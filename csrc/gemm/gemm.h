@@ -128,6 +128,9 @@ typedef struct {
     const void *finish_args;
 } hp_product;
 
+/* How many this thread has asked for, by the format that they really ran in. */
+extern _Thread_local double hp_multiplications[HP_FORMATS];
+
 /* Returns false when memory has run out. */
 bool hp_multiply(const hp_product *product);
 

@@ -2,6 +2,8 @@
  * and block sizes, into the table that PATH names. */
 #include "../paths.h"
 
+#include "../elementwise/sums.h"
+
 #include "../elementwise/activations.h"
 #include "../elementwise/arithmetic.h"
 #include "../elementwise/chains.h"
@@ -42,6 +44,7 @@ const hp_path PATH = {
     .winograd_kernel = winograd_kernel,
     .slide = slide,
     .slide_kernel = slide_kernel,
+    .add_up = add_up,
     .sgd = sgd,
     .softmax = softmax,
     .standardise = standardise,

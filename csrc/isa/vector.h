@@ -27,6 +27,9 @@
     })
 #endif
 
+/* To the nearest, or the even one of two, in the high half of a float's bits. */
+#define HP_ROUNDED_TO_BF16(bits) ((bits) + 0x7fff + ((bits) >> 16 & 1))
+
 typedef float floats __attribute__((vector_size(4 * WIDTH)));
 typedef int32_t ints __attribute__((vector_size(4 * WIDTH)));
 typedef uint32_t words __attribute__((vector_size(4 * WIDTH)));

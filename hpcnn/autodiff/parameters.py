@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -11,14 +12,21 @@ from hpcnn.autodiff.operation import Declaration, Role
 from hpcnn.autodiff.sparse import TableGradients
 from hpcnn.kernels import Array, Backend
 from hpcnn.kernels.streams import Stream
-from hpcnn.system.arithmetic import ceil_div
+from hpcnn.system.arithmetic import as_slice, block_range, ceil_div
 
 T = TypeVar("T")
 CACHE_LINE = 16  # in values
+SHARD_VALUES = 1 << 14  # in a message that is worth its latency
 
 
 def padded(size: int, unit: int = CACHE_LINE) -> int:
     return ceil_div(size, unit) * unit
+
+
+def lines_of(span: range, parts: int, part: int) -> range:
+    """One of so many nearly equal parts of a span, in whole cache lines."""
+    lines = block_range(len(span) // CACHE_LINE, parts, part)
+    return span[lines.start * CACHE_LINE : lines.stop * CACHE_LINE]
 
 
 @dataclass(eq=False)
@@ -112,8 +120,17 @@ class Parameters:
         first = self.table_size * dense_only
         return ((parameter, parameter.view(flat, first)) for parameter in self.listed(dense_only))
 
+    def buckets(self, shards: int) -> list[range]:
+        """Spans of `dense`, of whole parameters, each worth cutting into so many shards."""
+        least, edges = shards * SHARD_VALUES, [self.dense_size]
+        for parameter in reversed(self.dense_ones):
+            start = parameter.start - self.table_size
+            if edges[-1] - start >= least and start:
+                edges.append(start)
+        return [range(start, stop) for start, stop in pairwise([0, *reversed(edges)])]
+
     def place(self, values: Array, gradient: Array | None = None) -> None:
-        """Make the parameters views of this buffer, which may be longer than `size`."""
+        """Make the parameters views of this buffer."""
         self.values, self.dense = values, values[self.table_size :]
         self.gradient = self.zeros(self.dense.size) if gradient is None else gradient
         for parameter, view in self.views(values):
@@ -121,11 +138,11 @@ class Parameters:
         for parameter, view in self.views(self.gradient, dense_only=True):
             parameter.gradient = view
 
-    def initialise(self, seed: int) -> None:
+    def initialise(self, seed: int, parts: int = 1, part: int = 0) -> None:
         """A value depends on its name and place alone, however the ranks share the model."""
         for p in self:
             key = Stream.WEIGHTS.key(seed, zlib.crc32(p.name.encode()))
-            rows = np.arange(p.rows.start, p.rows.stop)
-            self.kernels.uniform(
-                key, rows, p.columns.start, p.centre - p.bound, p.centre + p.bound, p.values
-            )
+            own = as_slice(block_range(len(p.rows), parts, part))
+            rows, bounds = p.rows[own], (p.centre - p.bound, p.centre + p.bound)
+            places = np.arange(rows.start, rows.stop)
+            self.kernels.uniform(key, places, p.columns.start, *bounds, p.values[own])

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -17,6 +17,18 @@ if TYPE_CHECKING:
     from hpcnn.autodiff.layout import Layout
 
 Backward = Callable[[Array], None]
+
+
+class Buckets(Protocol):
+    """Spans of the dense parameters, in order, which travel while a training pass goes on."""
+
+    spans: list[range]
+
+    def before_use(self, bucket: int) -> None:
+        """The forward pass is about to read its values."""
+
+    def on_complete(self, bucket: int) -> None:
+        """The backward pass has finished with its values and its gradient."""
 
 
 @lru_cache(maxsize=64)
@@ -36,8 +48,9 @@ class Pass:
         self.counted: dict[str, Array] = {}  # for reports, over all passes
         self.divisor = 1  # of the summed loss, for operations that add a penalty to it
         self.kept: dict[object, Any] = {}  # what operations have looked up once and for all
-        # Called in the backward pass with each span of the dense gradient, once it is complete.
-        self.on_complete: Callable[[range], None] | None = None
+        self.buckets: Buckets | None = None
+        # The key with which gradients are rounded to fixed point. A replay reads it here.
+        self.dither: Any = np.zeros((), np.uint64)
         self.begin(range(0), 0)
 
     def begin(self, rows: range, batch_size: int, key: int | None = None) -> None:
@@ -51,7 +64,7 @@ class Pass:
         self.rows, self.batch, self.is_last = rows, batch, is_last
         self.training = key is not None
         self._key = key or 0
-        self.dither = self._key | 1  # the key with which gradients are rounded to fixed point
+        self.dither[()] = self._key | 1
         self._buffers = 0
         self._closures: list[tuple[Value, Backward]] = []
         self.context: dict[str, Any] = {}  # by the name of a kind of rows: what they are
@@ -121,16 +134,17 @@ class Pass:
             if not self.must_accumulate(parameter):
                 self.do(parameter.gradient.fill, 0)
 
-    def mark_bucket(self, parameters: list[Parameter], span: range) -> None:
+    def mark_bucket(self, buckets: Buckets, number: int, parameters: list[Parameter]) -> None:
         """No operation so far has used these, so going backward they are complete here."""
 
         def complete(_: Array) -> None:
             self._zero_unused(parameters)
-            if self.on_complete:
-                self.on_complete(span)
+            self.do(buckets.on_complete, number)
 
-        nothing = self.parameters.gradient[:0]
-        self.record(Value(nothing, grad=nothing), complete)
+        self.do(buckets.before_use, number)
+        if self.is_last:
+            nothing = self.parameters.gradient[:0]
+            self.record(Value(nothing, grad=nothing), complete)
 
     def backward(self) -> None:
         for result, backward in reversed(self._closures):

@@ -10,7 +10,7 @@ from hpcnn.autodiff.parameters import Parameter, Parameters
 from hpcnn.autodiff.passes import Pass
 from hpcnn.autodiff.values import Value
 
-BUCKET_VALUES = 1 << 16  # at least, in a span of the gradient that is reported as complete
+_Starts = dict[int, list[tuple[int, list[Parameter]]]]  # the buckets that begin at each step
 
 
 class _Step(NamedTuple):
@@ -37,7 +37,7 @@ class Program:
         self._readers = Counter([graph.output, *(n for node in graph.nodes for n in node.inputs)])
         self._steps = list(map(self._step, self._nodes))
         self.is_replayable = all(n.operation.is_replayable(*graph.specs_of(n)) for n in self._nodes)
-        self._buckets: dict[int, tuple[list[Parameter], range]] | None = None
+        self._starts: _Starts | None = None
         # For a grid: each step's placement, and which of its inputs have rows.
         self._placements = [
             (node.operation.placement(*specs), [bool(spec.rows) for spec in specs])
@@ -58,26 +58,21 @@ class Program:
         maker = next((node for node in self.graph.nodes if tensor in node.results), None)
         return self._readers[tensor] == 1 and bool(maker and maker.operation.gives_up_its_result)
 
-    def _find_buckets(self, parameters: Parameters) -> dict[int, tuple[list[Parameter], range]]:
-        """By the step before which they start. Parameters lie in the order of their first use."""
+    def _find_buckets(self, parameters: Parameters, spans: list[range]) -> _Starts:
+        """Parameters lie in the order of their first use."""
         uses: dict[str, int] = {}
         for number, node in enumerate(self._nodes):
             for declared in node.operation.parameters(*self.graph.specs_of(node)):
                 uses.setdefault(declared.name, number)
-        if not uses:  # as in a loss, which runs in its network's pass
-            return {}
-        buckets, members, stop = {}, list[Parameter](), parameters.dense_size
-        waiting, step = list(parameters.dense_ones), len(self._nodes) - 1
-        while waiting:
-            members.append(last := waiting.pop())
-            # Nodes that nothing needs may be left out, so a span waits for all that follow it.
-            step = min(step, uses.get(last.name, step))
-            span = range(last.start - parameters.table_size, stop)
-            if not waiting or (
-                len(span) >= BUCKET_VALUES and uses.get(waiting[-1].name, step) < step
-            ):
-                buckets[step], members, stop = (members, span), [], span.start
-        return buckets
+        starts: _Starts = {}
+        step = len(self._nodes) - 1
+        for number in reversed(range(len(spans) if uses else 0)):  # a loss has no parameters
+            first = parameters.table_size
+            members = [p for p in parameters.dense_ones if p.start - first in spans[number]]
+            # Nodes that nothing needs may be left out, so a bucket waits for all that follow it.
+            step = min([step, *(uses.get(p.name, step) for p in members)])
+            starts.setdefault(step, []).insert(0, (number, members))
+        return starts
 
     def start(self, **inputs: Value) -> list[Any]:
         """A place for each tensor's value."""
@@ -87,16 +82,17 @@ class Program:
         return values
 
     def advance(self, run: Pass, values: list[Any]) -> None:
-        reports = run.on_complete and run.training and run.is_last
-        if not (reports or run.layout.is_grid):
+        buckets = run.buckets if run.training else None
+        if not (buckets or run.layout.is_grid):
             for forward, inputs, results in self._steps:
                 values[results] = forward(run, *[values[number] for number in inputs])
             return
-        if reports and self._buckets is None:
-            self._buckets = self._find_buckets(run.parameters)
+        if buckets and self._starts is None:
+            self._starts = self._find_buckets(run.parameters, buckets.spans)
         for number, (forward, inputs, results) in enumerate(self._steps):
-            if reports and self._buckets and (bucket := self._buckets.get(number)):
-                run.mark_bucket(*bucket)
+            if buckets and self._starts:
+                for bucket in self._starts.get(number, ()):
+                    run.mark_bucket(buckets, *bucket)
             operands, (placement, have_rows) = [values[n] for n in inputs], self._placements[number]
             blocks = {x.block for x, has_rows in zip(operands, have_rows, strict=True) if has_rows}
             if placement is Placement.ROWS or len(blocks) > 1:

@@ -18,6 +18,12 @@ class RowGradient(NamedTuple):
     rows: Array  # ascending and each once, after `summed`
     values: Array
 
+    @staticmethod
+    def joined(parts: "Sequence[RowGradient]") -> "RowGradient":
+        return (
+            RowGradient(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0]
+        )
+
     def within(self, rows: range) -> "RowGradient":
         part = slice(*np.searchsorted(self.rows, [rows.start, rows.stop]))
         return RowGradient(self.rows[part], self.values[part])
@@ -31,5 +37,4 @@ TableGradients = dict[str, RowGradient]  # by the name of the table
 
 
 def summed(kernels: Backend, parts: Sequence[RowGradient]) -> RowGradient:
-    rows, values = map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
-    return RowGradient(*kernels.sum_rows(rows, values))
+    return RowGradient(*kernels.sum_rows(*RowGradient.joined(parts)))

@@ -19,8 +19,8 @@ OPTIMIZERS = {
 STRATEGIES = {
     "allreduce": "hpcnn.parallel.allreduce:Allreduce",
     "cannon": "hpcnn.parallel.grid.cannon:Cannon",
-    "gossip": "hpcnn.parallel.gossip:gossip",
+    "gossip": "hpcnn.parallel.local_steps:gossip",
     "server": "hpcnn.parallel.server.strategy:Server",
     "hogwild": "hpcnn.parallel.hogwild:Hogwild",
-    "average": "hpcnn.parallel.average:Average",
+    "average": "hpcnn.parallel.local_steps:averaging",
 }

@@ -73,6 +73,16 @@ def _joined(arguments: Sequence[str]) -> list[str]:
     return words
 
 
+def without(arguments: Sequence[str], group: type[Options], names: Collection[str]) -> list[str]:
+    """A valid command line, less some of its options."""
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    for name, field in all_options(group).items():
+        if name in names:
+            is_switch = field.metadata["kind"] is SWITCH
+            parser.add_argument(flag(name), action="store_true" if is_switch else "store")
+    return parser.parse_known_args(_joined(arguments))[1]
+
+
 def parse(name: str, about: str, group: type[Group], arguments: Sequence[str] | None) -> Group:
     known = all_options(group)
     positionals = [key.upper() for key, field in known.items() if field.metadata["positional"]]

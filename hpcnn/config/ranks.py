@@ -11,9 +11,9 @@ MOST_THREADS = 1024
 STRATEGY_NAMES = tuple(STRATEGIES)
 SETTINGS_OF = {
     "cannon": ["grid"],
-    "gossip": ["period", "compress", "topk", "gamma", "topology", "mix_rows"],
+    "gossip": ["worker", "period", "compress", "topk", "gamma", "topology", "mix_rows"],
     "server": ["servers", "max_staleness"],
-    "average": ["period"],
+    "average": ["worker", "period"],
 }
 
 
@@ -26,7 +26,14 @@ class ParallelConfig(Options):
         one_of("auto", *STRATEGY_NAMES),
         "how ranks share the work; by default auto, and cannon for the npt models",
     )
-    grid: tuple[int, ...] | None = option(None, kinds.GRID, "cannon: by default the squarest grid")
+    grid: tuple[int, ...] | None = option(
+        None, kinds.GRID, "cannon: by default the squarest; several smaller grids share each batch"
+    )
+    worker: str | None = option(
+        None,
+        one_of("rank", "node"),
+        "gossip and average: what has its own copy of the model; by default each rank",
+    )
     period: int | None = option(
         None, kinds.COUNT, "gossip and average: the steps between exchanges; by default 1 and 8"
     )

@@ -15,9 +15,12 @@ class ClusterConfig(Options):
     """The cluster to predict for; by default what this launch measures"""
 
     ranks: tuple[int, ...] = option((), kinds.RANKS, "by default the powers of 2 up to 4,096")
+    ranks_per_node: int | None = option(
+        None, kinds.COUNT, "by default as in this launch, or on one node as its cores allow"
+    )
     gflops: float | None = option(None, kinds.POSITIVE, "a rank's product rate, in Gop/s")
     latency: float | None = option(None, kinds.POSITIVE, "of a message, in microseconds")
-    bandwidth: float | None = option(None, kinds.POSITIVE, "out of each rank, in Gbit/s")
+    bandwidth: float | None = option(None, kinds.POSITIVE, "out of each node, in Gbit/s")
     memory: float | None = option(None, kinds.POSITIVE, "of a rank, in GB")
 
 

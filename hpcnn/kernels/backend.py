@@ -3,11 +3,12 @@
 Arrays are float32 and contiguous unless said otherwise, and results go into `out`.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
+T = TypeVar("T")
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 
@@ -65,12 +66,11 @@ class Backend(Protocol):
         """out = a b [+ out] [+ bias], where a and b have contiguous rows or contiguous columns.
 
         Given a slope, the result is multiplied by it wherever `gate` is not positive. The gate is
-        the
-        result itself by default, which makes a rectifier; a rectifier's output makes its gradient.
+        the result itself by default, which makes a rectifier; a rectifier's output makes its
+        gradient.
 
         The operands are rounded to the precision, or to that of a packed b. In fixed point, a
-        dither
-        other than 0 is the key with which that operand is rounded stochastically.
+        dither other than 0 is the key with which that operand is rounded stochastically.
 
         With `any_order` the threads may share out a deep sum, whose rounding then depends on them.
 
@@ -133,6 +133,12 @@ class Backend(Protocol):
     def slide_kernel(self, x: Array, dz: Array, out: Array, dither: int = 0) -> None:
         """As `winograd_kernel`, in int8 with a scale for each channel of a few images."""
 
+    def add_up(self, terms: Array, out: Array, accumulate: bool = False) -> None:
+        """`terms` has the size of `out`, or rows of that size, which are added in their order.
+
+        Either may be uint16, which holds bf16, though such an `out` cannot accumulate.
+        """
+
     def sgd(
         self,
         values: Array,
@@ -144,7 +150,10 @@ class Backend(Protocol):
         momentum: float,
         rows: Array | None = None,
     ) -> None:
-        """One step along scale * gradient + decay * values, for all values or for some rows."""
+        """One step along scale * gradient + decay * values, for all values or for some rows.
+
+        For all values, the gradient may be terms, as `add_up` takes them.
+        """
 
     def adam(
         self,
@@ -389,6 +398,21 @@ class Cpu(Backend, Protocol):
         self, logits: Array, scores: Array, ended: Array, sentences: int, beam: int
     ) -> tuple[Array, Array, Array]:
         """The row, the column and the score of each sentence's best continuations, best first."""
+
+    def multiplications(self) -> dict[str, float]:
+        """This thread's so far, in products, by the precision that they really ran in."""
+
+    def side_by_side(self, functions: Sequence[Callable[[], T]]) -> list[T]:
+        """Call each on a thread of its own, where its kernels then run alone."""
+
+    def poll_with(self, function: Callable[[], object] | None) -> None:
+        """Have this thread's kernels and waits call it often. It must call no kernel itself."""
+
+    def arrive(self, counter: Array, target: int) -> None:
+        """Raise a counter of two uint32 in shared memory, and at the target wake its waiters."""
+
+    def await_count(self, counter: Array, target: int) -> bool:
+        """False says that the counter has not reached the target yet, after a while."""
 
     def take_ticket(self, counter: Array, limit: int) -> int:
         """Read one int64, and raise it atomically unless it has reached the limit."""

@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Hashable
+from typing import Protocol
 
-from hpcnn.kernels import Array, Backend
+from hpcnn.kernels import Array
+
+
+class Memory(Protocol):
+    def empty(self, size: int) -> Array: ...
 
 
 class Workspace:
-    def __init__(self, kernels: Backend) -> None:
-        self._kernels = kernels
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
         self._spaces: dict[Hashable, Array] = {}
         self._views: dict[Hashable, Array] = {}
 
@@ -18,6 +23,6 @@ class Workspace:
         if view is None or view.shape != shape:
             size = math.prod(shape)
             if view is None or self._spaces[key].size < size:
-                self._spaces[key] = self._kernels.empty(size)
+                self._spaces[key] = self._memory.empty(size)
             view = self._views[key] = self._spaces[key][:size].reshape(shape)
         return view

@@ -2,10 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from itertools import groupby
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, groupby
 from pkgutil import resolve_name
 from typing import ClassVar, NamedTuple
+
+import numpy as np
 
 from hpcnn.autodiff.operation import Role
 from hpcnn.autodiff.parameters import Parameters
@@ -20,12 +22,13 @@ from hpcnn.system.arithmetic import as_slice
 class Group(NamedTuple):
     """Neighbouring parameters with the same settings."""
 
-    places: slice  # within the optimizer's span
+    places: slice  # within one of the optimizer's spans
     decay: float
+    moments: list[Array]
 
 
 class Optimizer(ABC):
-    """Updates a span of the dense values and some rows of each table, as torch.optim would.
+    """Updates some spans of the dense values and some rows of each table, as torch.optim would.
 
     A table's update is lazy: a row and its moments change only in the steps that use it.
     """
@@ -39,30 +42,42 @@ class Optimizer(ABC):
         config: OptimizerConfig,
         total_steps: int,
         parameters: Parameters,
-        span: range,
+        spans: Sequence[range] | None = None,
         rows: Mapping[str, range] | None = None,
+        table_moment: Callable[[int, int], Array] | None = None,
     ) -> None:
+        """By default it has all the parameters. `table_moment` makes a matrix of zeros."""
         self.config, self.total_steps, self.kernels = config, total_steps, parameters.kernels
-        self.parameters, self.span, self.updates = parameters, as_slice(span), 0
+        self.parameters, self.spans = parameters, spans or [range(parameters.dense_size)]
         self.rows = {t.name: t.rows for t in parameters.tables} if rows is None else rows
-        self.groups = self._groups(span)
-        self.moments = {name: parameters.zeros(len(span)) for name in self.moment_names}
+        self.updates, self._rate, self._scale = 0, 0.0, 1.0
+        size = sum(map(len, self.spans))
+        self.keep_moments({name: parameters.zeros(size) for name in self.moment_names})
+        zeros = table_moment or (lambda *shape: parameters.zeros(math.prod(shape)).reshape(shape))
         self.row_moments = {
-            table: {name: self._zero_rows(table) for name in self.moment_names}
-            for table in self.rows
+            table: {name: zeros(len(own), parameters[table].shape[1]) for name in self.moment_names}
+            for table, own in self.rows.items()
         }
 
-    def _zero_rows(self, table: str) -> Array:
-        width = self.parameters[table].shape[1]
-        return self.parameters.zeros(len(self.rows[table]) * width).reshape(-1, width)
+    def keep_moments(self, moments: dict[str, Array]) -> None:
+        """Each has the spans end to end."""
+        self.moments = moments
+        parts = zip(self.spans, *map(self._by_span, moments.values()), strict=True)
+        self._groups = [self._groups_in(span, own) for span, *own in parts]
 
-    def _groups(self, span: range) -> list[Group]:
+    def _by_span(self, moment: Array) -> list[Array]:
+        return np.split(moment, list(accumulate(map(len, self.spans[:-1]))))
+
+    def _groups_in(self, span: range, moments: list[Array]) -> list[Group]:
         runs = groupby(self.parameters.dense_ones, lambda p: self.decay_of(p.role))
         first = self.parameters.table_size + span.start
         starts = [(min(max(next(run).start - first, 0), len(span)), decay) for decay, run in runs]
         stops = [*(start for start, _ in starts[1:]), len(span)]
-        pairs = zip(starts, stops, strict=False)
-        return [Group(slice(start, stop), decay) for (start, decay), stop in pairs if start < stop]
+        return [
+            Group(slice(start, stop), decay, [moment[start:stop] for moment in moments])
+            for (start, decay), stop in zip(starts, stops, strict=False)
+            if start < stop
+        ]
 
     def decay_of(self, role: Role) -> float:
         return self.config.weight_decay or 0.0
@@ -77,33 +92,50 @@ class Optimizer(ABC):
     def state(self) -> list[Array]:
         return [a for each in (self.moments, *self.row_moments.values()) for a in each.values()]
 
-    def places_of(self, moment: str, flat: Array) -> list[tuple[Array, Array]]:
-        """A moment's dense part and its tables' parts, each with its place in a flat buffer."""
-        places = [(self.moments[moment], flat[self.parameters.table_size :][self.span])]
-        for table, rows in self.rows.items():
+    def places_of(self, moment: str, flat: Array, tables: bool = True) -> list[tuple[Array, Array]]:
+        """The parts of a moment, each with its place in a flat buffer of all the parameters."""
+        dense = (flat[self.parameters.table_size :][as_slice(span)] for span in self.spans)
+        places = list(zip(self._by_span(self.moments[moment]), dense, strict=True))
+        for table, rows in self.rows.items() if tables else ():
             own = self.parameters[table].view(flat)[as_slice(rows)]
             places.append((self.row_moments[table][moment], own))
         return places
 
-    def take_moment(self, moment: str, flat: Array) -> None:
-        for own, place in self.places_of(moment, flat):
-            own[...] = place
+    def scale_for(self, squares: float) -> float:
+        """What --clip multiplies a gradient by, given its sum of squares."""
+        assert self.config.clip
+        return self.config.clip / max(math.sqrt(squares), self.config.clip)
 
     def clip_scale(
         self, gradient: Array, sparse: TableGradients, total: Callable[[float], float] = float
     ) -> float:
-        """What --clip multiplies by. `total` adds up over the ranks that share the dense part."""
+        """`total` adds up over the ranks that share the dense part."""
         if self.config.clip is None:
             return 1.0
         squares = total(self.kernels.sum_of_squares(gradient))
-        squares += sum(self.kernels.sum_of_squares(each.values) for each in sparse.values())
-        return self.config.clip / max(math.sqrt(squares), self.config.clip)
+        return self.scale_for(
+            squares + sum(self.kernels.sum_of_squares(each.values) for each in sparse.values())
+        )
 
-    def descend(self, step: int, total: Callable[[float], float] = float) -> None:
-        """Clip and apply the gradient of all this rank's parameters."""
-        p = self.parameters
-        values, gradient, sparse = p.dense[self.span], p.gradient[self.span], p.table_gradients
-        self.apply(values, gradient, step, self.clip_scale(gradient, sparse, total), sparse)
+    def begin(self, step: int, scale: float = 1.0, weight: float = 1.0) -> None:
+        """Start an update. `weight` is the part of the batch that the gradient is the mean of."""
+        self.updates += 1
+        rate = learning_rate(self.config, step, self.total_steps)
+        # Adam divides by the gradient's noise, which already grows as 1 / sqrt(weight).
+        self._rate, self._scale = rate * (math.sqrt(weight) if self.is_adaptive else weight), scale
+
+    def apply_to_span(self, number: int, values: Array, gradient: Array) -> None:
+        """The gradient may have rows, which are its terms."""
+        groups = self._groups[number]
+        for places, decay, moments in groups:
+            own = [values[places], gradient[..., places]] if groups[1:] else [values, gradient]
+            self.update(own + moments, self._rate, self._scale, decay, None)
+
+    def apply_to_tables(self, sparse: TableGradients) -> None:
+        for table, (rows, changes) in sparse.items():
+            own, moments = self.rows[table], self.row_moments[table].values()
+            parts = [self.parameters[table].values[as_slice(own)], changes, *moments]
+            self.update(parts, self._rate, self._scale, self.decay_of(Role.TABLE), rows - own.start)
 
     def apply(
         self,
@@ -114,19 +146,10 @@ class Optimizer(ABC):
         sparse: TableGradients | None = None,
         weight: float = 1.0,
     ) -> None:
-        """`weight` is the part of the step's batch that the gradient is the mean of."""
-        self.updates += 1
-        rate = learning_rate(self.config, step, self.total_steps)
-        # Adam divides by the gradient's noise, which already grows as 1 / sqrt(weight).
-        rate *= math.sqrt(weight) if self.is_adaptive else weight
-        arrays = [values, gradient, *self.moments.values()]
-        for places, decay in self.groups:
-            parts = [array[places] for array in arrays] if self.groups[1:] else arrays
-            self.update(parts, rate, scale, decay, None)
-        for table, (rows, changes) in (sparse or {}).items():
-            own, moments = self.rows[table], self.row_moments[table].values()
-            parts = [self.parameters[table].values[as_slice(own)], changes, *moments]
-            self.update(parts, rate, scale, self.decay_of(Role.TABLE), rows - own.start)
+        """A whole update, for an optimizer that has one span."""
+        self.begin(step, scale, weight)
+        self.apply_to_span(0, values, gradient)
+        self.apply_to_tables(sparse or {})
 
 
 def optimizer_named(name: str | None) -> type[Optimizer]:

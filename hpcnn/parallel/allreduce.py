@@ -1,70 +1,91 @@
-"""Synchronous data parallelism: sum the gradients, update one shard a rank, share the result."""
+"""Synchronous data parallelism: ranks share a batch, and take the step that one rank would."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from hpcnn.autodiff.layout import Layout
-from hpcnn.autodiff.sparse import RowGradient, union
+from hpcnn.autodiff.sparse import TableGradients, union
 from hpcnn.kernels import Array
-from hpcnn.parallel.shards import Shards
+from hpcnn.parallel.nodes import Nodes
+from hpcnn.parallel.reducers.dense import Reducer
+from hpcnn.parallel.reducers.rows import RowReducer
 from hpcnn.parallel.strategy import Assignment, Job, Strategy
+from hpcnn.parallel.team import Team
 from hpcnn.parallel.world import World
 
 
 class SharedBatch(Layout):
     """The ranks' rows are one batch."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, world: World, nodes: Nodes | None = None) -> None:
+        self._world, self._add_up = world, (nodes or world).add_up
 
     def batch_means(self, sums: Array, count: int) -> Array:
-        with self._world.traffic.sending(8 * (sums.size + 1) * (self._world.size > 1)):
-            *totals, terms = self._world.sums(*sums.ravel().tolist(), count)
-        return np.asarray(np.reshape(totals, sums.shape) / terms)
+        self._add_up(totals := np.append(sums, float(count)))
+        return np.asarray(totals[:-1].reshape(sums.shape) / totals[-1])
 
     def batch_total(self, count: int) -> int:
-        with self._world.traffic.sending():
-            return round(self._world.sum(count))
+        self._add_up(total := np.array([count], np.float64))
+        return round(float(total[0]))
 
     def batch_union(self, values: Array) -> Array:
-        return np.unique(self._world.pool(values))
+        with self._world.traffic.sending(values.nbytes):
+            return self._world.combine(union(values), union)
 
 
 class Allreduce(Strategy):
-    def __init__(self, world: World, job: Job) -> None:
-        super().__init__(world, job, SharedBatch(world) if world.size > 1 else None)
-        self.shards = Shards(world, self.parameters.dense_size, self.kernels)
-        self.allocate(self.parameters.table_size + self.shards.total)
-        self.values = self.shards.mine(self.parameters.dense)
-        self.optimizer = self.optimizer_for(world.share(self.shards.total))
+    def __init__(
+        self, world: World, job: Job, replicas: World | None = None, layout: Layout | None = None
+    ) -> None:
+        """`replicas` are the ranks whose gradients are summed with this one's: by default, all."""
+        super().__init__(world, job, layout)
+        p, replicas, is_narrow = self.parameters, replicas or world, job.precision != "fp32"
+        room = 4 * (4 * p.size + replicas.node.size * job.row_threads * p.dense_size)
+        self.team = Team.on_node(replicas, room)
+        self.nodes = nodes = self.cleanup.enter_context(Nodes(replicas, self.team))
+        if not layout and replicas.size > 1:
+            self.layout = SharedBatch(replicas, nodes)
+        values, terms = self.team.zeros(p.size), job.row_threads
+        if nodes.count > 1 or self.layout.is_grid:
+            terms = 1
+        self.reducer = Reducer(nodes, values[p.table_size :], self._spans(), terms, is_narrow)
+        self._row_reducer = RowReducer(nodes, is_narrow) if p.tables else None
+        self.place(values, self.reducer.gradients)
+        self.buckets = self.reducer
+        self.optimizer = self.optimizer_for([shard.span for shard in self.reducer.shards])
+
+    def _spans(self) -> list[range]:
+        return self.parameters.buckets(self.nodes.count * self.nodes.lanes)
 
     def update(self, assignment: Assignment) -> bool:
-        gradient = self.shards.reduce_scatter(self.parameters.gradient)
-        sparse = {
-            n: self._sum_over_ranks(own) for n, own in self.parameters.table_gradients.items()
-        }
-        scale = self.optimizer.clip_scale(gradient, sparse, self.world.sum)
-        self.optimizer.apply(self.values, gradient, assignment.step, scale, sparse)
-        self.shards.all_gather(self.parameters.dense)
+        optimizer, sparse, sums, scale = self.optimizer, {}, None, 1.0
+        if self._row_reducer:
+            self.reducer.on_complete(0)
+            own = self.parameters.table_gradients
+            sparse = {name: self._row_reducer.sum(rows) for name, rows in own.items()}
+        if self.job.update.clip:
+            sums = self.reducer.sums()
+            scale = optimizer.scale_for(self._squares(sums, sparse))
+        optimizer.begin(assignment.step, scale)
+        self.reducer.update(optimizer.apply_to_span, sums)
+        optimizer.apply_to_tables(sparse)
         return True
 
-    def whole_moment(self, moment: str) -> Array:
-        # The table's copies are equal, and their mean could round to something else.
-        flat = self.parameters.zeros(self.parameters.values.size)
-        for own, place in self.optimizer.places_of(moment, flat):
-            place[...] = own
-        self.shards.all_gather(flat[self.parameters.table_size :])
-        return flat
+    def _squares(self, sums: list[Array], sparse: TableGradients) -> float:
+        """Of the whole gradient. Every node has all of a table's."""
+        squares, nodes = self.kernels.sum_of_squares, self.nodes
+        rows = sum(squares(each.values) for each in sparse.values())
+        nodes.add_up(total := np.array([sum(map(squares, sums)) + rows / nodes.count]))
+        return float(total[0])
 
-    def _sum_over_ranks(self, mine: RowGradient) -> RowGradient:
-        """Only the rows that were used travel, and every rank then updates them all."""
-        if self.world.size == 1:
-            return mine
-        listed = self.world.pool(mine.rows)
-        rows = union(listed)
-        if len(listed) < 2 * len(rows):
-            return RowGradient(*self.kernels.sum_rows(listed, self.world.pool(mine.values)))
-        # The ranks share many rows, as in a softmax, so a sum moves fewer bytes than a gather.
-        values = np.zeros((len(rows), mine.values.shape[1]), np.float32)
-        values[np.searchsorted(rows, mine.rows)] = mine.values
-        self.world.add_up(values)
-        return RowGradient(rows, values)
+    def steps(self, steps: range) -> Iterator[Assignment]:
+        yield from super().steps(steps)
+        self.reducer.finish()
+
+    def whole_moment(self, moment: str) -> Array:
+        flat = self.team.zeros(self.parameters.size)
+        for own, place in self.optimizer.places_of(moment, flat, self.team.is_leader):
+            place[...] = own
+        self.reducer.fill_in(flat[self.parameters.table_size :])
+        return flat

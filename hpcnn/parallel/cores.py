@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import zlib
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ class Resources(NamedTuple):
     threads: int  # of this rank
     nodes: int
     cores: int  # physical ones, that the ranks of the job may run on
+    cpus: int  # that those on this rank's machine may run on
 
 
 def fair_share(mine: set[int], everyones: list[set[int]]) -> int:
@@ -61,8 +63,10 @@ def set_threads(world: World, asked: int | None) -> Resources:
     mine = affinity()
     # Ranks in separate containers look like separate nodes to MPI, yet share one kernel's cores.
     machine = Path("/proc/sys/kernel/random/boot_id").read_text()
-    everyones = world.allgather((machine, mine, physical_cores(mine)))
-    neighbours = [cpus for other, cpus, _ in everyones if other == machine]
+    with world.split(zlib.crc32(machine.encode()) >> 1) as nearby:
+        everyones = nearby.allgather((machine, mine, physical_cores(mine)))
+    everyones = [each for each in everyones if each[0] == machine]
+    neighbours = [cpus for _, cpus, _ in everyones]
     share = fair_share(mine, neighbours)
     if len(neighbours) < world.ranks_on_node:  # the job's other ranks are at work of their own
         share = min(share, max(len(os.sched_getaffinity(os.getppid())) // world.ranks_on_node, 1))
@@ -71,5 +75,6 @@ def set_threads(world: World, asked: int | None) -> Resources:
     if world.size > 1:
         for library in ThreadpoolController().select(user_api="blas").lib_controllers:
             library.set_num_threads(min(threads, library.num_threads))
-    cores = {(node, core) for node, _, own in everyones for core in own}
-    return Resources(cpu.threads(), len({node for node, _, _ in everyones}), len(cores))
+    cores = len(set[str]().union(*(own for _, _, own in everyones)))
+    nodes, all_cores = map(round, world.sums(1 / len(neighbours), cores / len(neighbours)))
+    return Resources(cpu.threads(), nodes, all_cores, len(set[int]().union(*neighbours)))

@@ -1,6 +1,5 @@
 """Lock-free training on one node: every rank updates the same weights in shared memory."""
 
-import shutil
 from collections.abc import Iterator
 from time import perf_counter
 
@@ -9,18 +8,10 @@ import numpy as np
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 from hpcnn.optim.optimizer import Optimizer
-from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.strategy import ROUND_SECONDS, Assignment, Job, Shares, Strategy
+from hpcnn.parallel.team import Team
 from hpcnn.parallel.world import World
 from hpcnn.system.arithmetic import ceil_div
-
-HEADER_BYTES = 64  # a cache line for the counter of shares
-
-
-def _check_room(size: int) -> None:
-    """MPI maps more than there is without a word, and the job then dies of SIGBUS."""
-    if size > (free := shutil.disk_usage("/dev/shm").free):
-        raise UserError(f"hogwild needs {size:,} bytes of /dev/shm, which has {free:,} free")
 
 
 class Lookahead:
@@ -71,39 +62,25 @@ class Hogwild(Strategy):
     """
 
     def __init__(self, world: World, job: Job) -> None:
-        if world.node.size < world.size:
-            raise UserError(
-                "hogwild needs all ranks on one node: across nodes, use --strategy server"
-            )
         super().__init__(world, job)
-        parameters = self.parameters
-        size = HEADER_BYTES + 4 * parameters.size
-        world.on_root(lambda: _check_room(size))
-        self.window = MPI.Win.Allocate_shared(size if world.is_root else 0, 1, comm=world.comm)
-        self.window.Lock_all(MPI.MODE_NOCHECK)
-        self.cleanup.callback(self.window.Free)
-        self.cleanup.callback(self.window.Unlock_all)
-        memory = np.asarray(self.window.Shared_query(0)[0])[:size]
-        self.next_share = memory[:8].view(np.int64)
-        parameters.place(memory[HEADER_BYTES:].view(np.float32))
-        if world.is_root:
-            memory.fill(0)
-            parameters.initialise(job.schedule.seed)
-        self._synchronise()
+        self.team = Team.on_node(world, 4 * self.parameters.size)
+        if world.max(self.team.size < world.size):
+            raise UserError(
+                "hogwild needs all ranks on one node, sharing memory: use --strategy server"
+            )
+        self.next_share = self.team.zeros(1, dtype=np.int64)
+        self.place(self.team.zeros(self.parameters.size))
         self.optimizer = self.optimizer_for()
         self.shares, self.lookahead = Shares(job.schedule, world.size), Lookahead(self.optimizer)
         self._taken = 0  # by all ranks, when this one last took a share
 
-    def _synchronise(self) -> None:
-        with self.world.traffic.sending():
-            self.window.Sync()
-            self.world.barrier()
-            self.window.Sync()
+    def _table_moment(self, rows: int, width: int) -> Array:
+        return Team().zeros(rows, width)
 
     def start_at(self, step: int) -> None:
         super().start_at(step)
         self.next_share[0] = step * self.shares.per_step
-        self._synchronise()
+        self.team.barrier()
 
     def round(self, limit: int) -> Iterator[Assignment]:
         deadline, per_step = perf_counter() + ROUND_SECONDS, self.shares.per_step
@@ -114,9 +91,9 @@ class Hogwild(Strategy):
             if perf_counter() > deadline:
                 limit = ceil_div(self._taken, per_step)  # a round ends with a whole step
         self.lookahead.reset()
-        self._synchronise()
+        self.team.barrier()
         self.step = int(self.next_share[0]) // per_step
-        self._synchronise()
+        self.team.barrier()
 
     def update(self, assignment: Assignment) -> bool:
         # More than one from each other rank means a pause, which says nothing of the next share.

@@ -26,4 +26,4 @@ def memory_of_a_rank(world: World) -> int:
     """In bytes, on the rank that has least."""
     share = _node_limit() // world.ranks_on_node
     own = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return int(-world.max(-(share if own == resource.RLIM_INFINITY else min(share, own))))
+    return int(world.min(share if own == resource.RLIM_INFINITY else min(share, own)))

@@ -1,21 +1,22 @@
 """What the training loop asks of a way to train on many ranks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from time import perf_counter
 from typing import NamedTuple
 
 from hpcnn.autodiff.layout import Layout
 from hpcnn.autodiff.parameters import Parameter
+from hpcnn.autodiff.passes import Buckets
 from hpcnn.config import OptimizerConfig, ParallelConfig
 from hpcnn.data.schedule import Schedule
 from hpcnn.formats.tensor_file import Tensors
 from hpcnn.kernels import Array, Backend
 from hpcnn.models.network import Network
 from hpcnn.optim.optimizer import Optimizer, optimizer_named
-from hpcnn.parallel.startup import MPI
+from hpcnn.parallel.team import Team
 from hpcnn.parallel.world import World
 from hpcnn.system.arithmetic import block_range
 
@@ -30,6 +31,7 @@ class Job:
     parallel: ParallelConfig
     kernels: Backend
     precision: str
+    row_threads: int = 1  # that may each take their own rows through a whole pass
 
 
 class Assignment(NamedTuple):
@@ -58,34 +60,49 @@ class Strategy(ABC):
     """Training goes in rounds of about a second, between which all ranks are at the same step."""
 
     optimizer: Optimizer
+    gradients: Array  # a row for each thread that takes its own rows
+    buckets: Buckets | None = None
 
     def __init__(self, world: World, job: Job, layout: Layout | None = None) -> None:
         self.world, self.job, self.kernels = world, job, job.kernels
         self.layout = layout or Layout()
         self.parameters = job.network.declare(job.kernels, self.layout)
+        self.team = Team()  # the ranks that share this one's values
         self.step = 0  # the first that the next round takes
         self._round_steps = 1
         # Frees MPI's objects. That takes all ranks, so a run that has failed leaves it open.
         self.cleanup = ExitStack()
 
-    def allocate(self, size: int) -> None:
-        """Give the parameters buffers of this size, and their initial values."""
-        self.parameters.place(self.parameters.zeros(size))
-        self.parameters.initialise(self.job.schedule.seed)
+    def place(self, values: Array, gradients: Array | None = None) -> None:
+        """Give the parameters these buffers, and their initial values."""
+        parameters, team = self.parameters, self.team
+        parameters.place(values, None if gradients is None else gradients[0])
+        self.gradients = parameters.gradient[None] if gradients is None else gradients
+        parameters.initialise(self.job.schedule.seed, team.size, team.rank)
+        team.barrier()
+
+    def write_shared(self, write: Callable[[], None]) -> None:
+        """Have one rank of the team write what all of them map."""
+        self.team.barrier()
+        self.team.world.on_root(write)
 
     def optimizer_for(
-        self, span: range | None = None, rows: dict[str, range] | None = None
+        self, spans: Sequence[range] | None = None, rows: dict[str, range] | None = None
     ) -> Optimizer:
-        span = range(self.parameters.dense_size) if span is None else span
-        return optimizer_named(self.job.update.optimizer)(
-            self.job.update, self.job.schedule.total_steps, self.parameters, span, rows
-        )
+        update, steps = self.job.update, self.job.schedule.total_steps
+        kind = optimizer_named(update.optimizer)
+        return kind(update, steps, self.parameters, spans, rows, self._table_moment)
+
+    def _table_moment(self, rows: int, width: int) -> Array:
+        return self.team.zeros(rows, width)
+
+    def steps(self, steps: range) -> Iterator[Assignment]:
+        return map(self.assignment, steps)
 
     def round(self, limit: int) -> Iterator[Assignment]:
         """This rank's work in the next round, which ends at step `limit` or before."""
         start, steps = perf_counter(), range(self.step, min(self.step + self._round_steps, limit))
-        for step in steps:
-            yield self.assignment(step)
+        yield from self.steps(steps)
         self.step = steps.stop
         pace = self.world.max(perf_counter() - start) / len(steps)
         self._round_steps = max(1, min(int(ROUND_SECONDS / pace), 8 * self._round_steps))
@@ -121,13 +138,18 @@ class Strategy(ABC):
         for (own, place), (_, kept) in pairs:
             place[...], kept[...] = own, 1
         for array in (flat, keepers):
-            self.world.comm.Allreduce(MPI.IN_PLACE, array)
+            self.world.add_up(array)
         flat /= keepers.clip(min=1)
         return flat
 
     def own_state(self) -> list[Array]:
         """What differs from rank to rank, and so is lost in the agreed model and its moments."""
         return []
+
+    def arrangement(self) -> list[object]:
+        """Where that state is of use: in a run that is arranged in the same way."""
+        given = asdict(self.job.parallel)
+        return [self.world.size, {name: v for name, v in given.items() if v is not None}]
 
     def start_at(self, step: int) -> None:
         """The parameters have just been given new values, the same on every rank."""

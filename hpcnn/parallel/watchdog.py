@@ -39,9 +39,27 @@ class Watchdog(ExitStack):
     def training(self, roll: Path) -> Iterator[None]:
         """`roll` is a name for a folder, the same on all ranks."""
         self._feed()
-        self._roll, self._seconds = roll, self._limit
+        before = self._roll, self._seconds
+        self._roll, self._seconds = self._roll or roll, self._limit
         yield
-        self._roll, self._seconds = None, max(self._limit, LEAST_PREPARING_SECONDS)
+        self._roll, self._seconds = before
+
+    @contextmanager
+    def within(self, group: World) -> Iterator[None]:
+        """Only these ranks can keep each other waiting."""
+        before, self.suspects = self.suspects, group.allgather(self._world.rank)
+        try:
+            yield
+        finally:
+            self.suspects = before
+
+    @contextmanager
+    def resting(self) -> Iterator[None]:
+        """For a rank that waits for others' work. They can tell better what has stalled."""
+        before, self._seconds = self._seconds, 1.25 * self._seconds + 2 * ROLL_CALL_SECONDS
+        yield
+        self._feed()
+        self._seconds = before
 
     def _feed(self) -> None:
         self._fed = time.monotonic()

@@ -24,17 +24,18 @@ if TYPE_CHECKING:  # the kernels may refuse to load, which the other ranks must 
 T = TypeVar("T")
 SPIN_SECONDS = 0.002
 HEARTBEAT_TAG = 32767
+MOST_VALUES = 2**31 - 1  # in one MPI-3 message
 
 
 class Traffic:
     """The one count of what this rank has sent, and of the time it has spent communicating."""
 
     def __init__(self) -> None:
-        self.bytes = 0
+        self.bytes = 0.0
         self.seconds = 0.0
 
     @contextmanager
-    def sending(self, payload: int = 0) -> Iterator[None]:
+    def sending(self, payload: float = 0) -> Iterator[None]:
         start = perf_counter()
         yield
         self.seconds += perf_counter() - start
@@ -56,14 +57,24 @@ def attempt(work: Callable[[], T]) -> T | Exception:
 class World:
     heartbeat_seconds = float("inf")  # between a busy rank's messages to those that wait for it
 
-    def __init__(self, comm: MPI.Intracomm, ranks_on_node: int | None = None) -> None:
-        """It owns the communicator. `ranks_on_node` counts the whole job's."""
+    traffic: Traffic
+    node_id: int  # the same for ranks that can share memory
+    ranks_on_node: int  # of the whole job
+
+    def __init__(self, comm: MPI.Intracomm, parent: "World | None" = None) -> None:
+        """It owns the communicator, which has some of any parent's ranks."""
         self.comm, self.rank, self.size = comm, comm.rank, comm.size
         self.is_root = self.rank == 0
-        self.traffic = Traffic()
         self._objects = pkl5.Intracomm(comm)  # plain pickled messages end at 2 GiB
         self.side_channel = comm.Dup()  # for what must get through when `comm` is stuck
-        self.ranks_on_node = ranks_on_node or max(self.node.size, launcher.ranks_on_this_node())
+        if parent:
+            self.traffic, self.node_id = parent.traffic, parent.node_id
+            self.ranks_on_node = parent.ranks_on_node
+            return
+        node = comm.Split_type(MPI.COMM_TYPE_SHARED)
+        self.traffic, self.node_id = Traffic(), node.bcast(self.rank)
+        self.ranks_on_node = max(node.size, launcher.ranks_on_this_node())
+        node.Free()
 
     @staticmethod
     def start() -> "World":
@@ -98,7 +109,7 @@ class World:
             world.free()
 
     def free(self) -> None:
-        if "node" in vars(self):
+        if vars(self).get("node", self) is not self:
             self.node.free()
         self.side_channel.Free()
         self.comm.Free()
@@ -106,13 +117,26 @@ class World:
     @cached_property
     def node(self) -> "World":
         """The ranks that can share memory with this one."""
-        comm = cast(MPI.Intracomm, self.comm.Split_type(MPI.COMM_TYPE_SHARED))
-        return World(comm, comm.size)
+        if self.max(self.node_id) == self.min(self.node_id):
+            return self
+        return World(cast(MPI.Intracomm, self.comm.Split(self.node_id)), self)
+
+    @cached_property
+    def node_count(self) -> int:
+        return round(self.sum(self.node.is_root))
+
+    @cached_property
+    def place_by_node(self) -> int:
+        """This rank's number if the nodes came one after another. The root's is still 0."""
+        if self.node is self:
+            return self.rank
+        with self.split(0, self.node.broadcast(self.rank)) as ordered:
+            return ordered.rank
 
     @contextmanager
-    def split(self, group: int) -> "Iterator[World]":
-        """The ranks that give the same number."""
-        world = World(cast(MPI.Intracomm, self.comm.Split(group)), self.ranks_on_node)
+    def split(self, group: int, order: int = 0) -> "Iterator[World]":
+        """The ranks that give the same number, sorted by `order` and then as they are here."""
+        world = World(cast(MPI.Intracomm, self.comm.Split(group, order)), self)
         yield world
         world.free()
 
@@ -180,6 +204,13 @@ class World:
     def max(self, value: float) -> float:
         return self._reduce((value,), MPI.MAX)[0]
 
+    def min(self, value: float) -> float:
+        return -self.max(-value)
+
+    def combine(self, value: T, merge: Callable[[T, T], T]) -> T:
+        """All ranks' values, merged in pairs up a tree, so that no rank handles them all."""
+        return cast(T, self.comm.allreduce(value, merge)) if self.size > 1 else value
+
     def _reduce(self, values: tuple[float, ...], operation: MPI.Op) -> list[float]:
         array = np.array(values, np.float64)
         if self.size > 1:
@@ -188,13 +219,9 @@ class World:
 
     def add_up(self, values: "Array") -> None:
         """Replace an array of training payload by its sum over the ranks."""
-        with self.traffic.sending(2 * values.nbytes * (self.size - 1) // self.size):
-            self.comm.Allreduce(MPI.IN_PLACE, values)
-
-    def pool(self, values: "Array") -> "Array":
-        """The ranks' arrays of training payload, end to end."""
-        with self.traffic.sending(values.nbytes * (self.size - 1)):
-            return np.concatenate(self.allgather(values))
+        with self.traffic.sending(2 * values.nbytes * (self.size - 1) / self.size):
+            for start in range(0, values.size if self.size > 1 else 0, MOST_VALUES):
+                self.comm.Allreduce(MPI.IN_PLACE, values.reshape(-1)[start : start + MOST_VALUES])
 
     def abort(self, status: int = 1) -> None:
         sleep(0.2)  # the launcher drops output that it has not forwarded yet
@@ -204,9 +231,8 @@ class World:
         """This rank's result. If the work fails on any rank, it fails on all of them."""
         outcome = attempt(work)
         self.patient_barrier()
-        if (
-            first := -self.max(-self.rank if isinstance(outcome, Exception) else -self.size)
-        ) < self.size:
+        first = self.min(self.rank if isinstance(outcome, Exception) else self.size)
+        if first < self.size:
             shared = self._objects.bcast(outcome, int(first))
             raise cast(Exception, outcome if self.rank == first else shared)
         return cast(T, outcome)
@@ -248,10 +274,10 @@ class LoneWorld(World):
 
     def __init__(self, ranks_on_node: int = 1) -> None:
         self.rank, self.size, self.is_root, self.ranks_on_node = 0, 1, True, ranks_on_node
-        self.traffic, self.node = Traffic(), self
+        self.traffic, self.node, self.node_id = Traffic(), self, 0
 
     @contextmanager
-    def split(self, group: int) -> Iterator[World]:
+    def split(self, group: int, order: int = 0) -> Iterator[World]:
         yield self
 
     @property

@@ -1,53 +1,118 @@
-"""Whether a strategy fits in memory, and which one --strategy auto means."""
+"""What --strategy auto means, how threads share a step, and whether a strategy fits in memory."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
-from hpcnn.config import OptimizerConfig, ParallelConfig
+from hpcnn.config import ParallelConfig
 from hpcnn.errors import UserError
-from hpcnn.models.network import Network
+from hpcnn.kernels import cpu
+from hpcnn.parallel.grid.shape import GridShape
 from hpcnn.parallel.memory import memory_of_a_rank
 from hpcnn.parallel.world import World
-from hpcnn.planning.loads import Case, Load
+from hpcnn.planning.counts import Case, Load
+from hpcnn.planning.loads import load_of
 from hpcnn.planning.machine import TYPICAL_PRICES, Machine
-from hpcnn.planning.measuring import measure_links
-from hpcnn.planning.outline import Outline
+from hpcnn.planning.measuring import measure_network, measure_slowness
 
-MEASURING_SECONDS = 0.004
-MARGIN = 0.97  # so that noise seldom changes the choice, and with it the rounding of the result
-
-
-def _is_faster(world: World, cannon: Load, allreduce: Load) -> bool:
-    if cannon.messages.bytes >= allreduce.messages.bytes:  # and it has the smaller products too
-        return False
-    # Both do the same arithmetic, so only the network is worth the time to measure.
-    machine = Machine(TYPICAL_PRICES, *measure_links(world, MEASURING_SECONDS))
-    return machine.step_seconds(cannon) < MARGIN * machine.step_seconds(allreduce)
+MEASURING_SECONDS = 0.008
+MARGIN = 0.95  # so that noise seldom changes the choice, and with it the rounding of the result
+ROWS_A_THREAD, CACHED_VALUES = 64, 1 << 20
 
 
-def choose(world: World, network: Network, update: OptimizerConfig, earlier: str | None) -> str:
-    """allreduce or cannon, which both give the one-rank result.
+class Choice(NamedTuple):
+    parallel: ParallelConfig
+    ranks: int  # that work
+    launched: int
+    reason: str | None = None  # "" if auto has none to give, and None for a named strategy
 
-    `earlier` is the strategy of the checkpoint that the run will resume.
+    def as_json(self) -> dict[str, Any] | None:
+        stored = {name: value for name, value in self._asdict().items() if name != "parallel"}
+        return None if self.reason is None else stored
+
+
+def exact_cases(case: Case) -> Iterator[tuple[Case, Load]]:
+    """Every way to get the one-rank result from this case's ranks, allreduce first."""
+    for grid in GridShape.within(case.ranks):
+        named = ParallelConfig("cannon", grid) if max(grid) > 1 else ParallelConfig("allreduce")
+        if load := load_of(each := replace(case, parallel=named)):
+            yield each, load
+
+
+def fastest(timed: list[tuple[float, Case]]) -> tuple[float, Case]:
+    """The first that is within the margin of the best."""
+    least = min(seconds for seconds, _ in timed)
+    return next(each for each in timed if MARGIN * each[0] <= least)
+
+
+def _counts(case: Case, cpus: int) -> list[int]:
+    """Fewer whole nodes, and then fewer ranks of one, descending."""
+    powers = [1 << power for power in range(case.ranks.bit_length())]
+    counts = {*(p * case.node_size for p in powers), *(p for p in powers if p < case.node_size)}
+    counts |= {max(cpus // cpu.threads(), 1), case.ranks}
+    return sorted((count for count in counts if count <= case.ranks), reverse=True)
+
+
+def _reason(case: Case, is_crowded: bool, gain: float) -> str:
+    cause, remedy = "each would have too little of a batch", "--members or a larger --batch-size"
+    if is_crowded:
+        cause, remedy = "they outnumber the cores", "--members, or a named --strategy,"
+    elif case.nodes > 1:
+        cause, remedy = "the network is too slow for this model", "--members or --strategy gossip"
+    return f"all would take {gain:.1f} times as long, as {cause}. {remedy} would use the rest"
+
+
+def _choose(case: Case, machine: Machine, room: int, cpus: int | None) -> Choice:
+    def crowding(ranks: int) -> float:
+        return max(min(ranks, case.node_size) * cpu.threads() / cpus, 1) if cpus else 1
+
+    counts = _counts(case, cpus) if cpus else [case.ranks]
+    cases = [pair for count in counts for pair in exact_cases(replace(case, ranks=count))]
+    # Resting ranks leave their memory to the others, but that is not counted on.
+    fitting = [pair for pair in cases if pair[1].memory <= room]
+    timed = [
+        (machine.step_seconds(load) * crowding(each.ranks), each)
+        for each, load in fitting or [min(cases, key=lambda pair: pair[1].kept)]
+    ]
+    seconds, best = fastest(timed)
+    if best.ranks == case.ranks:
+        return Choice(best.parallel, case.ranks, case.ranks, "")
+    gain = min((s for s, each in timed if each.ranks == case.ranks), default=seconds) / seconds
+    why = _reason(case, crowding(case.ranks) > 1 and case.nodes == 1, gain)
+    told = f"auto trains on {best.ranks} of the {case.ranks} ranks: {why}"
+    return Choice(best.parallel, best.ranks, case.ranks, told)
+
+
+def choose(world: World, case: Case, cpus: int | None, earlier: Choice | None) -> Choice:
+    """Among the arrangements that give the one-rank result. Without `cpus`, all ranks work."""
+    room = memory_of_a_rank(world)
+    if earlier:
+        load = load_of(replace(case, parallel=earlier.parallel, ranks=earlier.ranks))
+        if load and (load.memory <= room or world.size == 1):
+            return earlier
+    # On one node nothing is timed, so that the same command gives the same bits.
+    machine = Machine(TYPICAL_PRICES)
+    if world.node_count > 1:
+        machine = machine.slower(measure_slowness(world, case.precision))
+        machine = replace(machine, network=measure_network(world, MEASURING_SECONDS))
+    return world.on_root(lambda: _choose(case, machine, room, cpus))
+
+
+def row_threads(case: Case, threads: int) -> int:
+    """All of them, if each should take its own rows through a whole step, and else 1.
+
+    That spares them a meeting in every kernel, but each then reads all the weights, and writes a
+    whole gradient.
     """
-    if world.size == 1:
-        return "cannon" if earlier == "cannon" else "allreduce"
-    case = Case(Outline.of(network), update, ParallelConfig("allreduce"), world.size)
-    allreduce, cannon = case.load(), replace(case, parallel=ParallelConfig("cannon")).load()
-    if not (allreduce and cannon):
-        return "allreduce"
-    if allreduce.memory > max(memory_of_a_rank(world), cannon.memory):
-        return "cannon"
-    if earlier in ("allreduce", "cannon"):
-        return earlier
-    return "cannon" if _is_faster(world, cannon, allreduce) else "allreduce"
+    has_rows = case.batch >= ROWS_A_THREAD * threads * case.ranks
+    is_small = case.outline.parameters.size <= CACHED_VALUES
+    return threads if has_rows and is_small and case.update.accumulate == 1 else 1
 
 
-def check_memory(
-    world: World, network: Network, update: OptimizerConfig, parallel: ParallelConfig
-) -> None:
+def check_memory(world: World, case: Case) -> None:
     """Linux grants more memory than there is, and later kills the job without a word."""
-    outline, room = Outline.of(network), memory_of_a_rank(world)
-    load = Case(outline, replace(update, batch_size=1), parallel, world.size).load()
+    room, outline = memory_of_a_rank(world), case.outline
+    load = load_of(replace(case, update=replace(case.update, batch_size=1)))
     if load and 4 * load.kept > room:
         remedy = (
             "use --strategy cannon, on enough nodes" if outline.suits_cannon else "ask for more"

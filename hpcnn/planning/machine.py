@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcnn.planning.loads import Load, Messages, Work
+from hpcnn.planning.counts import Load, Messages, Sharing, Work
 
-TYPICAL_PRICES = Work(2e-5, 4e-6, 2e-11, 2e-10, 8e-10, 7e-10)  # seconds, on one AVX2 core
+TYPICAL_PRICES = Work(4e-5, 3e-6, 2e-11, 2e-10, 8e-10, 7e-10)  # seconds, on one AVX2 core
+SHARING_PRICES = Sharing(3e-10, 3e-6)
 
 
 class Link(NamedTuple):
@@ -18,6 +19,7 @@ class Link(NamedTuple):
 
     sizes: list[float]
     seconds: list[float]
+    busy: float = 0  # the share of that time which the sender's core cannot spend on computing
 
     @staticmethod
     def straight(latency: float, bandwidth: float) -> "Link":
@@ -29,7 +31,7 @@ class Link(NamedTuple):
 
     @property
     def bandwidth(self) -> float:
-        """Bytes a second, out of each rank."""
+        """Bytes a second, out of each node, or within one out of each rank."""
         return self.sizes[-1] / (self.seconds[-1] - self.latency)
 
     def time(self, size: float) -> float:
@@ -37,14 +39,17 @@ class Link(NamedTuple):
         return float(np.interp(size, self.sizes, self.seconds)) + beyond / self.bandwidth
 
 
-TYPICAL_LINK = Link.straight(2e-6, 1e9)
+TYPICAL_NETWORK, TYPICAL_MEMORY = (
+    Link.straight(2e-6, 1e9),
+    Link.straight(1e-6, 3e9)._replace(busy=1),
+)
 
 
 @dataclass(frozen=True)
 class Machine:
     prices: Work
-    plain: Link
-    summing: Link
+    network: Link = TYPICAL_NETWORK
+    memory: Link = TYPICAL_MEMORY  # for messages within a node
 
     @property
     def gflops(self) -> float:
@@ -53,14 +58,27 @@ class Machine:
     def with_gflops(self, gflops: float) -> "Machine":
         return replace(self, prices=self.prices._replace(multiplications=2e-9 / gflops))
 
-    def _computing(self, work: Work) -> float:
-        return float(np.dot(self.prices, work))
+    def slower(self, factor: float) -> "Machine":
+        """In its computing."""
+        return replace(self, prices=Work(*(factor * price for price in self.prices)))
 
-    def _sending(self, messages: Messages) -> float:
-        link = self.summing if messages.summed else self.plain
-        return messages.turns and messages.turns * link.time(messages.bytes / messages.turns)
+    def _seconds(self, work: Work, messages: Messages, sharing: Sharing) -> float:
+        computing = float(np.dot(self.prices, work) + np.dot(SHARING_PRICES, sharing))
+        if not messages.turns:
+            return computing
+        link, sent = self.memory, messages.bytes
+        if messages.link_bytes:
+            link, sent = self.network, messages.link_bytes
+        sending = messages.turns * link.time(sent / messages.turns)
+        busy = link.busy * min(messages.bytes / sent, 1) if sent else 0
+        # Either the core or the link is at work all the time.
+        return max(
+            computing + sending * (busy + (1 - busy) * messages.exposed),
+            computing * (1 - messages.cover) + sending,
+        )
 
     def step_seconds(self, load: Load) -> float:
-        work, messages = load.serial
-        own = self._computing(load.work) + self._sending(load.messages) + self._sending(messages)
-        return max(own / load.workers, self._computing(work) + self._sending(messages))
+        work, served = load.serial
+        own = self._seconds(load.work, load.messages, load.sharing)
+        own += self._seconds(Work(), served, Sharing())
+        return max(own / load.workers, self._seconds(work, served, Sharing()))

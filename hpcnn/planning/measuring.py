@@ -1,25 +1,29 @@
 """Timing the ranks of this launch. All of them work at once, as they do in training."""
 
-import math
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 
 import numpy as np
 
 from hpcnn.autodiff.layout import Layout
 from hpcnn.autodiff.passes import Pass
+from hpcnn.autodiff.replay import Replay
 from hpcnn.config import OptimizerConfig, ParallelConfig
 from hpcnn.data import synthetic
 from hpcnn.data.corpus import Corpus
+from hpcnn.data.rows import Rows
 from hpcnn.kernels import Array, cpu
 from hpcnn.models.mlp import Mlp
 from hpcnn.models.network import Network
 from hpcnn.models.rows import record
 from hpcnn.optim.optimizer import optimizer_named
-from hpcnn.parallel.shards import Shards
+from hpcnn.parallel.in_flight import InFlight
+from hpcnn.parallel.nodes import Nodes
+from hpcnn.parallel.team import Team
 from hpcnn.parallel.world import World
-from hpcnn.planning.loads import Case, Work
-from hpcnn.planning.machine import Link
+from hpcnn.planning.counts import Case, Work
+from hpcnn.planning.machine import TYPICAL_PRICES, Link
 from hpcnn.planning.outline import Outline
 from hpcnn.tasks.supervised import Supervised
 from hpcnn.tasks.task import Task, Totals
@@ -38,8 +42,7 @@ PROBES = [  # the width of the data, the hidden layers, and the batch
 ]
 PROBE_SECONDS = 0.15
 LARGEST_MESSAGE = 1 << 21  # in values
-
-Exchange = tuple[Callable[[], object], float, float]  # something to time, its bytes and its turns
+SIDE = 256  # of the product that is timed alone
 
 
 def _seconds(world: World, work: Callable[[], object], budget: float) -> float:
@@ -61,15 +64,20 @@ def _training_step(task: Task, update: OptimizerConfig, precision: str) -> Calla
     parameters, batch = task.network.declare(cpu, Layout()), update.batch_size or 1
     parameters.place(parameters.zeros(parameters.size))
     parameters.initialise(0)
-    optimizer = optimizer_named(update.optimizer)(update, 1, parameters, range(parameters.size))
+    optimizer = optimizer_named(update.optimizer)(update, 1, parameters)
     run = Pass(parameters, Layout(), precision)
+    replay = Replay(run)
+
+    def passes(rows: Rows) -> float:
+        loss = task.loss(run, rows, Totals(batch))
+        run.backward()
+        return loss
 
     def step() -> None:
         rows = task.corpus.train.take(np.arange(batch))
         run.begin(range(batch), batch, 1)
-        task.loss(run, rows, Totals(batch))
-        run.backward()
-        optimizer.descend(0)
+        replay(batch, rows, partial(passes, rows))
+        optimizer.apply(parameters.dense, parameters.gradient, 0)
 
     return step
 
@@ -95,45 +103,59 @@ def _fit(counts: Array) -> Work:
     return Work(*(nnls(counts / units, np.ones(len(counts)))[0] / units).tolist())
 
 
-def _shift(world: World, values: int) -> Exchange:
+def _product(precision: str) -> Callable[[], object]:
+    a, out = np.ones((2, SIDE, SIDE), np.float32)
+    return partial(cpu.gemm, a, a, out, precision=precision)
+
+
+def measure_slowness(world: World, precision: str) -> float:
+    """Beside the typical prices, from one small product."""
+    seconds = _seconds(world, _product(precision), 0.004)
+    return seconds / SIDE**3 / TYPICAL_PRICES.multiplications
+
+
+def _shift(ring: World | None, values: int, meanwhile: Callable[[], object]) -> Callable[[], None]:
     out, back = np.zeros((2, values), np.float32)
-    following, previous = ((world.rank + way) % world.size for way in (1, -1))
 
     def shift() -> None:
-        np.negative(
-            back, out=out
-        )  # real messages have just been written, and are in no other cache
-        world.comm.Sendrecv(out, following, recvbuf=back, source=previous)
+        if ring:
+            np.negative(back, out=out)  # real messages are fresh, and in no other core's cache
+            following, previous = ((ring.rank + way) % ring.size for way in (1, -1))
+            in_flight = InFlight(ring)
+            in_flight.add(0, ring.comm.Irecv(back, previous), ring.comm.Isend(out, following))
+            meanwhile()
+            in_flight.wait()
 
-    return shift, out.nbytes, 1
-
-
-def _sum(world: World, values: int) -> Exchange:
-    shards = Shards(world, values, cpu)
-    flat = np.zeros(shards.total, np.float32)
-
-    def allreduce() -> None:
-        shards.reduce_scatter(flat)
-        shards.all_gather(flat)
-
-    return allreduce, 8 * shards.size * (world.size - 1), 2 * math.log2(world.size)
+    return shift
 
 
-def _link(world: World, exchange: Callable[[World, int], Exchange], budget: float) -> Link:
+def _link(world: World, ring: World | None, senders: int, budget: float) -> Link:
+    """Messages grow until one takes about `budget` seconds. So many senders share the link."""
     link, values = Link([], []), 0
     while True:
-        work, sent, turns = exchange(world, values)
-        seconds = _seconds(world, work, budget / 2)
-        link.sizes.append(sent / turns)
-        link.seconds.append(seconds / turns)
+        seconds = _seconds(world, _shift(ring, values, lambda: None), budget / 2)
+        link.sizes.append(4 * values * senders)
+        link.seconds.append(seconds)
         # Small messages may all be latency, so the last must be clearly slower than the first.
-        is_enough = seconds > budget / 4 and link.seconds[-1] > 2 * link.latency
-        if is_enough or values >= LARGEST_MESSAGE:
-            link.seconds[-1] = max(link.seconds[-1], 2 * link.latency)
-            return link
+        if values >= LARGEST_MESSAGE or seconds > max(budget / 4, 2 * link.latency):
+            break
         values = 4 * values or 1 << 11
+    link.seconds[-1], product = max(seconds, 2 * link.latency), _product("fp32")
+    count = int(1.5 * seconds / _seconds(world, product, 0.002)) + 1
+
+    def compute() -> None:
+        for _ in range(count):
+            product()
+
+    alone, both = (_seconds(world, w, budget) for w in (compute, _shift(ring, values, compute)))
+    return link._replace(busy=min(max((both - alone) / seconds, 0), 1))
 
 
-def measure_links(world: World, budget: float) -> list[Link]:
-    """For plain messages and for sums. Messages grow until one takes about `budget` seconds."""
-    return [_link(world, exchange, budget) for exchange in (_shift, _sum)]
+def measure_network(world: World, budget: float) -> Link:
+    with Nodes(world, Team.on_node(world)) as nodes:
+        return _link(world, nodes.lane, nodes.lanes, budget)
+
+
+def measure_memory(world: World, budget: float) -> Link:
+    """Messages between the ranks of a node."""
+    return _link(world, world.node, 1, budget)._replace(busy=1)

@@ -1,14 +1,12 @@
 """A study's folder: what it measures, and the run that stands for each point."""
 
-import argparse
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hpcnn.config import SETTINGS_OF, TrainConfig
-from hpcnn.config.flags import parse
-from hpcnn.config.options import flag
+from hpcnn.config.flags import parse, without
 from hpcnn.data import synthetic
 from hpcnn.errors import UserError
 from hpcnn.system.files import replacing
@@ -33,10 +31,8 @@ def train_config(flags: list[str]) -> TrainConfig:
 
 def _without_settings(flags: list[str], strategy: str) -> list[str]:
     """Without those that belong to the study's other strategies."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for name in set().union(*SETTINGS_OF.values()) - set(SETTINGS_OF.get(strategy, ())):
-        parser.add_argument(flag(name))
-    return parser.parse_known_args(flags)[1]
+    others = set[str]().union(*SETTINGS_OF.values()) - set(SETTINGS_OF.get(strategy, ()))
+    return without(flags, TrainConfig, others)
 
 
 def _growth(config: TrainConfig, point: Point) -> list[object]:

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +47,18 @@ def _share(source: Path, link: Path) -> None:
     draft.unlink(missing_ok=True)  # renaming a file onto its own link does nothing
 
 
+def _verify(kind: Format, path: Path) -> None:
+    with kind.open(path):
+        pass
+
+
 def _state_of(checkpoint: Path) -> dict[str, Any]:
     with FORMAT.open(checkpoint / STATE) as file:
         state: dict[str, Any] = json.loads(text_of(file))
         if file.metadata()["version"] == "1":
             state["run"] = from_version_1(state["run"], state["step"], checkpoint)
+            ranks, settings = state["arrangement"]
+            state["arrangement"] = [ranks, {n: v for n, v in settings.items() if v is not None}]
         return state | {"run": Record.of(state["run"])}
 
 
@@ -66,8 +74,7 @@ def last_record(run: Path | None) -> Record | None:
 class Checkpoints:
     def __init__(self, folder: RunFolder, strategy: Strategy) -> None:
         self._folder, self._strategy, self._world = folder, strategy, strategy.world
-        # A rank's own state is of use only to a run that is arranged in the same way.
-        self._arrangement = [self._world.size, asdict(strategy.job.parallel)]
+        self._arrangement = strategy.arrangement()
 
     def _tensors(self) -> Tensors:
         strategy, parameters = self._strategy, self._strategy.parameters
@@ -93,7 +100,7 @@ class Checkpoints:
         own = strategy.own_state() if strategy.step else []
         state = {
             "step": strategy.step,
-            "updates": world.allgather(strategy.optimizer.updates),
+            "updates": [round(world.max(strategy.optimizer.updates))],
             "arrangement": self._arrangement,
             "own_files": world.size if own else 0,
             "run": asdict(record),
@@ -114,7 +121,7 @@ class Checkpoints:
     def _write_own(self, draft: Path, own: list[Array]) -> None:
         if own:
             tensors = ((str(number), array.shape, [array]) for number, array in enumerate(own))
-            with replacing(draft / f"rank-{self._world.rank}.safetensors") as file:
+            with replacing(self._own_file(draft)) as file:
                 file.writelines(FORMAT.serialise({}, tensors, ""))
 
     def _commit(self, draft: Path) -> None:
@@ -141,18 +148,27 @@ class Checkpoints:
             path.rmdir()
 
     def _verified(self, path: Path) -> dict[str, Any]:
-        state = _state_of(path)
-        for rank in range(state["own_files"]):
-            with FORMAT.open(path / f"rank-{rank}.safetensors"):
-                pass
-        if state["run"].best_epoch:
-            with model_file.FORMAT.open(path / model_file.NAME):
-                pass
+        def state_and_model() -> dict[str, Any]:
+            if (state := _state_of(path))["run"].best_epoch:
+                _verify(model_file.FORMAT, path / model_file.NAME)
+            return state
+
+        state = self._world.on_root(state_and_model)
+        if state["step"]:
+            await_file(self._world, path / STATE, path, "--out")
+        if self._has_own_state(state):
+            self._world.on_each(partial(_verify, FORMAT, self._own_file(path)))
         return state
 
+    def _has_own_state(self, state: dict[str, Any]) -> bool:
+        return bool(state["own_files"] and state["arrangement"] == self._arrangement)
+
+    def _own_file(self, checkpoint: Path) -> Path:
+        return checkpoint / f"rank-{self._world.rank}.safetensors"
+
     def _newest_whole(self, say: Callable[[str], None]) -> tuple[Path, dict[str, Any]] | None:
-        damaged: dict[Path, Damaged] = {}
-        for path in checkpoints_in(self._folder.path):
+        world, run, damaged = self._world, self._folder.path, dict[Path, Damaged]()
+        for path in world.on_root(lambda: checkpoints_in(run)):
             try:
                 state = self._verified(path)
             except Damaged as error:
@@ -160,40 +176,45 @@ class Checkpoints:
                 continue
             for later, why in damaged.items():
                 say(f"{why}; going back to {path.name}")
-                later.rename(later.with_name(f"damaged-{later.name}-{secrets.token_hex(2)}"))
+                aside = later.with_name(f"damaged-{later.name}-{secrets.token_hex(2)}")
+                world.on_root(partial(later.rename, aside))
             return path, state
         if damaged:
             raise UserError(f"no checkpoint is whole: {next(iter(damaged.values()))}")
-        if (self._folder.path / model_file.NAME).exists():
-            raise UserError(
-                f"{self._folder.path} has a model but no checkpoint: give another --out"
-            )
+        if world.on_root((run / model_file.NAME).exists):
+            raise UserError(f"{run} has a model but no checkpoint: give another --out")
         return None
+
+    def _read_state(self, path: Path) -> None:
+        strategy, parameters, team = self._strategy, self._strategy.parameters, self._strategy.team
+
+        def read(flat: Array, prefix: str = "", old_prefix: str = "") -> None:
+            with FORMAT.open(path / STATE, verify=False) as file:
+                is_old = file.metadata()["version"] == "1"
+                read_into(file, parameters, flat, old_prefix if is_old else prefix)
+
+        strategy.write_shared(partial(read, parameters.values))
+        flat = team.zeros(parameters.size)
+        for number, moment in enumerate(strategy.optimizer.moments):
+            strategy.write_shared(partial(read, flat, f"{moment}/", f"moment{number}/"))
+            for own, place in strategy.optimizer.places_of(moment, flat, team.is_leader):
+                own[...] = place
 
     def restore(self, say: Callable[[str], None], accept: Callable[[Record], None]) -> bool:
         """Load the newest whole one after step 0. `accept` gets the record, and may refuse."""
-        if not (found := self._world.on_root(lambda: self._newest_whole(say))):
+        if not (found := self._newest_whole(say)):
             return False
-        (path, state), strategy, rank = found, self._strategy, self._world.rank
+        (path, state), strategy = found, self._strategy
         accept(state["run"])
         if not state["step"]:
             return False
-        parameters, optimizer = strategy.parameters, strategy.optimizer
-        await_file(self._world, path / STATE, path, "--out")
-        with FORMAT.open(path / STATE, verify=False) as file:
-            read_into(file, parameters, parameters.values)
-            flat = parameters.zeros(parameters.values.size)
-            is_numbered = file.metadata()["version"] == "1"
-            for number, moment in enumerate(optimizer.moments):
-                read_into(
-                    file, parameters, flat, f"moment{number}/" if is_numbered else f"{moment}/"
-                )
-                optimizer.take_moment(moment, flat)
-        optimizer.updates = max(state["updates"])
+        self._read_state(path)
+        updates = state["updates"]  # one for all ranks, or in version 1 one for each
+        strategy.optimizer.updates = max(updates)
         strategy.start_at(state["step"])
-        if state["own_files"] and state["arrangement"] == self._arrangement:
-            optimizer.updates = state["updates"][rank]
-            with FORMAT.open(path / f"rank-{rank}.safetensors", verify=False) as file:
+        if self._has_own_state(state):
+            strategy.optimizer.updates = updates[self._world.rank % len(updates)]
+            with FORMAT.open(self._own_file(path), verify=False) as file:
                 for number, array in enumerate(strategy.own_state()):
                     array[...] = file.get_tensor(str(number))
         return True

@@ -4,23 +4,25 @@ import signal
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from typing import cast
 
 from hpcnn.config import TrainConfig
 from hpcnn.config.options import flat
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import AnyEncoding
 from hpcnn.parallel.cores import set_threads
+from hpcnn.parallel.groups import in_groups
 from hpcnn.parallel.watchdog import Watchdog
 from hpcnn.parallel.world import World
 from hpcnn.training import naming
 from hpcnn.training.members import train_members
-from hpcnn.training.preparation import inherit, load_corpus, prepare
+from hpcnn.training.preparation import inherit, load_corpus
 from hpcnn.training.progress import Progress
 from hpcnn.training.resuming import Config
 from hpcnn.training.run import Outcome, Run
 from hpcnn.training.run_folder import RunFolder, check_free
+from hpcnn.training.setup import settle, trainer_of
 from hpcnn.training.stopping import SIGNALS, Stopper
-from hpcnn.training.trainer import Trainer
 
 
 def run_to_the_end(
@@ -33,23 +35,30 @@ def run_to_the_end(
 ) -> Outcome:
     resources = set_threads(world, config.compute.threads)
 
-    def run_in(folder: RunFolder, config: TrainConfig, trainer: Trainer) -> Outcome:
-        with closing(Progress(trainer.schedule.total_steps, speaks and world.is_root)) as progress:
-            run = Run(config, trainer, folder, progress, resources, stopper)
-            run.to_the_end()
-        trainer.strategy.cleanup.close()
-        return Outcome(folder.path, run.result, run.record.history)
+    def run_model(config: TrainConfig, ranks: World) -> Outcome:
+        setup = settle(config, corpus, ranks, resources.cpus)
 
-    def run_member(config: TrainConfig, group: World) -> Outcome:
-        prepared = prepare(config, corpus, group)
-        with RunFolder(group, config.out) as folder:
-            return run_in(folder, *prepared)
+        def run_on(working: World) -> Outcome:
+            trainer, says = trainer_of(setup, working), speaks and world.is_root
+            with (
+                RunFolder(working, config.out) as folder,
+                watchdog.training(folder.roll),
+                closing(Progress(trainer.schedule.total_steps, says)) as progress,
+            ):
+                run = Run(setup, trainer, folder, progress, resources, stopper)
+                run.to_the_end()
+            trainer.strategy.cleanup.close()
+            return Outcome(folder.path, run.result, run.record.history)
 
-    prepared = None if config.members > 1 else prepare(config, corpus, world)
+        if setup.choice.ranks == ranks.size:
+            return run_on(ranks)
+        group = 0 if ranks.place_by_node < setup.choice.ranks else None
+        return cast(Outcome, ranks.broadcast(in_groups(ranks, group, watchdog, run_on)))
+
+    if config.members == 1:
+        return run_model(config, world)
     with RunFolder(world, config.out) as folder, watchdog.training(folder.roll):
-        if prepared:
-            return run_in(folder, *prepared)
-        return train_members(config, corpus, folder, watchdog, speaks, run_member)
+        return train_members(config, corpus, folder, watchdog, speaks, run_model)
 
 
 def train(

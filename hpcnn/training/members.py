@@ -2,16 +2,15 @@
 
 from collections import ChainMap
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from hpcnn.config import TrainConfig
 from hpcnn.data.corpus import Corpus
-from hpcnn.errors import Failure, Stopped, UserError
+from hpcnn.errors import Stopped, UserError
 from hpcnn.formats import model_file
-from hpcnn.parallel.supervisor import failing_together
+from hpcnn.parallel.groups import in_groups
 from hpcnn.parallel.watchdog import Watchdog
 from hpcnn.parallel.world import World
 from hpcnn.tasks.loading import open_saved
@@ -32,8 +31,12 @@ def _summary(members: list[dict[str, Any]], ranks: int) -> dict[str, Any]:
     return {
         **members[0],
         **total,
-        **{name: sum(m[name] * m["ranks"] for m in members) / ranks for name in MEANS_OVER_RANKS},
+        **{
+            name: sum(m[name] * m["working_ranks"] for m in members) / ranks
+            for name in MEANS_OVER_RANKS
+        },
         "ranks": ranks,
+        "working_ranks": sum(member["working_ranks"] for member in members[:groups]),
         "train_seconds": seconds,
         "samples_per_s": total["samples"] / seconds,
         "train_loss": fmean(member["train_loss"] for member in members),
@@ -49,26 +52,19 @@ class Member(NamedTuple):
 def _train_all(
     count: int, folder: RunFolder, watchdog: Watchdog, train: Callable[[int, World], Outcome]
 ) -> list[Member]:
-    """Groups that have finished, or failed, wait for the others to finish or to save."""
-    world = folder.world
-    groups, failure, members = min(count, world.size), None, {}
-    own = world.rank * groups // world.size
-    watchdog.suspects = [rank for rank in range(world.size) if rank * groups // world.size == own]
-    with world.split(own) as group, world.being_waited_for() if group.is_root else nullcontext():
-        try:
-            with failing_together(group):
-                for number in range(own, count, groups):
-                    outcome = train(number, group)
-                    if group.is_root:  # another node may not see its files yet
-                        members[number] = Member(model_file.read(outcome.folder), outcome)
-        except Failure as error:
-            failure = error
-    watchdog.suspects = range(world.size)
-    world.patient_barrier()
-    if found := min(filter(None, world.allgather(failure)), key=lambda e: e.status, default=None):
-        if isinstance(found, Stopped):
-            raise Stopped(f"stopped: the same command with --out {folder.path} resumes")
-        raise found
+    world, groups = folder.world, min(count, folder.world.size)
+    own, members = world.rank * groups // world.size, dict[int, Member]()
+
+    def in_turn(group: World) -> None:
+        for number in range(own, count, groups):
+            outcome = train(number, group)
+            if group.is_root:  # another node may not see its files yet
+                members[number] = Member(model_file.read(outcome.folder), outcome)
+
+    try:
+        in_groups(world, own, watchdog, in_turn)
+    except Stopped:
+        raise Stopped(f"stopped: the same command with --out {folder.path} resumes") from None
     everyones = dict(ChainMap(*world.gather(members)))
     return world.on_root(lambda: [everyones[number] for number in range(count)])
 

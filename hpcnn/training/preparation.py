@@ -1,12 +1,9 @@
-"""From options to a trainer: its data, defaults and strategy."""
+"""From options to data: what an earlier run decides, the corpus, and the order of its rows."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from pkgutil import resolve_name
 
-from hpcnn import kernels
-from hpcnn.config import ARCHITECTURE, NPT_MODELS, ParallelConfig, TrainConfig
-from hpcnn.config.catalogue import STRATEGIES
+from hpcnn.config import ARCHITECTURE, NPT_MODELS, TrainConfig
 from hpcnn.config.options import flag, with_defaults
 from hpcnn.config.own_code import is_own
 from hpcnn.data import synthetic
@@ -17,18 +14,13 @@ from hpcnn.data.schedule import Schedule
 from hpcnn.data.target import Classes
 from hpcnn.errors import UserError
 from hpcnn.formats import model_file
-from hpcnn.models.network import Network
 from hpcnn.models.recipe import recipe_of
-from hpcnn.models.recording import network_of
-from hpcnn.parallel.strategy import Job
 from hpcnn.parallel.visibility import await_file
-from hpcnn.parallel.world import LoneWorld, World
-from hpcnn.planning.choice import check_memory, choose
+from hpcnn.parallel.world import World
 from hpcnn.tasks.task import task_of
 from hpcnn.training import defaults
 from hpcnn.training.checkpoints import last_record
 from hpcnn.training.resuming import Config, take_over
-from hpcnn.training.trainer import Trainer
 
 
 def inherit(config: Config, world: World) -> tuple[Config, AnyEncoding | None]:
@@ -87,35 +79,4 @@ def schedule_of(config: TrainConfig, corpus: Corpus) -> Schedule:
     schedule = task_of(corpus.encoding).schedule(corpus, batch, config.seed)
     return replace(
         schedule, total_steps=stop.steps or (stop.epochs or 1) * schedule.steps_per_epoch
-    )
-
-
-def recorded(config: TrainConfig, corpus: Corpus, world: World) -> Network:
-    """One rank runs any code of the user's, so that all have the same network."""
-    network = world.on_root(lambda: network_of(config.network, corpus.encoding, config.code))
-    world.on_root(lambda: task_of(corpus.encoding).check(config, corpus))
-    if config.update.accumulate > 1 and (part := network.couples_rows):
-        raise UserError(f"--accumulate would change the result of {part}, which sees a whole batch")
-    return network
-
-
-def prepare(config: TrainConfig, corpus: Corpus, world: World) -> tuple[TrainConfig, Trainer]:
-    """The options with their defaults filled in, and a trainer at step 0."""
-    config = defaults.resolve(config, corpus, world.size)
-    schedule, network = schedule_of(config, corpus), recorded(config, corpus, world)
-    task = world.on_each(lambda: task_of(corpus.encoding)(network, corpus))
-    if config.parallel.strategy == "auto":
-        record = world.on_root(lambda: last_record(config.out))
-        earlier = record.options["strategy"] if record else None
-        update = replace(config.update, batch_size=schedule.full_batch)
-        parallel = ParallelConfig(choose(world, network, update, earlier))
-        config = replace(config, parallel=parallel)
-    if isinstance(world, LoneWorld):  # the others need MPI, only to give the same result
-        config = replace(config, parallel=ParallelConfig("allreduce"))
-    check_memory(world, network, config.update, config.parallel)
-    job = Job(
-        network, schedule, config.update, config.parallel, kernels.cpu, config.compute.precision
-    )
-    return config, Trainer(
-        resolve_name(STRATEGIES[str(config.parallel.strategy)])(world, job), task
     )

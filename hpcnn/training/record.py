@@ -91,6 +91,7 @@ class Record:
     best: Scores = field(default_factory=dict)
     best_epoch: int = 0
     network: dict[str, Any] | None = None  # its graphs, which version 1 lacks
+    chosen: dict[str, Any] | None = None  # the working ranks, if auto chose them
 
     @staticmethod
     def start(config: TrainConfig, corpus: Corpus, network: Network) -> "Record":

@@ -31,7 +31,7 @@ def _displaced(given: dict[str, Any], earlier: Record, ranks: int) -> Iterator[s
         yield "init"  # whatever has become of that model
     if not earlier.total.samples:  # it may have diverged at once, and is only started again
         yield from before.keys() - {*FIXED, *UNREMARKED}
-    if before["grid"] and math.prod(before["grid"]) != ranks:
+    if before["grid"] and (earlier.chosen or ranks % math.prod(before["grid"])):
         yield "grid"
 
 

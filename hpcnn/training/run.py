@@ -8,7 +8,6 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
-from hpcnn.config import TrainConfig
 from hpcnn.config.own_code import OWN, is_own
 from hpcnn.errors import Stopped, UserError
 from hpcnn.formats import model_file
@@ -21,6 +20,7 @@ from hpcnn.training.checkpoints import Checkpoints, read_into
 from hpcnn.training.progress import Progress
 from hpcnn.training.record import Record
 from hpcnn.training.run_folder import SUMMARY, RunFolder
+from hpcnn.training.setup import Setup
 from hpcnn.training.stopping import Stopper
 from hpcnn.training.summary import conclusion, epoch_line, introduction, summary_of
 from hpcnn.training.trainer import Effort, Trainer
@@ -38,25 +38,26 @@ class Outcome(NamedTuple):
 class Run:
     def __init__(
         self,
-        config: TrainConfig,
+        setup: Setup,
         trainer: Trainer,
         folder: RunFolder,
         progress: Progress,
         resources: Resources,
         stopper: Stopper,
     ) -> None:
-        self.config, self.trainer = config, trainer
+        self.config, self.choice, self.trainer = setup.config, setup.choice, trainer
         self.world, self.strategy, self.schedule = trainer.world, trainer.strategy, trainer.schedule
         self.folder, self.progress, self.resources = folder, progress, resources
         self.stopper = stopper
-        self.record = Record.start(config, trainer.corpus, trainer.network)
+        self.record = Record.start(self.config, trainer.corpus, trainer.network)
+        self.record.chosen = self.choice.as_json()
         self.checkpoints = Checkpoints(folder, self.strategy)
         self.figures: dict[str, object] = {}
         self.result: dict[str, Any] = {}  # the summary, once the run has finished
         self._saved_step, self._saved_at, self._save_seconds = 0, monotonic(), 0.0
 
     def to_the_end(self) -> None:
-        self.progress.say("\n".join(introduction(self.config, self.trainer)))
+        self.progress.say("\n".join(introduction(self.config, self.trainer, self.choice)))
         if self._resume():
             wanted = "--patience" if self._is_out_of_patience() else "--epochs or --steps"
             self.progress.say(f"{self.folder.path} has finished: more {wanted} would extend it")
@@ -95,8 +96,12 @@ class Run:
         if init := self.config.init:
             path = self.world.on_root(lambda: model_file.locate(init))
             await_file(self.world, path, path, "--init")
-            with model_file.FORMAT.open(path, verify=False) as file:
-                read_into(file, self.strategy.parameters, self.strategy.parameters.values)
+
+            def read() -> None:
+                with model_file.FORMAT.open(path, verify=False) as file:
+                    read_into(file, self.strategy.parameters, self.strategy.parameters.values)
+
+            self.strategy.write_shared(read)
             self.strategy.start_at(0)
         if self.stopper.resumable:  # so a rerun knows the folder, and can check its options
             self.checkpoints.save(self.record)
@@ -193,11 +198,12 @@ class Run:
 
     def _conclude(self, cut_short_by: str | None) -> None:
         record = self.record
-        self.result = summary_of(self.config, self.trainer, record, self.resources) | self.figures
+        self.result = summary_of(self.config, self.trainer, record, self.resources, self.choice)
+        self.result |= self.figures
         self.result |= {"cut_short_by": cut_short_by} if cut_short_by else {}
         if self.stopper.resumable:  # or else the folder is about to go
             self.folder.write_curves(record.history, record.best_epoch)
         self.folder.write_summary(self.result)
         self.progress.close()
         saved = self.folder.path / model_file.NAME
-        self.progress.say("\n".join(conclusion(record, self.strategy.step, saved)))
+        self.progress.say("\n".join(conclusion(self.config, record, self.strategy.step, saved)))

@@ -13,7 +13,9 @@ from hpcnn.config import TrainConfig
 from hpcnn.config.own_code import is_own
 from hpcnn.inference.metrics import Scores
 from hpcnn.kernels.precisions import slowness
+from hpcnn.ops.dense import FEW_ROWS
 from hpcnn.parallel.cores import Resources
+from hpcnn.planning.choice import Choice
 from hpcnn.training.progress import describe
 from hpcnn.training.record import Record
 from hpcnn.training.trainer import Effort, Trainer
@@ -31,7 +33,7 @@ def best_shares(record: Record) -> dict[str, list[float]]:
     return {name: shares for name, shares in best.items() if name.endswith("_shares")}
 
 
-def introduction(config: TrainConfig, trainer: Trainer) -> Iterator[str]:
+def introduction(config: TrainConfig, trainer: Trainer, choice: Choice) -> Iterator[str]:
     corpus = trainer.corpus
     if config.recalled:
         yield f"from the checkpoint: {config.recalled}"
@@ -47,6 +49,8 @@ def introduction(config: TrainConfig, trainer: Trainer) -> Iterator[str]:
         f"{config.parallel.strategy} on {trainer.world.size} x {kernels.cpu.threads()} "
         f"(ranks x threads), {config.compute.precision} on {kernels.cpu.path()} kernels"
     )
+    if choice.reason:
+        yield choice.reason
     if trainer.world.is_root and (warning := slowness(config.compute.precision)):
         yield warning
 
@@ -59,23 +63,33 @@ def epoch_line(epoch: int, effort: Effort, scores: Scores, figures: dict[str, ob
     )
 
 
-def conclusion(record: Record, steps: int, model: Path) -> Iterator[str]:
+def conclusion(config: TrainConfig, record: Record, steps: int, model: Path) -> Iterator[str]:
     for name, shares in best_shares(record).items():
         yield f"{name}  {' '.join(f'{share:.3f}' for share in shares)}"
     samples, seconds = record.total.samples, record.total.seconds
     yield f"{steps:,} steps in {seconds:,.2f} s, {samples / seconds:,.0f} samples/s"
+    if (asked := config.compute.precision) != "fp32" and record.total.narrow_share < 0.5:
+        yield (
+            f"{record.total.narrow_share:.0%} of the multiplications ran in {asked}: products with "
+            f"under {FEW_ROWS} rows a rank, thin layers and mostly zero inputs stay in fp32"
+        )
     yield f"saved epoch {record.best_epoch} to {model}  {describe(record.best)}".rstrip()
 
 
 def summary_of(
-    config: TrainConfig, trainer: Trainer, record: Record, resources: Resources
+    config: TrainConfig, trainer: Trainer, record: Record, resources: Resources, choice: Choice
 ) -> dict[str, object]:
     total, corpus = record.total, trainer.corpus
+    precision = config.compute.precision if total.narrow_multiplications else "fp32"
     return {
-        "ranks": trainer.world.size,
-        **resources._asdict(),
+        "ranks": choice.launched,
+        "working_ranks": choice.ranks,
+        "threads": resources.threads,
+        "nodes": resources.nodes,
+        "cores": resources.cores,
         "strategy": config.parallel.strategy,
-        "precision": config.compute.precision,
+        "precision": precision,
+        "precision_share": total.narrow_share or 1.0,
         "kernel": kernels.cpu.path(),
         "processor": kernels.processor_name(),
         "mpi": trainer.world.library,

@@ -6,17 +6,15 @@ from time import perf_counter
 
 import numpy as np
 
-from hpcnn.autodiff.passes import Pass
-from hpcnn.autodiff.replay import Replay
 from hpcnn.errors import Failure
 from hpcnn.inference.metrics import Scores
+from hpcnn.kernels import Array, cpu
 from hpcnn.kernels.streams import Stream
 from hpcnn.models.network import Network
 from hpcnn.parallel.strategy import Assignment, Strategy
 from hpcnn.tasks.task import Task
+from hpcnn.training.passes import TrainingPass, side_by_side
 from hpcnn.training.statistics import measure_statistics
-
-REPLAYED_VALUES = 1 << 22  # in a step. Beyond that, Python's share of the time is too small to see
 
 
 @dataclass
@@ -29,6 +27,8 @@ class Effort:
     seconds: float = 0.0
     comm_seconds: float = 0.0
     bytes_sent: float = 0.0
+    multiplications: float = 0.0  # of each rank's first thread
+    narrow_multiplications: float = 0.0  # those that did not run in fp32
 
     def add(self, other: "Effort") -> None:
         for name, value in vars(other).items():
@@ -37,6 +37,16 @@ class Effort:
     @property
     def mean_loss(self) -> float:
         return self.loss / self.terms
+
+    @property
+    def narrow_share(self) -> float:
+        return self.narrow_multiplications / (self.multiplications or 1)
+
+
+def _multiplications() -> Array:
+    """All of them so far, and the narrow ones."""
+    counts = cpu.multiplications()
+    return np.array([sum(counts.values()), sum(n for kind, n in counts.items() if kind != "fp32")])
 
 
 def diverged(step: int, network: Network) -> Failure:
@@ -48,41 +58,35 @@ class Trainer:
     def __init__(self, strategy: Strategy, task: Task) -> None:
         self.strategy, self.task, self.world = strategy, task, strategy.world
         self.corpus, self.network, self.schedule = task.corpus, task.network, strategy.job.schedule
-        self.run = Pass(strategy.parameters, strategy.layout, strategy.job.precision)
+        self.passes = [TrainingPass(strategy, task, gradient) for gradient in strategy.gradients]
+        self.run = self.passes[0].run
         self.shares: dict[str, list[float]] = {}  # what the network counted in the last validation
-        is_small = self.network.values_an_example * self.schedule.full_batch <= REPLAYED_VALUES
-        is_plain = strategy.job.precision == "fp32" and not strategy.layout.is_grid
-        self.replay = Replay(self.run) if task.is_replayable and is_small and is_plain else None
 
     def gradient(self, assignment: Assignment) -> tuple[float, int]:
-        """Fill the parameters' gradient. Returns this rank's summed loss, and its terms."""
+        """Fill the strategy's gradients. Returns this rank's summed loss, and its terms."""
         step, places, divisor = assignment
-        schedule, task, run = self.schedule, self.task, self.run
+        schedule, task, run, strategy = self.schedule, self.task, self.run, self.strategy
         size, key = schedule.batch_size(step), Stream.STEP.key(schedule.seed, step)
         rows = self.corpus.train.take(schedule.indices(step, places))
-        run.begin(places, size, key)
-        totals, count = task.totals(run, rows, divisor), self.strategy.job.update.accumulate
-
-        def whole() -> float:
-            loss = task.loss(run, rows, totals)
-            run.backward()
-            return loss
-
+        if strategy.buckets:
+            strategy.buckets.before_use(0)
+        totals, count = task.totals(run, rows, divisor), strategy.job.update.accumulate
         if count == 1:
-            replay = None if run.on_complete else self.replay
-            return replay((places, divisor), rows, whole) if replay else whole(), task.terms(rows)
-        loss, parts = 0.0, list(run.layout.parts(places, size, count))
+            return side_by_side(self.passes, rows, places, size, key, totals), task.terms(rows)
+        run.begin(places, size, key)
+        loss, terms, parts = 0.0, task.terms(rows), list(run.layout.parts(places, size, count))
         for number, (own, batch) in enumerate(parts, 1):
             run.go_on(own, batch, key, is_last=number == len(parts))
-            loss += task.loss(run, self.corpus.train.take(schedule.indices(step, own)), totals)
-            run.backward()
-        return loss, task.terms(rows)
+            rows = self.corpus.train.take(schedule.indices(step, own))
+            loss += self.passes[0].through(rows, totals)
+        return loss, terms
 
     @np.errstate(all="ignore")  # divergence is reported once, at the end
     def round(self, limit: int) -> Effort:
         """Train for about a second, timed from barrier to barrier."""
         world, traffic = self.world, self.world.traffic
         samples, terms, total, first_bad = 0, 0, 0.0, math.inf
+        counted = _multiplications()
         world.barrier()
         start, sent, waited = perf_counter(), traffic.bytes, traffic.seconds
         for assignment in self.strategy.round(limit):
@@ -91,12 +95,13 @@ class Trainer:
                 first_bad = min(first_bad, assignment.step + 1)
             if self.strategy.update(assignment):
                 samples, terms, total = samples + len(assignment.rows), terms + count, total + loss
-        first_bad = -world.max(-first_bad)
+        first_bad = world.min(first_bad)
         seconds = perf_counter() - start
         if first_bad < math.inf:
             raise diverged(int(first_bad), self.network)
         shares = (seconds, traffic.seconds - waited, traffic.bytes - sent)
-        sums = world.sums(samples, terms, total, *(share / world.size for share in shares))
+        means = (share / world.size for share in shares)
+        sums = world.sums(samples, terms, total, *means, *_multiplications() - counted)
         return Effort(round(sums[0]), round(sums[1]), *sums[2:])
 
     @np.errstate(all="ignore")

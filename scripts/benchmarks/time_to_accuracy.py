@@ -46,11 +46,12 @@ def interface_bytes() -> int:
 def with_hpcnn(config: TrainConfig) -> Scored:
     from hpcnn.parallel.cores import set_threads
     from hpcnn.parallel.world import World
-    from hpcnn.training.preparation import load_corpus, prepare
+    from hpcnn.training.preparation import load_corpus
+    from hpcnn.training.setup import settle, trainer_of
 
     world = World.start()
     set_threads(world, None)
-    trainer = prepare(config, load_corpus(config, world), world)[1]
+    trainer = trainer_of(settle(config, load_corpus(config, world), world), world)
     counted = on_the_wire = 0.0
     for stop in count(EVERY, EVERY):
         seconds, before = 0.0, interface_bytes()

@@ -31,7 +31,8 @@ from hpcnn.kernels import Array, cpu
 from hpcnn.kernels.backend import Packed
 from hpcnn.models.recording import network_in
 from hpcnn.parallel.world import World
-from hpcnn.training.preparation import load_corpus, prepare
+from hpcnn.training.preparation import load_corpus
+from hpcnn.training.setup import settle, trainer_of
 from hpcnn.training.trainer import Trainer
 
 STEPS, TIMED_SENTENCES = 8, 100
@@ -91,7 +92,8 @@ def corpus_of(data: list[Any], **options: Any) -> Corpus:
 def stepper(
     corpus: Corpus, kernels: Any = cpu, **options: Any
 ) -> tuple[Trainer, Callable[[], None]]:
-    trainer = prepare(build(TrainConfig, {"model": "seq2seq", **options}), corpus, World.start())[1]
+    config, world = build(TrainConfig, {"model": "seq2seq", **options}), World.start()
+    trainer = trainer_of(settle(config, corpus, world), world)
     trainer.run.kernels = kernels
 
     def run() -> None:

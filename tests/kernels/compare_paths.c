@@ -74,7 +74,7 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
     hp_update update = {out,
                         out + SIZE,
                         out + 2 * SIZE,
-                        x,
+                        {x, 1 + (choices >> 1 & 1) * !(choices & 1), 5, 0},
                         .5f,
                         .1f,
                         .1f,
@@ -119,6 +119,8 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
         break;
     case 8:
         path->row_squares(&reduction, 0, m);
+        path->add_up(&(hp_sum){{x, 2, 7, 0}, bits, 1, 0}, 0, m * n);
+        path->add_up(&(hp_sum){{bits, 1, 0, 1}, out + SIZE, 0, choices & 1}, 0, m * n);
         break;
     case 9: {
         hp_signs signs = {x, out + SIZE, y, bits, n, .3f};

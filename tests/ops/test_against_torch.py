@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.nn import functional as F
 
 from hpcnn import ops
-from hpcnn.autodiff import program
 from hpcnn.config import OptimizerConfig
 from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.corpus import Corpus
@@ -295,7 +294,7 @@ def test_optimizers(name, clip):
     step = step_of(encoding, rows, forward=normalised)
     w, p = weights_of(step), step.parameters
     config = OptimizerConfig(name, lr=0.02, momentum=0.8, weight_decay=0.3, clip=clip)
-    ours = optimizer_named(name)(config, 5, p, range(p.dense_size))
+    ours = optimizer_named(name)(config, 5, p)
     is_spared = {n: name == "adamw" and n.endswith(("bias", "gain", "shift")) for n in w}
     groups = [{"params": [w[n]], "weight_decay": 0 if is_spared[n] else 0.3} for n in w]
     theirs = {
@@ -308,7 +307,13 @@ def test_optimizers(name, clip):
     assert len(unused)
     for number in range(5):
         step.gradient()
-        ours.descend(number)
+        ours.apply(
+            p.dense,
+            p.gradient,
+            number,
+            ours.clip_scale(p.gradient, p.table_gradients),
+            p.table_gradients,
+        )
         theirs.zero_grad()
         x = linear(w, "hidden", inputs(w, rows)).tanh()
         x = F.layer_norm(x, [7], w["norm.gain"][0], w["norm.shift"][0])
@@ -352,10 +357,10 @@ REPORTING = {
 @pytest.mark.parametrize("parts", [1, 2])
 @pytest.mark.parametrize("least", [1, 100, 1 << 16])
 @pytest.mark.parametrize("name", REPORTING)
-def test_each_value_of_the_gradient_is_reported_once_and_when_final(
+def test_each_bucket_is_awaited_before_its_use_and_reported_once_when_final(
     monkeypatch, name, least, parts
 ):
-    monkeypatch.setattr(program, "BUCKET_VALUES", least)
+    monkeypatch.setattr("hpcnn.autodiff.parameters.SHARD_VALUES", least)
     data, options = REPORTING[name]
     encoding, rows = data()
     step, reports = step_of(encoding, rows, **options), []
@@ -372,12 +377,19 @@ def test_each_value_of_the_gradient_is_reported_once_and_when_final(
             step.task.loss(run, rows.select(slice(places.start, places.stop)), totals)
             run.backward()
 
-    def take(span):
-        reports.append((span, gradient[span].copy()))
-        gradient[span] = -7  # as a sum over ranks would change it
+    class Buckets:
+        spans = step.parameters.buckets(1)
+
+        def before_use(self, number):
+            values[self.spans[number]] = trained[self.spans[number]]
+
+        def on_complete(self, number):
+            reports.append((span := self.spans[number], gradient[span].copy()))
+            gradient[span], values[span] = -7, np.nan  # as an exchange would change them
 
     backward()
-    wanted, run.on_complete = gradient.copy(), take
+    wanted, values, run.buckets = gradient.copy(), step.parameters.dense, Buckets()
+    trained, values[...] = values.copy(), np.nan
     backward()
     covered = [place for span, _ in reversed(reports) for place in span]
     assert covered == list(range(step.parameters.dense_size))

@@ -14,7 +14,7 @@ from hpcnn.kernels import cpu
 from hpcnn.models.mlp import Mlp
 from hpcnn.tasks.task import task_of
 from tests import oracle
-from tests.support import network_for, normal
+from tests.support import DIVISIONS, network_for, normal
 
 ENCODING = Encoding(ArrayFeatures([5], [0], [1]), Values(list("abc"), [0] * 3, [1] * 3))
 
@@ -96,7 +96,7 @@ def test_gradients_agree_with_float64_and_finite_differences(name, y):
 @pytest.mark.mpi
 @pytest.mark.parametrize("rows", [1, 23])
 @pytest.mark.parametrize("name", FORWARDS)
-def test_gradients_on_every_grid_agree_with_float64(world, name, rows):
+def test_gradients_on_every_grid_agree_with_float64(divided, name, rows):
     from hpcnn.parallel.grid.layout import GridLayout
     from hpcnn.parallel.grid.shifts import Grid
 
@@ -104,10 +104,11 @@ def test_gradients_on_every_grid_agree_with_float64(world, name, rows):
         task_for(ENCODING, forward=FORWARDS[name]),
         Rows(normal(rows, 5), normal(rows, 3)),
     )
+    world = divided(list(DIVISIONS)[(list(FORWARDS).index(name) + rows) % 2])
     exact = Step(network, oracle, batch)
     exact.gradient()
     for p in (p for p in range(1, world.size + 1) if world.size % p == 0):
-        layout = GridLayout(Grid(world, (p, world.size // p), cpu))
+        layout = GridLayout(Grid(world, (p, world.size // p)))
         ours = Step(network, cpu, batch, layout, world.share(rows))
         ours.gradient()
         for part, whole in zip(ours.parameters, exact.parameters, strict=True):

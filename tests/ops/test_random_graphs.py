@@ -16,7 +16,7 @@ from hpcnn.data.rows import Rows, StoredRows
 from hpcnn.formats import model_file
 from hpcnn.interop.onnx_model import export
 from tests.ops.ours import Ours
-from tests.support import blobs, corpus_of, train_to_the_end, trainer_for, whole_weights
+from tests.support import DIVISIONS, blobs, corpus_of, train_to_the_end, trainer_for, whole_weights
 
 WIDTH, CLASSES, IDS = 8, 3, 5
 ACTIVATIONS = ("relu", "leaky-relu", "tanh", "gelu", "silu", "sigmoid", "softplus", "sin")
@@ -192,9 +192,11 @@ def test_the_saved_and_the_exported_model_give_the_same_answers(seed):
     ids=["plain", "accumulate", "clip", "both"],
 )
 @pytest.mark.parametrize("strategy", ["allreduce", "cannon"])
-def test_several_ranks_give_the_weights_of_one(world, alone, strategy, first, options, monkeypatch):
+def test_several_ranks_give_the_weights_of_one(
+    divided, alone, strategy, first, options, monkeypatch
+):
     # So that parts of even these gradients are sent while the backward pass goes on.
-    monkeypatch.setattr("hpcnn.autodiff.program.BUCKET_VALUES", 16)
+    monkeypatch.setattr("hpcnn.autodiff.parameters.SHARD_VALUES", 1)
     train, valid = (StoredRows(Rows(*examples(rows, rows))) for rows in (24, 7))
     corpus = replace(corpus_of(1, width=WIDTH), train=train, valid=valid)
     moves = DROPOUT + EMBEDDINGS * (strategy == "allreduce")
@@ -202,6 +204,7 @@ def test_several_ranks_give_the_weights_of_one(world, alone, strategy, first, op
         # An epoch's last batch has two rows, which leaves ranks idle.
         usual = {"optimizer": "sgd", "lr": 0.05, "batch_size": 11, "epochs": 2}
         usual |= {"forward": forward_of(network(seed, *moves)), "clip": options.get("clip")}
+        world = divided(list(DIVISIONS)[(seed + first // 100) % len(DIVISIONS)])
         ours = trainer_for(world, corpus, **usual | options, strategy=strategy)
         reference, where = trainer_for(alone, corpus, **usual), f"seed {seed}"
         losses = train_to_the_end(ours), train_to_the_end(reference)

@@ -31,20 +31,26 @@ CASES = {
         Rows(X, Y, np.abs(normal(50))),
     ),
     "shared weights": ({"forward": tangled}, Rows(X, Y, np.abs(normal(50)))),
+    "int8": ({"hidden": (40, 33), "precision": "int8", "batch_size": 150}, Rows(*blobs(470))),
     "a teacher": ({"hidden": (5,)}, Rows(X, softmax(normal(50, 3), axis=1))),
 }
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize("strategy", ["allreduce", "gossip"])
+@pytest.mark.parametrize(
+    "strategy, division", [("allreduce", "pairs"), ("gossip", "one node"), ("cannon", "pairs")]
+)
 @pytest.mark.parametrize("case", CASES)
-def test_with_a_short_last_batch_and_validation_between(world, case, strategy):
+def test_with_a_short_last_batch_and_validation_between(
+    divided, case, strategy, division, monkeypatch
+):
+    monkeypatch.setattr("hpcnn.autodiff.parameters.SHARD_VALUES", 1)
     options, rows = CASES[case]
     corpus = replace(corpus_of(1, valid_rows=90), train=StoredRows(rows))
-    options = {**options, "batch_size": 8, "epochs": 3, "strategy": strategy}
-    replayed, plain = (trainer_for(world, corpus, **options) for _ in "ab")
-    assert replayed.replay
-    plain.replay = None
+    options = {"batch_size": 8, "epochs": 3, "strategy": strategy, **options}
+    replayed, plain = (trainer_for(divided(division), corpus, **options) for _ in "ab")
+    assert replayed.passes[0].replay
+    plain.passes[0].replay = None
     for _ in range(3):
         assert one_epoch(replayed).loss == one_epoch(plain).loss
         assert replayed.validate() == plain.validate()
@@ -56,5 +62,4 @@ def test_a_step_that_numpy_has_a_part_in_is_not_replayed(alone):
     def forward(tape, x, outputs):
         return ops.maximum(tape, ops.dense(tape, x, "out", outputs), 0)
 
-    assert not trainer_for(alone, corpus_of(9), forward=forward).replay
-    assert not trainer_for(alone, corpus_of(9), precision="int16").replay
+    assert not trainer_for(alone, corpus_of(9), forward=forward).passes[0].replay

@@ -37,9 +37,9 @@ def test_the_largest_stable_rate_at_a_fixed_delay(workers, limit):
         config = OptimizerConfig(optimizer="sgd", lr=rate, momentum=0)
         optimizer, x = (
             optimizer_named("sgd")(
-                config, 1, Parameters(cpu, [Declaration("x", (1, 1), Role.VECTOR)]), range(1)
+                config, 1, Parameters(cpu, [Declaration("x", (1, 16), Role.VECTOR)])
             ),
-            np.ones(1, np.float32),
+            np.ones(16, np.float32),
         )
         dispatcher, past = Dispatcher(range(workers), workers), []
         taken = {order.worker: x.copy() for order in dispatcher.begin(10**6, math.inf)}
@@ -98,9 +98,7 @@ def optimizer_on(values, trainer):
     parameters = trainer.network.declare(cpu, trainer.strategy.layout)
     parameters.place(values)
     update, steps = trainer.strategy.job.update, trainer.schedule.total_steps
-    return optimizer_named(update.optimizer)(
-        update, steps, parameters, range(parameters.dense_size)
-    )
+    return optimizer_named(update.optimizer)(update, steps, parameters)
 
 
 def simulate_server(trainer, values, workers):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from hpcnn.parallel.topology import TOPOLOGIES, neighbours
+from hpcnn.parallel.mixers.topology import TOPOLOGIES, neighbours
 from tests import oracle
 from tests.support import corpus_of, normal, one_epoch, trainer_for, whole_weights
 
@@ -45,14 +45,17 @@ CASES = [
     {"strategy": "gossip", "compress": "sign"},
     {"strategy": "gossip", "compress": "sign", "period": 2, "topology": "exponential"},
     {"strategy": "gossip", "compress": "topk", "topk": 0.1, "gamma": 0.4, "period": 2},
+    {"strategy": "average", "period": 2, "worker": "node"},
+    {"strategy": "gossip", "worker": "node"},
 ]
 
 
 @pytest.mark.mpi
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case.values())))
-def test_step_for_step(world, alone, case):
-    """Every rank simulates all ranks in float64, with gradients from a trainer of its own."""
-    size, steps = world.size, 12
+def test_step_for_step(divided, alone, case):
+    """Every rank simulates all workers in float64, with gradients from a trainer of its own."""
+    world, each = divided("pairs"), 2 if "worker" in case else 1
+    size, steps, own = -(-world.size // each), 12, world.rank // each
     shared = {"hidden": (5,), "activation": "tanh", "batch_size": 31, "steps": steps, "lr": 0.01}
     ours = trainer_for(world, corpus_of(95), weight_decay=0.01, **shared, **case)
     serial = trainer_for(alone, corpus_of(95), **shared)
@@ -66,8 +69,8 @@ def test_step_for_step(world, alone, case):
     for step in range(steps):
         rows = ours.schedule.batch_size(step)
         for k in range(size):
-            start = rows * k // size
-            mine = range(start, max(rows * (k + 1) // size, start + 1))
+            start, stop = (rows * min(n * each, world.size) // world.size for n in (k, k + 1))
+            mine = range(start, max(stop, start + 1))
             parameters.values[...], taken[k] = x[k], taken[k] + 1
             serial.gradient((step, mine, len(mine)))
             g = np.float64(parameters.gradient)
@@ -82,21 +85,21 @@ def test_step_for_step(world, alone, case):
             else:
                 x = w @ x
         ours.round(step + 1)
-        assert_allclose(ours.strategy.parameters.values[: x.shape[1]], x[world.rank], atol=2e-5)
+        assert_allclose(ours.strategy.parameters.values[: x.shape[1]], x[own], atol=2e-5)
 
     mean = x.mean(axis=0)
     assert_allclose(whole_weights(ours), np.concatenate(tensors(parameters, mean)), atol=2e-5)
     distance = np.sqrt(np.square(x - mean).sum() / size)
     assert ours.strategy.report()["consensus_distance"] == pytest.approx(distance, abs=1e-4)
-    assert_allclose(ours.strategy.parameters.values[: x.shape[1]], x[world.rank], atol=2e-5)
+    assert_allclose(ours.strategy.parameters.values[: x.shape[1]], x[own], atol=2e-5)
 
 
 @pytest.mark.mpi
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case.values())))
-def test_ranks_without_rows_do_not_dilute_the_update(world, alone, case):
+def test_ranks_without_rows_do_not_dilute_the_update(divided, alone, case):
     """With one row a step, all ranks together must move as one rank does."""
     shared = {"hidden": (5,), "batch_size": 1, "epochs": 1, "optimizer": "sgd", "lr": 0.001}
-    ours = trainer_for(world, corpus_of(12), **shared | case)
+    ours = trainer_for(divided("pairs"), corpus_of(12), **shared | case)
     serial = trainer_for(alone, corpus_of(12), **shared)
     start, effort, expected = whole_weights(serial), one_epoch(ours), one_epoch(serial)
     assert effort.samples == 12 and effort.loss == pytest.approx(expected.loss, rel=1e-4)

@@ -70,10 +70,11 @@ def test_ranks_and_steps_have_their_own_dropout_masks(world):
 def test_clipping_applies_to_the_mean_gradient(world):
     options = {"optimizer": "sgd", "lr": 1, "momentum": 0, "clip": 2, "strategy": "allreduce"}
     strategy = trainer_for(world, corpus_of(10), **options).strategy
-    strategy.parameters.values[...] = 0
+    strategy.write_shared(lambda: strategy.parameters.values.fill(0))
     # The ranks' own gradients have the mean 1, and the first is far above the limit.
     strategy.parameters.gradient[0] = (2 * world.size - 1 if world.is_root else -1) / world.size
     strategy.update(strategy.assignment(0))
+    strategy.reducer.finish()
     assert strategy.parameters.values[0] == pytest.approx(-1)
 
 

@@ -1,49 +1,62 @@
 """Network parallel training: each weight lives on one rank of a grid, and never travels."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from hpcnn.autodiff.parameters import Parameter
+from hpcnn.autodiff.sparse import TableGradients
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
+from hpcnn.parallel.allreduce import Allreduce
 from hpcnn.parallel.grid.layout import GridLayout
 from hpcnn.parallel.grid.matrix_block import MatrixBlock
 from hpcnn.parallel.grid.shifts import Grid
-from hpcnn.parallel.strategy import Assignment, Job, Strategy
+from hpcnn.parallel.nodes import Nodes
+from hpcnn.parallel.strategy import Assignment, Job
 from hpcnn.parallel.world import World
 
 
-class Cannon(Strategy):
+class Cannon(Allreduce):
+    """With several grids, the replicas of each block sum their gradients."""
+
     def __init__(self, world: World, job: Job) -> None:
         if part := job.network.beyond_cannon:
             raise UserError(f"cannon cannot train {part}: use --strategy allreduce")
-        self.grid = Grid(world, job.parallel.grid, job.kernels)
+        self.grid = grid = Grid(world, job.parallel.grid)
         # T_1 must be the fastest one-rank run, so one rank pays nothing for the grid.
-        super().__init__(world, job, GridLayout(self.grid) if world.size > 1 else None)
-        self.cleanup.callback(self.grid.comm.Free)
-        self.allocate(self.parameters.size)
-        self.optimizer = self.optimizer_for()
-        # The places of parameters that every rank keeps whole, and applies to its own rows.
-        spans = (np.arange(p.start, p.start + p.size) for p in self.parameters if not p.is_sharded)
-        self._replicated = np.concatenate([np.arange(0), *(spans if world.size > 1 else ())])
+        layout = GridLayout(grid) if math.prod(grid.shape) > 1 else None
+        super().__init__(world, job, grid.replicas, layout)
+        self.cleanup.enter_context(grid)
+        spans = (np.arange(p.start, p.start + p.size) for p in self._kept_whole())
+        self._whole = np.concatenate([np.arange(0), *spans])
+        self._grid_nodes = self.cleanup.enter_context(Nodes(grid.world, grid.team))
+
+    def _kept_whole(self) -> list[Parameter]:
+        """By every rank of a grid, which applies them to its own rows."""
+        return [p for p in self.parameters if self.layout.is_grid and not p.is_sharded]
+
+    def _spans(self) -> list[range]:
+        """No bucket may leave before the grid has summed the gradients of those."""
+        return [range(self.parameters.size)] if self._kept_whole() else super()._spans()
 
     def update(self, assignment: Assignment) -> bool:
-        gradient, repeated = self.parameters.gradient, 0.0
-        if len(self._replicated):
-            self.world.add_up(shared := gradient[self._replicated])
-            gradient[self._replicated] = shared
-            repeated = 0.0 if self.world.is_root else self.kernels.sum_of_squares(shared)
-        self.optimizer.descend(assignment.step, lambda own: max(self.world.sum(own - repeated), 0))
-        return True
+        if len(self._whole):
+            self._grid_nodes.add_up(total := self.parameters.gradient[self._whole])
+            self.parameters.gradient[self._whole] = total
+        return super().update(assignment)
+
+    def _squares(self, sums: list[Array], sparse: TableGradients) -> float:
+        squares, span = self.kernels.sum_of_squares, self.reducer.shards[0].span
+        repeated = self._whole[(span.start <= self._whole) & (self._whole < span.stop)]
+        excess = 0.0 if self.grid.world.is_root else squares(sums[0][repeated - span.start])
+        return max(self.world.sum(sum(map(squares, sums)) - excess), 0)
 
     def strips(self, parameter: Parameter, block: Array) -> Iterator[Array]:
         if not (p := parameter).is_sharded:
             return super().strips(p, block)
-        return MatrixBlock(self.world, p.shape, p.rows, p.columns, block).strips()
-
-    def whole_moment(self, moment: str) -> Array:
-        return self.optimizer.moments[moment]
+        return MatrixBlock(self.grid.world, p.shape, p.rows, p.columns, block).strips()
 
     def report(self) -> dict[str, object]:
         return {"grid": "x".join(map(str, self.grid.shape))}

@@ -1,10 +1,14 @@
 """Cannon's product for the user's own matrices."""
 
+import math
+import operator
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 from hpcnn.parallel.cores import set_threads
 from hpcnn.parallel.grid.matrix_block import MatrixBlock
@@ -28,23 +32,23 @@ def cannon_matmul(a: Any, b: Any, grid: Sequence[int] | None = None) -> MatrixBl
         raise ValueError(f"cannot multiply {height} x {depth} by {b_depth} x {width}")
     world = World.start()
     set_threads(world, None)
-    ranks = Grid(world, grid, cpu)
+    if grid and math.prod(grid) != world.size:
+        raise UserError(f"a grid of {grid} needs {math.prod(grid)} ranks, not {world.size}")
+    ranks = Grid(world, grid)
     a_block = ranks.block(height, depth)
-    c_block = ranks.result_block(a_block, width)
+    c_block, sizes = ranks.result_block(a_block, width), a_block.sizes
     still = cpu.pack(np.ascontiguousarray(_read(b, a_block.columns, c_block.columns)))
+    a_ring, c_ring = ranks.ring_of(a_block), ranks.ring_of(c_block)
+    mine, result, rows = a_ring.home("a", a_block), c_ring.home("c", c_block), a_block.rows
+    edges = [0, *np.flatnonzero(np.diff(rows) != 1) + 1, len(rows)] if len(rows) else []
+    for top, end in pairwise(edges):  # a window is a few runs of rows
+        mine[top:end] = _read(a, range(rows[top], rows[end - 1] + 1), a_block.columns)
+    lefts = a_ring.traveller(("a", 0), a_block, sizes, mine, True, operator.call)
+    sums = c_ring.traveller(("c", 0), c_block, sizes, result, False, operator.call)
 
-    # A window may wrap round from the last rows to the first.
-    top = int(a_block.rows[0]) if len(a_block.rows) else 0
-    bottom = top + len(a_block.rows)
-    runs = range(top, min(bottom, height)), range(max(bottom - height, 0))
-    mine = np.ascontiguousarray(np.concatenate([_read(a, run, a_block.columns) for run in runs]))
-    result = np.empty((len(c_block.rows), len(c_block.columns)), np.float32)
-    lefts = ranks.traveller("a", a_block, a_block.sizes, first=mine)
-    sums = ranks.traveller("c", c_block, a_block.sizes, last=result)
+    def multiply(step: int, accumulate: bool, complete: bool) -> None:
+        cpu.gemm(lefts.panels[step], still, sums.panels[step], accumulate)
 
-    def multiply(step: int) -> None:
-        cpu.gemm(lefts.panels[step], still, sums.panels[step], step >= sums.window)
-
-    ranks.circulate(FORWARD, [lefts], [sums], multiply)
-    ranks.comm.Free()
-    return MatrixBlock(world, (height, width), c_block.rows, c_block.columns, result)
+    ranks.circulate(FORWARD, [lefts], sums, multiply)
+    ranks.close()
+    return MatrixBlock(world, (height, width), c_block.rows, c_block.columns, result.copy())

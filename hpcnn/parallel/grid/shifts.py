@@ -10,62 +10,72 @@ and nothing is moved between them. The backward pass is the same film run in rev
 """
 
 import math
+import operator
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
-from itertools import accumulate, pairwise
+from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 
-from hpcnn.autodiff.values import Block
 from hpcnn.errors import UserError
-from hpcnn.kernels import Array, Backend
-from hpcnn.kernels.workspace import Workspace
+from hpcnn.parallel.grid.rings import Do, GridBlock, MessageRing, Ring, SharedRing, Shift, Traveller
 from hpcnn.parallel.grid.shape import GridShape
-from hpcnn.parallel.startup import MPI
-from hpcnn.parallel.world import World
-from hpcnn.system.arithmetic import block_range
+from hpcnn.parallel.team import Team
+from hpcnn.parallel.world import LoneWorld, World
+from hpcnn.system.arithmetic import block_range, ceil_div
 
 FORWARD, BACKWARD = 1, -1
 
-
-@dataclass(frozen=True, eq=False)
-class GridBlock(Block):
-    """A rank's window of a matrix whose columns are split along `axis` of the grid."""
-
-    axis: int
-    phase: int  # added to a rank's skew, gives the first panel of its window
-    height: int  # of the whole matrix
-    sizes: list[int]  # the rows of every panel, from that one on
+Multiply = Callable[[int, bool, bool], object]
+"""Gets the step, whether to add to the sum's panel, and whether that is then complete."""
 
 
-@dataclass
-class Traveller:
-    """This rank's buffer for each panel of a matrix, in the order in which the panels call."""
+class Grid(ExitStack):
+    """One of the equal grids that the job's ranks make, each of which takes its share of a batch.
 
-    axis: int  # along which they travel
-    window: int
-    panels: list[Array]
-    needs: range  # the panels that must be received; the rest start here
+    The replicas of a block are neighbours, so that their gradients meet within a node.
+    """
 
-
-class Grid:
-    def __init__(self, world: World, shape: Sequence[int] | None, kernels: Backend) -> None:
-        shape = GridShape(*shape) if shape else GridShape.squarest(world.size)
-        if math.prod(shape) != world.size:
+    def __init__(self, job: World, shape: Sequence[int] | None) -> None:
+        super().__init__()
+        self.shape = shape = GridShape(*shape) if shape else GridShape.squarest(job.size)
+        if job.size % (size := math.prod(shape)):
             raise UserError(
-                f"--grid {shape[0]}x{shape[1]} needs {math.prod(shape)} ranks, not {world.size}"
+                f"--grid {shape.rows}x{shape.width} needs {size} ranks, or a multiple of that, "
+                f"not {job.size}"
             )
-        self.world, self.shape = world, shape
-        self.comm = world.comm.Create_cart(list(shape), periods=[True, True], reorder=False)
-        self.coords, self.panels, self.window = shape.coords(world.rank), shape.panels, shape.window
-        self._transit = Workspace(kernels)
-        self.block = cache(self._block)
-        self._neighbours = {
-            (axis, way): self.comm.Shift(axis, -way)
-            for axis in (0, 1)
-            for way in (FORWARD, BACKWARD)
-        }
+        place, replica = divmod(job.place_by_node, job.size // size)
+        self.job = self.world = job
+        self.replicas: World = LoneWorld()
+        if size < job.size or job.node is not job:
+            self.world = self.enter_context(job.split(replica, place))
+        if size < job.size:
+            self.replicas = self.enter_context(job.split(place, replica))
+        self._job_ranks = self.world.allgather(job.rank)
+        self.comm = self.world.comm.Create_cart(list(shape), periods=[True, True], reorder=False)
+        self.callback(self.comm.Free)
+        self.coords, self.panels, self.window = shape.coords(place), shape.panels, shape.window
+        self.team, self.block = Team.on_node(self.world), cache(self._block)
+        self._rings = [self._ring(axis) for axis in (0, 1)]
+
+    def _ring(self, axis: int) -> Ring:
+        team = {rank: n for n, rank in enumerate(self.team.world.allgather(self.world.rank))}
+        ranks = [self.comm.Shift(axis, hops)[1] for hops in range(self.shape[axis])]
+        if len(ranks) > 1 and self.world.min(team.keys() >= set(ranks)):
+            return SharedRing(self.team, [team[rank] for rank in ranks])
+        return MessageRing(self.world, self.comm, axis)
+
+    def ring_of(self, block: GridBlock) -> Ring:
+        return self._rings[1 - block.axis]
+
+    def share(self, height: int, rank: int) -> range:
+        """The rows of a batch that a rank of this grid has whole."""
+        return block_range(height, self.job.size, self._job_ranks[rank])
+
+    def owners(self, panel: int) -> range:
+        """The ranks whose shares make up a panel. The number of panels divides that of ranks."""
+        return block_range(self.world.size, self.panels, panel)
 
     def columns(self, width: int, axis: int) -> range:
         return self.shape.columns(width, axis, self.world.rank)
@@ -75,62 +85,47 @@ class Grid:
         return [(first + step) % self.panels for step in range(self.panels)]
 
     def _block(self, height: int, width: int, axis: int = 0, phase: int = 0) -> GridBlock:
-        order = self.panel_order(phase)
-        panels = [block_range(height, self.panels, panel) for panel in order]
-        rows = np.concatenate([np.arange(p.start, p.stop) for p in panels[: self.window(axis)]])
-        sizes = [len(panel) for panel in panels]
-        return GridBlock(rows, self.columns(width, axis), width, axis, phase, height, sizes)
+        panels = [[self.share(height, r) for r in self.owners(p)] for p in self.panel_order(phase)]
+        window, sizes = self.window(axis), [sum(map(len, shares)) for shares in panels]
+        rows = np.concatenate([np.arange(s.start, s.stop) for p in panels[:window] for s in p])
+        room = window * max(sizes) * ceil_div(width, self.shape[axis])
+        return GridBlock(rows, self.columns(width, axis), width, axis, phase, height, sizes, room)
 
     def result_block(self, x: GridBlock, width: int) -> GridBlock:
         """Where the product of x and a matrix of this width ends up."""
         return self.block(x.height, width, 1 - x.axis, self.shape.result_phase(x.phase, x.axis))
 
-    def traveller(
-        self,
-        role: str,
-        block: GridBlock,
-        sizes: list[int],
-        first: Array | None = None,
-        last: Array | None = None,
-    ) -> Traveller:
-        """The first and last windows may be given. The others take turns in two spaces a role."""
-        window, panels = self.window(block.axis), []
-        for start in range(0, self.panels, window):
-            edges = [0, *accumulate(sizes[start : start + window])]
-            if start == 0 and first is not None:
-                held = first
-            elif start + window == self.panels and last is not None:
-                held = last
-            else:
-                held = self._transit.array(
-                    (role, start // window % 2), (edges[-1], len(block.columns))
-                )
-            panels += [held[top:bottom] for top, bottom in pairwise(edges)]
-        return Traveller(1 - block.axis, window, panels, range(self.panels))
-
     def circulate(
         self,
         way: int,
         operands: list[Traveller],
-        sums: list[Traveller],
-        multiply: Callable[[int], object],
+        total: Traveller | None,
+        multiply: Multiply,
+        is_narrow: bool = False,
+        do: Do = operator.call,
     ) -> None:
-        """At each step, multiply while the operands move on, and then pass on the sums."""
-        for step in range(self.panels)[::way]:
-            shift = partial(self._shift, step, way)
-            requests = [request for operand in operands for request in shift(operand)]
-            multiply(step)
-            requests += [request for total in sums for request in shift(total)]
-            with self.world.traffic.sending():
-                MPI.Request.Waitall(requests)
+        """An operand moves on while it is multiplied, and a sum while the next panels are."""
+        due: dict[int, list[Shift]] = defaultdict(list)  # by the turn at whose end they are needed
 
-    def _shift(self, step: int, way: int, traveller: Traveller) -> list[MPI.Request]:
-        arriving = step + way * traveller.window
-        if arriving not in traveller.needs:
-            return []
-        source, destination = self._neighbours[traveller.axis, way]
-        with self.world.traffic.sending(traveller.panels[step].nbytes):
-            return [
-                self.comm.Irecv(traveller.panels[arriving], source),
-                self.comm.Isend(traveller.panels[step], destination),
-            ]
+        def start(traveller: Traveller, step: int, turn: int) -> None:
+            if shift := traveller.ring.shift(traveller, step, way, traveller is total, is_narrow):
+                do(shift.start)
+                due[turn + traveller.window - (traveller is not total)].append(shift)
+
+        is_shared = any(each.ring.is_shared for each in (*operands, total) if each)
+        window = total.window if total and total.ring.sums_in_place else None
+        for turn, step in enumerate(range(self.panels)[::way]):
+            if is_shared and (not turn or (total and total.ring.is_shared)):
+                do(self.team.barrier)
+            for operand in operands:
+                start(operand, step, turn)
+            if window:
+                multiply(step, turn >= window, turn >= self.panels - window)
+            else:
+                multiply(step, False, False)
+            for shift in due.pop(turn, ()):
+                do(shift.finish)
+            if total:
+                start(total, step, turn)
+        if is_shared:
+            do(self.team.barrier)

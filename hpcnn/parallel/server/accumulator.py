@@ -6,6 +6,7 @@ from collections.abc import Callable
 from hpcnn.autodiff.sparse import TableGradients, summed
 from hpcnn.kernels import Array
 from hpcnn.optim.optimizer import Optimizer
+from hpcnn.system.arithmetic import as_slice
 
 
 class Accumulator:
@@ -22,15 +23,16 @@ class Accumulator:
         """`total` adds up over the ranks that keep the other spans and rows."""
         self._optimizer, self._shares, self._total = optimizer, shares, total
         self.step = 0  # of the next update
-        p = optimizer.parameters
-        self._values = self.forecast = p.dense[optimizer.span]
-        self._sum = p.gradient[optimizer.span]
+        p, span = optimizer.parameters, as_slice(optimizer.spans[0])
+        self._values = self.forecast = p.dense[span]
+        self._sum = p.gradient[span]
         self._sparse: list[TableGradients] = []
         self._count = 0
         size = self._values.size * (shares > 1)
         self._spare, self._ahead = p.zeros(size), p.zeros(size)
         self._trial = copy.copy(optimizer)
-        self._trial.moments = {name: p.zeros(size) for name in optimizer.moments}
+        if shares > 1:
+            self._trial.keep_moments({name: p.zeros(size) for name in optimizer.moments})
 
     @property
     def inbox(self) -> Array:

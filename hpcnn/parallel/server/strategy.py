@@ -19,9 +19,9 @@ from hpcnn.autodiff.parameters import Parameter
 from hpcnn.autodiff.passes import Pass
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
+from hpcnn.parallel.reducers.shards import check_message
 from hpcnn.parallel.server.accumulator import Accumulator
 from hpcnn.parallel.server.dispatcher import NO_SHARE, Dispatcher, Order
-from hpcnn.parallel.shards import check_message
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.strategy import ROUND_SECONDS, Assignment, Job, Shares, Strategy
 from hpcnn.parallel.world import World
@@ -75,7 +75,7 @@ class Server(Strategy):
         super().__init__(world, job, RemoteTable(self))
         parameters = self.parameters
         check_message(parameters.size)
-        self.allocate(parameters.size)
+        self.place(parameters.zeros(parameters.size))
         # Servers wait for any message on `control`, so the payloads keep off it.
         self.control, self.payloads = world.comm.Dup(), world.comm.Dup()
         self.cleanup.callback(self.control.Free)
@@ -94,7 +94,7 @@ class Server(Strategy):
         serves = world.rank in self.servers
         shard = self.shards[world.rank] if serves else as_slice(range(0))
         rows = self.rows[world.rank] if serves else dict.fromkeys(self.rows[0], range(0))
-        self.optimizer = self.optimizer_for(range(parameters.dense_size)[shard], rows)
+        self.optimizer = self.optimizer_for([range(parameters.dense_size)[shard]], rows)
         self.shares = Shares(job.schedule, len(self.workers))
         peers = self.cleanup.enter_context(world.split(serves))
         self.accumulator = Accumulator(self.optimizer, self.shares.per_step, peers.sum)

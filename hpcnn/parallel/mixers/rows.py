@@ -3,7 +3,7 @@
 import numpy as np
 
 from hpcnn.autodiff.sparse import union
-from hpcnn.kernels import Array, Backend
+from hpcnn.kernels import Array, cpu
 from hpcnn.parallel.startup import MPI
 from hpcnn.parallel.world import World
 from hpcnn.system.arithmetic import ceil_div
@@ -31,14 +31,6 @@ class TouchedRows:
         return np.sort(rows).astype(np.int32)
 
 
-def average_rows(world: World, table: Array, touched: Array) -> None:
-    """Exact, because the copies of every other row are still equal."""
-    rows = union(world.pool(touched))
-    values = table[rows]
-    world.add_up(values)
-    table[rows] = values / world.size
-
-
 class RowGossip:
     """Over each link, mixes the rows that either end has touched.
 
@@ -47,16 +39,9 @@ class RowGossip:
     """
 
     def __init__(
-        self,
-        world: World,
-        graph: MPI.Topocomm,
-        table: Array,
-        kernels: Backend,
-        weight: float,
-        signs: bool,
+        self, world: World, graph: MPI.Topocomm, table: Array, weight: float, signs: bool
     ) -> None:
-        self._world, self._graph, self._weight = world, graph, weight
-        self._table, self._kernels = table, kernels
+        self._world, self._graph, self._table, self._weight = world, graph, table, weight
         self.midpoints = [self._table.copy() for _ in graph.inedges if signs]
 
     def restart(self) -> None:
@@ -71,16 +56,14 @@ class RowGossip:
     def _encode(self, values: Array, reference: Array) -> Array:
         rows, width = values.shape
         message = np.empty(rows * (2 + ceil_div(width, 16)), np.uint16)
-        self._kernels.encode_signs(
+        cpu.encode_signs(
             values, reference, message[: 2 * rows].view(np.float32), message[2 * rows :]
         )
         return message
 
     def _decode(self, message: Array, rows: int) -> Array:
         change = np.zeros((rows, self._table.shape[1]), np.float32)
-        self._kernels.add_signs(
-            message[: 2 * rows].view(np.float32), message[2 * rows :], 1.0, change
-        )
+        cpu.add_signs(message[: 2 * rows].view(np.float32), message[2 * rows :], 1.0, change)
         return change
 
     def mix(self, touched: Array) -> None:

@@ -1,0 +1,1 @@
+"""A mixer brings the weights of groups together now and then. It knows no model."""
