@@ -52,7 +52,7 @@ class Allreduce(Strategy):
         self.reducer = Reducer(nodes, values[p.table_size :], self._spans(), terms, is_narrow)
         self._row_reducer = RowReducer(nodes, is_narrow) if p.tables else None
         self.place(values, self.reducer.gradients)
-        self.buckets = self.reducer
+        self.buckets, self._moment = self.reducer, self.team.zeros(p.size)
         self.optimizer = self.optimizer_for([shard.span for shard in self.reducer.shards])
 
     def _spans(self) -> list[range]:
@@ -84,7 +84,8 @@ class Allreduce(Strategy):
         self.reducer.finish()
 
     def whole_moment(self, moment: str) -> Array:
-        flat = self.team.zeros(self.parameters.size)
+        flat = self._moment
+        self.team.barrier()  # the root may still be writing the last one
         for own, place in self.optimizer.places_of(moment, flat, self.team.is_leader):
             place[...] = own
         self.reducer.fill_in(flat[self.parameters.table_size :])

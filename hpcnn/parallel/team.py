@@ -19,6 +19,8 @@ from hpcnn.autodiff.parameters import padded
 from hpcnn.kernels import Array, cpu
 from hpcnn.parallel.world import LoneWorld, World
 
+LINE_BYTES = 64
+
 
 def _map_together(world: World, size: int) -> mmap.mmap | None:
     """So many zero bytes, or None on every rank if any could not map them."""
@@ -55,11 +57,11 @@ class Team:
         return Team(node if can_share else None)
 
     def zeros(self, *shape: int, dtype: Any = np.float32) -> Array:
-        """The same array on all ranks. It starts on a cache line."""
+        """The same array on all ranks. It starts on a cache line, and takes no memory until used."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if self.size == 1:
-            memory: Any = cpu.empty(size // 4 + 1)
-            memory.fill(0)
+            memory: Any = np.zeros(size + LINE_BYTES, np.uint8)
+            memory = memory[-memory.ctypes.data % LINE_BYTES :]
         elif (memory := _map_together(self.world, max(size, 1))) is None:
             raise MemoryError(f"the ranks of a node cannot share {size:,} more bytes")
         return np.ndarray(shape, dtype, memory)

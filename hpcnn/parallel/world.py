@@ -23,7 +23,7 @@ if TYPE_CHECKING:  # the kernels may refuse to load, which the other ranks must 
 
 T = TypeVar("T")
 SPIN_SECONDS = 0.002
-HEARTBEAT_TAG = 32767
+HEARTBEAT_TAG, ALERT_TAG = 32767, 32766
 MOST_VALUES = 2**31 - 1  # in one MPI-3 message
 
 
@@ -179,6 +179,14 @@ class World:
 
         with heartbeat.listening(send):
             yield
+
+    def alert(self, number: int) -> None:
+        """Tell the root, which need not be listening."""
+        self.side_channel.send(number, 0, ALERT_TAG)
+
+    def alerts(self) -> Iterator[int]:
+        while message := self.side_channel.improbe(tag=ALERT_TAG):
+            yield message.recv()
 
     def allgather(self, value: T) -> list[T]:
         return self.comm.allgather(value)

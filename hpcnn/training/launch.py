@@ -53,7 +53,8 @@ def run_to_the_end(
         if setup.choice.ranks == ranks.size:
             return run_on(ranks)
         group = 0 if ranks.place_by_node < setup.choice.ranks else None
-        return cast(Outcome, ranks.broadcast(in_groups(ranks, group, watchdog, run_on)))
+        with stopper.among(ranks, rests=group is None):
+            return cast(Outcome, ranks.broadcast(in_groups(ranks, group, watchdog, run_on)))
 
     if config.members == 1:
         return run_model(config, world)

@@ -5,7 +5,8 @@ import re
 import signal
 import subprocess
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from hpcnn.parallel.world import World
 from hpcnn.system import launcher
@@ -32,7 +33,8 @@ def slurm_seconds_left() -> float | None:
 class Stopper:
     def __init__(self, world: World, time_limit: float | None, resumable: bool = True) -> None:
         """A run that nobody could resume has no checkpoints, and stops as if it had finished."""
-        self.resumable = resumable
+        self.resumable, self._rests = resumable, False
+        self._launched: World | None = None
         self._signal, now = 0, time.monotonic()
         self._deadlines = {"the time limit": now + time_limit} if time_limit else {}
         if left := world.on_root(slurm_seconds_left):
@@ -40,10 +42,25 @@ class Stopper:
 
     def listen(self, *signals: int) -> None:
         for number in signals:
-            signal.signal(number, lambda number, frame: setattr(self, "_signal", number))
+            signal.signal(number, lambda number, frame: self._hear(number))
+
+    def _hear(self, number: int) -> None:
+        self._signal = number
+        if number and self._launched and self._rests:
+            self._launched.alert(number)
+
+    @contextmanager
+    def among(self, launched: World, rests: bool) -> Iterator[None]:
+        """A rank at rest has no vote, so it passes a signal on to the root."""
+        self._launched, self._rests = launched, rests
+        self._hear(self._signal)
+        yield
+        self._launched = None
 
     def reason(self, world: World, seconds_needed: float) -> str | None:
         """The same on every rank. `seconds_needed` is for one more round and a checkpoint."""
+        if self._launched:
+            self._signal = max(self._launched.alerts(), default=self._signal)
         reasons = [*(s.name for s in SIGNALS), *self._deadlines]
         then = time.monotonic() + seconds_needed
         mine = [self._signal == s for s in SIGNALS] + [

@@ -25,6 +25,7 @@ from tests.support import (
 )
 
 SMALL = ["--data", "blobs.npz", "--hidden", "9,5", "--dropout", 0.2, "--batch-size", 23]
+SMALL += ["--strategy", "allreduce"]  # or auto would leave so small a model to one rank
 
 
 @pytest.fixture(autouse=True)
@@ -122,9 +123,12 @@ def running(*flags, ranks=3):
             job.kill()
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT])
-def test_a_signal_to_one_rank_stops_all_at_a_checkpoint(number):
-    with running() as (job, ranks):
+@pytest.mark.parametrize(
+    "number, strategy",
+    [(signal.SIGTERM, "allreduce"), (signal.SIGUSR1, "auto"), (signal.SIGINT, "allreduce")],
+)
+def test_a_signal_to_one_rank_stops_all_at_a_checkpoint(number, strategy):
+    with running("--strategy", strategy) as (job, ranks):
         os.kill(ranks[1], number)
         assert job.wait(10) == 75
         assert (

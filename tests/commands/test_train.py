@@ -87,7 +87,7 @@ def test_predictions_are_in_the_labels_own_units_on_every_path():
         (["--hidden", "30000," * 300], "do not fit a rank's memory"),
         (["--hidden", "30000," * 300, "--strategy", "hogwild"], "do not fit a rank's memory"),
         (["--device", "cuda"], "no GPU kernels"),
-        (["--grid", "2x2"], "needs 4 ranks, not 3"),
+        (["--grid", "2x2"], "needs 4 ranks, or a multiple of that, not 3"),
         (["--grid", "1x3", "--strategy", "allreduce"], "--grid is for --strategy cannon"),
         (["--data", "absent.npz"], "no file absent.npz"),
         (["--data", "cut.npz"], "cut.npz is damaged"),
