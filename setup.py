@@ -21,8 +21,8 @@ FLAGS += ["-fvisibility=hidden", "-Werror=implicit-function-declaration"]
 BINDING_FLAGS = ["-O2", "-ftree-vectorize", "-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION"]
 # Spelled out, because Spack's and Cray's compiler wrappers put in a processor of their own.
 OLDEST_PROCESSOR = {"x86_64": ["-march=x86-64", "-mtune=generic"], "aarch64": ["-march=armv8-a"]}
-AVX2 = ["-mavx2", "-mfma"]
-AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprfchw"]
+AVX2 = ["-mavx2", "-mfma", "-mprfchw"]  # Haswell lacks the last, and skips it
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 OPTIONAL_PATHS = {  # the slowest to compile come first
     "x86_64": {
         "avx512f": AVX512,

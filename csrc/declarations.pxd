@@ -11,6 +11,8 @@ cdef extern from "paths.h" nogil:
     void hp_parallel(hp_task, const void *, ptrdiff_t count, ptrdiff_t grain)
     void hp_side_by_side(hp_task, const void *, ptrdiff_t count)
     void hp_set_poller(void (*)() noexcept nogil)
+    void hp_lock(void *)
+    void hp_unlock(void *)
     ctypedef struct hp_counter:
         pass
     void hp_arrive(hp_counter *, uint32_t target)
@@ -75,7 +77,7 @@ cdef extern from "paths.h" nogil:
         uint64_t dither
 
     ctypedef struct hp_standardising:
-        const float *x
+        const void *x
         const float *mean
         const float *gain
         ptrdiff_t columns
@@ -264,7 +266,7 @@ cdef extern from "paths.h" nogil:
 
     ctypedef struct hp_path:
         hp_gemm_kernels gemm[4]
-        hp_task add_up, sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
+        hp_task scale_bytes, add_up, sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
         hp_task winograd, winograd_kernel, slide, slide_kernel, softmax, standardise
         hp_task combine, chain, normalise, normalise_back
         hp_task column_sums, row_squares, encode_signs, add_signs

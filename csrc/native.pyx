@@ -4,12 +4,15 @@ Arrays are read through NumPy's C interface, because a typed memoryview costs as
 as a small kernel takes to run.
 """
 
+from functools import partial
+
 import numpy as np
 
 cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from declarations cimport *
 
@@ -77,11 +80,6 @@ cdef inline Py_ssize_t extent(cnp.ndarray matrix, int axis) except -1:
     return cnp.PyArray_DIM(matrix, axis)
 
 
-cdef inline void run(hp_task task, const void *args, ptrdiff_t items, ptrdiff_t item_size) noexcept:
-    with nogil:
-        hp_parallel(task, args, items, GRAIN // max(item_size, 1))
-
-
 cdef cnp.ndarray aligned_empty(Py_ssize_t size, int dtype):
     """`size` 32-bit values from the start of a cache line."""
     cdef cnp.npy_intp padded = size + 16
@@ -94,6 +92,7 @@ def empty(Py_ssize_t size):
     return aligned_empty(size, cnp.NPY_FLOAT32)
 
 
+include "replay.pxi"
 include "waiting.pxi"
 include "gemm/bindings.pxi"
 include "elementwise/bindings.pxi"

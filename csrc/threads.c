@@ -3,7 +3,6 @@
 
 #include <omp.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -33,10 +32,10 @@ enum { HUGE_PAGE = 2 << 20 };
 static int thread_count;
 static pthread_key_t scratch_keys[HP_USES];
 static _Thread_local size_t scratch_bytes[HP_USES];
-static _Thread_local atomic_bool *turn; /* set within hp_side_by_side */
+static _Thread_local bool is_alone; /* within hp_side_by_side */
 
 void hp_set_threads(int count) { thread_count = count; }
-int hp_threads(void) { return turn ? 1 : thread_count ? thread_count : omp_get_max_threads(); }
+int hp_threads(void) { return is_alone ? 1 : thread_count ? thread_count : omp_get_max_threads(); }
 
 /* OpenMP's threads do not survive a fork, and a child that waited for them would hang. */
 static void use_one_thread(void) { thread_count = 1; }
@@ -53,21 +52,11 @@ static void run_flushed(hp_task task, const void *args, ptrdiff_t begin, ptrdiff
     set_float_mode(mode);
 }
 
-static void take_turn(void) {
-    for (int tries = 0; turn && (*turn || atomic_exchange(turn, true)); tries++) hp_spin(tries);
-}
-
-static void end_turn(void) {
-    if (turn) atomic_store_explicit(turn, false, memory_order_release);
-}
-
 void hp_parallel(hp_task task, const void *args, ptrdiff_t count, ptrdiff_t grain) {
     int parts = (int)hp_min(hp_threads(), count / hp_max(grain, 1));
-    if (parts <= 1) {
-        end_turn();
+    if (parts <= 1)
         run_flushed(task, args, 0, count);
-        take_turn();
-    } else {
+    else {
         /* Always the whole team: OpenMP ends and restarts threads when its size changes. */
 #pragma omp parallel for schedule(static, 1) num_threads(hp_threads())
         for (int part = 0; part < parts; part++)
@@ -77,14 +66,15 @@ void hp_parallel(hp_task task, const void *args, ptrdiff_t count, ptrdiff_t grai
 }
 
 void hp_side_by_side(hp_task task, const void *args, ptrdiff_t count) {
-    _Alignas(64) atomic_bool lock = false;
+    if (count == 1) {
+        task(args, 0, 1);
+        return;
+    }
 #pragma omp parallel for schedule(static, 1) num_threads(hp_threads())
     for (ptrdiff_t item = 0; item < count; item++) {
-        turn = &lock;
-        take_turn();
+        is_alone = true;
         task(args, item, item + 1);
-        end_turn();
-        turn = NULL;
+        is_alone = false;
     }
 }
 

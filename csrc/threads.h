@@ -17,8 +17,7 @@ int hp_threads(void);
 /* Share `count` items among the threads, at least `grain` each, with denormals flushed. */
 void hp_parallel(hp_task task, const void *args, ptrdiff_t count, ptrdiff_t grain);
 
-/* Give each item a thread, on which its kernels run alone. Outside their kernels the threads take
- * turns at a spin lock, so that they never sleep on the interpreter's. */
+/* Give each of several items a thread, on which its kernels run alone. */
 void hp_side_by_side(hp_task task, const void *args, ptrdiff_t count);
 
 /* A thread has one work space for itself, and two for what it hands to the other threads. */

@@ -29,12 +29,18 @@ void hp_poll(void) {
     next_poll = now() + POLL_INTERVAL;
 }
 
-void hp_spin(int turn) {
+static void spin(int turn) {
     if (turn >= BUSY_TURNS) sched_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #endif
 }
+
+void hp_lock(char *lock) {
+    for (int turn = 0; __atomic_test_and_set(lock, __ATOMIC_ACQUIRE); turn++) spin(turn);
+}
+
+void hp_unlock(char *lock) { __atomic_clear(lock, __ATOMIC_RELEASE); }
 
 void hp_arrive(hp_counter *counter, uint32_t target) {
     if (__atomic_add_fetch(&counter->count, 1, __ATOMIC_SEQ_CST) == target &&
@@ -57,7 +63,7 @@ bool hp_await(hp_counter *counter, uint32_t target) {
         if (turn == BUSY_TURNS) start = now();
         const int64_t waited = turn > BUSY_TURNS ? now() - start : 0;
         if (waited > PATIENCE) return false;
-        waited > AWAKE ? sleep_at(counter, count) : hp_spin(turn);
+        waited > AWAKE ? sleep_at(counter, count) : spin(turn);
         if (waited) hp_poll();
     }
 }

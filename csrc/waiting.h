@@ -20,5 +20,6 @@ void hp_arrive(hp_counter *counter, uint32_t target);
  */
 bool hp_await(hp_counter *counter, uint32_t target);
 
-/* One turn of a spinning loop, which yields the core once it has taken many. */
-void hp_spin(int turn);
+/* For threads that hold it briefly. It starts as 0. */
+void hp_lock(char *lock);
+void hp_unlock(char *lock);

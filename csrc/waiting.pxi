@@ -29,31 +29,3 @@ def await_count(counter not None, uint64_t target):
 
 def take_ticket(counter not None, int64_t limit):
     return hp_take_ticket(<int64_t *>memory(counter, cnp.NPY_INT64, 1), limit)
-
-
-cdef extern from "Python.h":
-    int PyGILState_Ensure() nogil
-    void *PyGILState_GetThisThreadState() nogil
-    void *PyEval_SaveThread() nogil
-
-
-cdef void call_each(const void *calls, ptrdiff_t begin, ptrdiff_t end) noexcept nogil:
-    if not PyGILState_GetThisThreadState():  # kept for good, since to make one takes a system call
-        PyGILState_Ensure()
-        PyEval_SaveThread()
-    with gil:
-        try:
-            (<list>calls)[begin] = (<list>calls)[begin]()
-        except BaseException as error:
-            (<list>calls)[begin] = error
-
-
-def side_by_side(functions):
-    cdef list outcomes = list(functions)
-    cdef Py_ssize_t count = len(outcomes)
-    with nogil:
-        hp_side_by_side(call_each, <void *>outcomes, count)
-    for outcome in outcomes:
-        if isinstance(outcome, BaseException):
-            raise outcome
-    return outcomes

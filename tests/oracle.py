@@ -38,6 +38,14 @@ def gemm(
     return out
 
 
+def add_up(terms, out, accumulate=False):
+    out[...] = np.reshape(terms, (-1, *out.shape)).sum(axis=0) + (out if accumulate else 0)
+
+
+def scale_bytes(x, mean, gain, out):
+    out[...] = (np.float64(x) - mean) * gain
+
+
 def sgd(values, gradient, velocity, rate, scale, decay, momentum):
     velocity[...] = momentum * velocity + scale * gradient + decay * values
     values -= rate * velocity

@@ -18,7 +18,7 @@ cdef hp_activation activation(str function, float slope, x, cnp.ndarray out, gra
 
 def activate(str function, float slope, x not None, cnp.ndarray out not None, gradient=None, derivative=None):
     cdef hp_activation args = activation(function, slope, x, out, gradient, derivative)
-    run(current.path.activate, &args, cnp.PyArray_SIZE(out), 1 if args.function == HP_RECTIFIER else 4)
+    keep(current.path.activate, &args, sizeof(args), cnp.PyArray_SIZE(out), 1 if args.function == HP_RECTIFIER else 4)
 
 
 cdef hp_repeating repeating(cnp.ndarray x, Py_ssize_t rows, Py_ssize_t columns) except *:
@@ -43,7 +43,7 @@ def combine(str kind, cnp.ndarray a not None, cnp.ndarray b not None, cnp.ndarra
     if 1 != cnp.PyArray_SIZE(a) != size or 1 != cnp.PyArray_SIZE(b) != size:
         rows, args.columns = extent(out, 0), extent(out, 1)
     args.a, args.b = repeating(a, rows, args.columns), repeating(b, rows, args.columns)
-    run(current.path.combine, &args, size, 2)
+    keep(current.path.combine, &args, sizeof(args), size, 2)
 
 
 cdef class Chain:
@@ -73,7 +73,7 @@ cdef class Chain:
             raise ValueError(f"need {args.array_count} arrays")
         for place in range(args.array_count):
             args.arrays[place] = floats(<cnp.ndarray?>arrays[place], size)
-        run(current.path.chain, &args, size, self.cost)
+        keep(current.path.chain, &args, sizeof(args), size, self.cost)
 
 
 chain = Chain
@@ -91,11 +91,11 @@ cdef hp_norm norm(x, gain, shift, statistics, out) except *:
 def normalise(x not None, gain not None, shift, float epsilon, statistics not None, out not None):
     cdef hp_norm args = norm(x, gain, shift, statistics, out)
     args.epsilon = epsilon
-    run(current.path.normalise, &args, args.rows, 3 * args.columns)
+    keep(current.path.normalise, &args, sizeof(args), args.rows, 3 * args.columns)
 
 
 def normalise_back(x not None, gain not None, shift, statistics not None, gradient not None, sums not None):
     cdef hp_norm args = norm(x, gain, shift, statistics, gradient)
     cdef Py_ssize_t bands = extent(sums, 0)
     args.band, args.sums = (args.rows + bands - 1) // max(bands, 1), floats(sums, 2 * bands * args.columns)
-    run(current.path.normalise_back, &args, bands, 3 * args.band * args.columns)
+    keep(current.path.normalise_back, &args, sizeof(args), bands, 3 * args.band * args.columns)

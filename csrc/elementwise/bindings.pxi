@@ -18,7 +18,7 @@ def add_up(terms not None, cnp.ndarray out not None, bint accumulate=False):
     args.terms, args.accumulate = terms_of(terms, size), accumulate
     args.is_narrow = cnp.PyArray_TYPE(out) == cnp.NPY_UINT16 and not accumulate
     args.out = memory(out, cnp.NPY_UINT16 if args.is_narrow else cnp.NPY_FLOAT32, size)
-    run(current.path.add_up, &args, size, args.terms.count)
+    keep(current.path.add_up, &args, sizeof(args), size, args.terms.count)
 
 
 cdef update(hp_task task, hp_update *u, values, gradient, first, rows):
@@ -49,11 +49,26 @@ def adam(values, gradient, first, second, rate, scale, decay, beta1, beta2, epsi
     update(current.path.adam, &u, values, gradient, first, rows)
 
 
-cdef double total(cnp.ndarray parts) noexcept:
-    cdef const float *part = <float *>cnp.PyArray_DATA(parts)
+cdef struct Total:
+    const float *parts
+    double *out
+
+
+cdef void add_parts(const void *args, ptrdiff_t begin, ptrdiff_t end) noexcept nogil:
     cdef double result = 0
-    for i in range(cnp.PyArray_SIZE(parts)):
-        result += part[i]
+    for i in range(begin, end):
+        result += (<const Total *>args).parts[i]
+    (<const Total *>args).out[0] = result
+
+
+cdef double total(cnp.ndarray parts) except? -1:
+    cdef double result
+    cdef Total args = Total(<float *>cnp.PyArray_DATA(parts), &result)
+    add_parts(&args, 0, cnp.PyArray_SIZE(parts))
+    if recording:
+        (<Trace>recording).kept.append(parts)
+        args.out = &(<Trace>recording).calls.loss
+        note(add_parts, &args, sizeof(args), cnp.PyArray_SIZE(parts), 0)
     return result
 
 
@@ -65,7 +80,7 @@ cdef loss(hp_task task, outputs, const void *targets, weights, gradient, float s
     args.outputs = floats(outputs, rows * args.columns)
     args.gradient = floats(gradient, rows * args.columns)
     args.weights, args.losses = floats(weights, rows), floats(losses, rows)
-    run(task, &args, rows, args.columns)
+    keep(task, &args, sizeof(args), rows, args.columns)
     return total(losses)
 
 
@@ -113,7 +128,8 @@ def uniform(key, rows, first_column, low, high, out):
 def dropout(key, rows, first_column, rate, x, out):
     cdef hp_random block = random_block(key, rows, first_column, out)
     block.rate, block.x = rate, floats(x, out.size)
-    run(current.path.dropout, &block, len(rows), block.columns)
+    keep(current.path.dropout, &block, sizeof(block), len(rows), block.columns)
+    note_key(0, key, &block, &block.key)
 
 
 def standardise(x, mean, gain, out):
@@ -125,6 +141,15 @@ def standardise(x, mean, gain, out):
     args.x, args.out = floats(x, rows * args.columns), floats(out, rows * args.columns)
     run(current.path.standardise, &args, rows, args.columns)
     return not has_infinity
+
+
+def scale_bytes(x not None, mean, gain, out):
+    cdef hp_standardising args
+    cdef Py_ssize_t rows = extent(x, 0)
+    args.columns = extent(x, 1)
+    args.mean, args.gain = floats(mean, args.columns), floats(gain, args.columns)
+    args.x, args.out = memory(x, cnp.NPY_UINT8, rows * args.columns), floats(out, rows * args.columns)
+    keep(current.path.scale_bytes, &args, sizeof(args), rows, args.columns)
 
 
 def encode_numbers(list columns, fits, knots, knot_starts, slots, out):
@@ -151,7 +176,7 @@ def expand(x, Py_ssize_t plain, sizes, Py_ssize_t ramps, out):
     for code in range(args.codes):
         args.width += args.sizes[code]
     args.x, args.out = floats(x, rows * (plain + args.codes)), floats(out, rows * args.width)
-    run(current.path.expand, &args, rows, args.width)
+    keep(current.path.expand, &args, sizeof(args), rows, args.width)
 
 
 def column_sums(x, out, bint accumulate=False):
@@ -161,13 +186,14 @@ def column_sums(x, out, bint accumulate=False):
     cdef Py_ssize_t bands = (args.rows + BAND - 1) // BAND
     cdef Py_ssize_t pieces = (args.columns + HP_PIECE - 1) // HP_PIECE, width = min(args.columns, HP_PIECE)
     if bands > 1 and pieces:
-        args.out, args.accumulate = <float *>hp_scratch(HP_SUMS, 4 * bands * args.columns), False
+        room, args.accumulate = 4 * bands * args.columns, False
+        args.out = <float *>(lasting(NULL, room) if recording else hp_scratch(HP_SUMS, room))
         if not args.out:
             raise MemoryError("no room for partial sums")
-        run(current.path.column_sums, &args, bands * pieces, BAND * width)
+        keep(current.path.column_sums, &args, sizeof(args), bands * pieces, BAND * width)
         args.x, args.rows, args.band = args.out, bands, bands
     args.out, args.accumulate = floats(out, args.columns), accumulate
-    run(current.path.column_sums, &args, pieces, args.rows * width)
+    keep(current.path.column_sums, &args, sizeof(args), pieces, args.rows * width)
 
 
 def sum_of_squares(x):

@@ -148,9 +148,11 @@ typedef struct {
     float *out;
 } hp_expansion;
 
-/* Items are rows. out = (x - mean) * gain, with 0 for NaN. */
+/* Items are rows. out = (x - mean) * gain, with 0 for NaN. x is floats, or for scale_bytes uint8.
+ */
 typedef struct {
-    const float *x, *mean, *gain;
+    const void *x;
+    const float *mean, *gain;
     ptrdiff_t columns;
     float *out;
     int *has_infinity; /* set if a result is infinite */

@@ -5,12 +5,21 @@ static void standardise(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     ints infinite = {0};
     for (ptrdiff_t row = begin * s.columns; row < end * s.columns; row += s.columns)
         for (ptrdiff_t j = 0, left = s.columns; left > 0; j += WIDTH, left -= WIDTH) {
-            floats z = load_upto(s.x + row + j, left) - load_upto(s.mean + j, left);
+            floats z = load_upto((const float *)s.x + row + j, left) - load_upto(s.mean + j, left);
             z *= load_upto(s.gain + j, left);
             infinite |= magnitude(z) == INFINITY;
             store_upto(s.out + row + j, choose(z == z, z, splat(0)), left);
         }
     if (sign_bits((floats)infinite)) *s.has_infinity = 1;
+}
+
+static void scale_bytes(const void *args, ptrdiff_t begin, ptrdiff_t end) {
+    const hp_standardising s = *(const hp_standardising *)args;
+    for (ptrdiff_t row = begin * s.columns; row < end * s.columns; row += s.columns) {
+        const uint8_t *restrict x = (const uint8_t *)s.x + row;
+        float *restrict out = s.out + row;
+        for (ptrdiff_t j = 0; j < s.columns; j++) out[j] = (x[j] - s.mean[j]) * s.gain[j];
+    }
 }
 
 enum { NUMBER_ROWS = 128 }; /* whose cache lines of the result stay in L1 */

@@ -38,8 +38,10 @@ static void softmax_loss(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_loss l = *(const hp_loss *)args;
     for (ptrdiff_t row = begin; row < end; row++) {
         const float *logits = l.outputs + row * l.columns;
-        const int32_t label = ((const int32_t *)l.targets)[row];
-        const float weight = l.weights ? l.weights[row] : 1;
+        const uint32_t given = ((const uint32_t *)l.targets)[row];
+        /* A replay's labels have not been checked, so a bad one spoils only the result. */
+        const ptrdiff_t label = given < l.columns ? given : 0;
+        const float weight = label != given ? NAN : l.weights ? l.weights[row] : 1;
         float *gradient = l.gradient ? l.gradient + row * l.columns : NULL;
 
         const float top = largest_of(logits, l.columns), gap = top - logits[label];

@@ -109,6 +109,17 @@ cdef int multiply(const hp_product *p) except -1:
     return 0
 
 
+cdef struct NotedProduct:
+    hp_product product
+    bint *has_failed
+
+
+cdef void multiply_again(const void *args, ptrdiff_t begin, ptrdiff_t end) noexcept nogil:
+    cdef const NotedProduct *noted = <const NotedProduct *>args
+    if not hp_multiply(&noted.product):
+        noted.has_failed[0] = True
+
+
 def integer_gemm(cnp.ndarray a not None, b not None):
     cdef bint wide = cnp.PyArray_TYPE(a) == cnp.NPY_INT16
     cdef int b_type = cnp.NPY_INT16 if wide else cnp.NPY_INT8
@@ -129,8 +140,8 @@ def gemm(
     slope=None,
     cnp.ndarray gate=None,
     str precision="fp32",
-    uint64_t a_dither=0,
-    uint64_t b_dither=0,
+    a_dither=0,
+    b_dither=0,
     bint any_order=False,
     str function=None,
     cnp.ndarray derivative=None,
@@ -154,8 +165,15 @@ def gemm(
     cdef hp_activation finish
     if function is not None:
         finish = activation(function, 0, out, out, None, derivative)
-        p.finish, p.finish_args, p.any_order = current.path.activate, &finish, False
+        p.finish, p.any_order = current.path.activate, False
+        p.finish_args = lasting(&finish, sizeof(finish)) if recording else <void *>&finish
         p.c_stride = p.n
+    cdef NotedProduct noted
+    if recording:
+        noted.product, noted.has_failed = p, &(<Trace>recording).calls.has_failed
+        note(multiply_again, &noted, sizeof(noted), 1, 0)
+        note_key(0, a_dither, &noted, &noted.product.a.dither)
+        note_key(1, b_dither, &noted, &noted.product.b.dither)
     multiply(&p)
     return out
 

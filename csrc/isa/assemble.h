@@ -48,6 +48,7 @@ const hp_path PATH = {
     .sgd = sgd,
     .softmax = softmax,
     .standardise = standardise,
+    .scale_bytes = scale_bytes,
     .adam = adam,
     .softmax_loss = softmax_loss,
     .squared_loss = squared_loss,

@@ -51,6 +51,7 @@ class Pass:
         self.buckets: Buckets | None = None
         # The key with which gradients are rounded to fixed point. A replay reads it here.
         self.dither: Any = np.zeros((), np.uint64)
+        self._keys: list[Any] = []  # likewise, those of the operations
         self.begin(range(0), 0)
 
     def begin(self, rows: range, batch_size: int, key: int | None = None) -> None:
@@ -63,8 +64,7 @@ class Pass:
         """Start on a part of the batch, whose gradient adds to that of the parts before it."""
         self.rows, self.batch, self.is_last = rows, batch, is_last
         self.training = key is not None
-        self._key = key or 0
-        self.dither[()] = self._key | 1
+        self._start_keys(key or 0)
         self._buffers = 0
         self._closures: list[tuple[Value, Backward]] = []
         self.context: dict[str, Any] = {}  # by the name of a kind of rows: what they are
@@ -90,9 +90,22 @@ class Pass:
         copy[...] = array
         return copy
 
-    def next_key(self) -> int:
-        self._key = cpu.derive_key(self._key, 0)
-        return self._key
+    def _start_keys(self, key: int) -> None:
+        self._key, self._keys_used, self.dither[()] = key, 0, key | 1
+
+    def next_key(self) -> Any:
+        """The key of an independent stream of random numbers, in an array that kernels take."""
+        if self._keys_used == len(self._keys):
+            self._keys.append(np.zeros((), np.uint64))
+        place, self._keys_used = self._keys[self._keys_used], self._keys_used + 1
+        place[()] = self._key = cpu.derive_key(self._key, 0)
+        return place
+
+    def renew_keys(self, key: int) -> None:
+        """For a replay: all the keys that a pass with this one would have."""
+        self._start_keys(key)
+        for _ in self._keys:
+            self.next_key()
 
     def row_ids(self, rows: str) -> Array:
         """The same for a row on any rank, so that its random numbers are too."""

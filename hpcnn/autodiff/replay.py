@@ -1,59 +1,75 @@
-"""A small step as a list of calls, which run again without the Python that chose them."""
+"""A small step as a list of kernel calls, which run again without the Python that chose them."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from hpcnn.autodiff.passes import Pass
-from hpcnn.kernels import Array, Backend
+from hpcnn.kernels import Array, Backend, cpu
+from hpcnn.kernels.backend import Trace
 
 Inputs = Sequence[Array | None]
+Step = Callable[[int], float]  # takes the pass of this number through, and gives its loss
 
 
-class _Trace:
-    """Stands in for the kernels while it records. The call that gives a float gives the loss."""
+class _Recorder(NamedTuple):
+    """Stands in for the kernels."""
 
-    def __init__(self, run: Pass, inputs: Inputs, step: Callable[[], float]) -> None:
-        self._kernels, self._inputs, self._calls = run.kernels, inputs, list[Callable[[], Any]]()
-        do, run.kernels, run.do = run.do, cast(Backend, self), self._record
-        try:
-            self.loss = step()
-        finally:
-            run.kernels, run.do = self._kernels, do
+    kernels: Backend
+    trace: Trace
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        return partial(self._record, getattr(self._kernels, name))
+        return partial(self.trace.record, getattr(self.kernels, name))
 
-    def _record(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        self._calls.append(partial(function, *arguments, **keywords))
-        if isinstance(result := self._calls[-1](), float):
-            self._loss_call = len(self._calls) - 1
-        return result
 
-    def __call__(self, inputs: Inputs) -> float:
-        for own, given in zip(self._inputs, inputs, strict=True):
-            if own is not None and given is not None:
-                np.copyto(own, given)  # which is free where they are the same memory
-        return float([call() for call in self._calls][self._loss_call])
+def _recorded(run: Pass, trace: Trace, step: Callable[[], float]) -> float:
+    kernels, do = run.kernels, run.do
+    run.kernels, run.do = cast(Backend, _Recorder(kernels, trace)), trace.record
+    try:
+        return step()
+    finally:
+        run.kernels, run.do = kernels, do
 
 
 class Replay:
-    """For steps that write to arrays only through the kernels and `Pass.do`."""
+    """For steps that write to arrays only through the kernels and `Pass.do`.
 
-    def __init__(self, run: Pass) -> None:
-        self._run, self._trace = run, cast(_Trace | None, None)
+    Several passes have their own rows of a batch, and are replayed on a thread each.
+    """
+
+    def __init__(self, runs: list[Pass]) -> None:
+        self._runs, self._traces, self._inputs = runs, list[Trace](), cast(Inputs, ())
         self._traced = self._last = cast(Hashable, None)
 
-    def __call__(self, form: Hashable, inputs: Inputs, step: Callable[[], float]) -> float:
+    def __call__(self, form: Hashable, inputs: Inputs, key: int, step: Step) -> float:
         """Steps of the same form differ only in their inputs' values and their random key."""
-        weights = self._run.parameters.dense_ones[0].values  # which a strategy may move
+        weights = self._runs[0].parameters.dense_ones[0].values  # which a strategy may move
         form, last = (form, id(weights)), self._last
         self._last = form
-        if self._trace and form == self._traced:
-            return self._trace(inputs)
-        if form != last:
-            return step()
-        self._trace, self._traced, self._weights = _Trace(self._run, inputs, step), form, weights
-        return self._trace.loss
+        if form == self._traced:
+            for own, given in zip(self._inputs, inputs, strict=True):
+                if own is not given and own is not None and given is not None:
+                    np.copyto(own, given)  # which is free where they are the same memory
+            for run in self._runs:
+                run.renew_keys(key)
+            return cpu.replay(self._traces)
+        steps: list[Callable[[], float]] = [partial(step, n) for n in range(len(self._runs))]
+        if form == last:
+            self._traces, self._traced = [cpu.trace() for _ in steps], form
+            self._inputs, self._weights = inputs, weights
+            each = zip(self._runs, self._traces, steps, strict=True)
+            steps = [partial(_recorded, *parts) for parts in each]
+        return self._in_turn(steps)
+
+    def _in_turn(self, steps: list[Callable[[], float]]) -> float:
+        """With the threads that each would have in a replay, so that it rounds alike."""
+        if len(steps) == 1:
+            return steps[0]()
+        threads = cpu.threads()
+        cpu.use_threads(1)
+        try:
+            return sum(step() for step in steps)
+        finally:
+            cpu.use_threads(threads)

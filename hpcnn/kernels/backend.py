@@ -3,7 +3,7 @@
 Arrays are float32 and contiguous unless said otherwise, and results go into `out`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -35,6 +35,14 @@ class Packed(Protocol):
 
     @property
     def shape(self) -> tuple[int, int]: ...
+
+
+class Trace(Protocol):
+    def record(self, function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+        """Call it, and keep the call. The commonest kernels then need no interpreter.
+
+        A random key that is given as an array of one uint64 is read anew each time.
+        """
 
 
 class Backend(Protocol):
@@ -250,6 +258,9 @@ class Backend(Protocol):
     ) -> None:
         """Zero where that block, on [0, 1), is under `rate`, and x / (1 - rate) elsewhere."""
 
+    def scale_bytes(self, x: Array, mean: Array, gain: Array, out: Array) -> None:
+        """out = (x - mean) * gain, for a matrix of uint8 and a row of each."""
+
     def expand(self, x: Array, plain: int, sizes: Array, ramps: int, out: Array) -> None:
         """Widen the codes in x, as hpcnn.data.rows.Expansion describes. Sizes are int32."""
 
@@ -402,8 +413,13 @@ class Cpu(Backend, Protocol):
     def multiplications(self) -> dict[str, float]:
         """This thread's so far, in products, by the precision that they really ran in."""
 
-    def side_by_side(self, functions: Sequence[Callable[[], T]]) -> list[T]:
-        """Call each on a thread of its own, where its kernels then run alone."""
+    def trace(self) -> Trace: ...
+
+    def replay(self, traces: list[Trace]) -> float:
+        """Run their calls again, and return the sum of the last float that each one's gave.
+
+        Of several, each has a thread of its own, where its kernels run alone.
+        """
 
     def poll_with(self, function: Callable[[], object] | None) -> None:
         """Have this thread's kernels and waits call it often. It must call no kernel itself."""

@@ -63,9 +63,8 @@ class RowProgram:
     def __call__(self, run: Pass, rows: Rows) -> Value:
         x, expansion = rows.x, self._expansion
         if expansion.pixels:
-            mean, gain = expansion.mean_and_gain
-            x = run.do(np.subtract, x, mean, run.buffer(*x.shape))
-            run.do(np.multiply, x, gain, x)
+            run.kernels.scale_bytes(x, *expansion.mean_and_gain, scaled := run.buffer(*x.shape))
+            x = scaled
         elif expansion.ramps or expansion.one_hots:
             wide = run.buffer(len(x), expansion.width)
             run.kernels.expand(x, expansion.plain, expansion.sizes, len(expansion.ramps), wide)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from hpcnn.autodiff.operation import Cost, Operation, Placement, Spec, require
 from hpcnn.autodiff.passes import Pass
@@ -38,17 +39,12 @@ class Dropout(Operation, stored_as="dropout"):
             rows, first_column = run.row_ids(str(self.rows)), 0
         # A mask commutes with a rectifier, so y can take over the derivative of x's.
         y = Value(run.buffer(*x.data.shape), x.block, x.needs_grad, x.slope)
-        shape, key = (len(rows), math.prod(x.data.shape[1:])), 0
-
-        def mask(source: Array, out: Array, is_new: bool) -> None:
-            nonlocal key
-            key = run.next_key() if is_new else key
-            run.parameters.kernels.dropout(key, rows, first_column, self.rate, source, out)
-
-        run.do(mask, x.data, y.data.reshape(shape), True)
+        shape = len(rows), math.prod(x.data.shape[1:])
+        mask = partial(run.kernels.dropout, run.next_key(), rows, first_column, self.rate)
+        mask(x.data, y.data.reshape(shape))
 
         def backward(dy: Array) -> None:
-            run.do(mask, dy, dy.reshape(shape), False)
+            mask(dy, dy.reshape(shape))
             run.add_gradient(x, dy, gated=True)
 
         return run.record(y, backward)

@@ -46,9 +46,8 @@ class Norm(Operation, stored_as="norm"):
             sums, totals = run.buffer(bands, 2 * gain.size), run.buffer(2, gain.size)
             run.kernels.normalise_back(*operands, statistics, dy, sums)
             run.kernels.column_sums(sums, totals)
-            run.add_to_parameter(gain, totals[0])
-            if shift:
-                run.add_to_parameter(shift, totals[1])
+            for own, total in zip(filter(None, (gain, shift)), totals, strict=False):
+                run.kernels.add_up(total, own.gradient, run.must_accumulate(own))
             if x.needs_grad:
                 run.add_gradient(x, dy)
 

@@ -66,17 +66,17 @@ def _training_step(task: Task, update: OptimizerConfig, precision: str) -> Calla
     parameters.initialise(0)
     optimizer = optimizer_named(update.optimizer)(update, 1, parameters)
     run = Pass(parameters, Layout(), precision)
-    replay = Replay(run)
+    replay = Replay([run])
 
-    def passes(rows: Rows) -> float:
+    def passes(rows: Rows, number: int) -> float:
+        run.begin(range(batch), batch, 1)
         loss = task.loss(run, rows, Totals(batch))
         run.backward()
         return loss
 
     def step() -> None:
         rows = task.corpus.train.take(np.arange(batch))
-        run.begin(range(batch), batch, 1)
-        replay(batch, rows, partial(passes, rows))
+        replay(batch, rows, 1, partial(passes, rows))
         optimizer.apply(parameters.dense, parameters.gradient, 0)
 
     return step

@@ -13,7 +13,7 @@ from hpcnn.kernels.streams import Stream
 from hpcnn.models.network import Network
 from hpcnn.parallel.strategy import Assignment, Strategy
 from hpcnn.tasks.task import Task
-from hpcnn.training.passes import TrainingPass, side_by_side
+from hpcnn.training.passes import Passes
 from hpcnn.training.statistics import measure_statistics
 
 
@@ -58,8 +58,8 @@ class Trainer:
     def __init__(self, strategy: Strategy, task: Task) -> None:
         self.strategy, self.task, self.world = strategy, task, strategy.world
         self.corpus, self.network, self.schedule = task.corpus, task.network, strategy.job.schedule
-        self.passes = [TrainingPass(strategy, task, gradient) for gradient in strategy.gradients]
-        self.run = self.passes[0].run
+        self.passes = Passes(strategy, task)
+        self.run = self.passes.runs[0]
         self.shares: dict[str, list[float]] = {}  # what the network counted in the last validation
 
     def gradient(self, assignment: Assignment) -> tuple[float, int]:
@@ -72,13 +72,13 @@ class Trainer:
             strategy.buckets.before_use(0)
         totals, count = task.totals(run, rows, divisor), strategy.job.update.accumulate
         if count == 1:
-            return side_by_side(self.passes, rows, places, size, key, totals), task.terms(rows)
+            return self.passes.whole(rows, places, size, key, totals), task.terms(rows)
         run.begin(places, size, key)
         loss, terms, parts = 0.0, task.terms(rows), list(run.layout.parts(places, size, count))
         for number, (own, batch) in enumerate(parts, 1):
             run.go_on(own, batch, key, is_last=number == len(parts))
             rows = self.corpus.train.take(schedule.indices(step, own))
-            loss += self.passes[0].through(rows, totals)
+            loss += self.passes.through(run, rows, totals)
         return loss, terms
 
     @np.errstate(all="ignore")  # divergence is reported once, at the end

@@ -69,6 +69,8 @@ def test_a_yes_or_no_label_from_a_rating():
         0.02,
         "--epochs",
         8,
+        "--strategy",
+        "allreduce",
         ranks=2,
     )
     answers = [row["prediction"] == "1" for row in table(succeed("predict", "run", "ratings.csv"))]

@@ -27,7 +27,17 @@ def test_a_folder_through_every_command():
     save_images("data/train", 16)
     save_images("data/Test")
     summary = train(
-        "--data", "data", "--hidden", "16,32", "--batch-size", 12, "--epochs", 6, ranks=2
+        "--data",
+        "data",
+        "--hidden",
+        "16,32",
+        "--batch-size",
+        12,
+        "--epochs",
+        6,
+        "--strategy",
+        "allreduce",
+        ranks=2,
     )
     assert (summary["model"]["model"], summary["valid_rows"], summary["valid"]["accuracy"]) == (
         "resnet20",

@@ -66,7 +66,16 @@ def test_a_run_cut_mid_epoch_ends_bit_equal(strategy):
 
 def test_embeddings_resume_bit_equal():
     customers().to_csv("d.csv", index=False)
-    flags = ["--data", "d.csv", "--target", "loyal", "--schedule", "constant"]
+    flags = [
+        "--data",
+        "d.csv",
+        "--target",
+        "loyal",
+        "--schedule",
+        "constant",
+        "--strategy",
+        "allreduce",
+    ]
     in_turn(
         *([*flags, "--out", o, "--steps", n] for o, n in [("a", 40), ("b", 17), ("b", 40)]), ranks=3
     )

@@ -60,6 +60,7 @@ def test_the_split_and_the_model_do_not_depend_on_the_ranks():
         "--optimizer",
         "sgd",
     ]
+    flags += ["--strategy", "allreduce"]
     one, *others = (train(*flags, "--cache-dir", f"c{n}", out=f"r{n}", ranks=n) for n in (1, 2, 3))
     assert one["valid_rows"] == 200
     for other in others:

@@ -41,7 +41,7 @@ def run(tmp_path_factory):
             "--cache-dir",
             ".",
         ]
-        train(*SMALL, *data, ranks=2)
+        train(*SMALL, *data, "--strategy", "allreduce", ranks=2)
         return Path("run").absolute()
 
 

@@ -49,8 +49,8 @@ def test_with_a_short_last_batch_and_validation_between(
     corpus = replace(corpus_of(1, valid_rows=90), train=StoredRows(rows))
     options = {"batch_size": 8, "epochs": 3, "strategy": strategy, **options}
     replayed, plain = (trainer_for(divided(division), corpus, **options) for _ in "ab")
-    assert replayed.passes[0].replay
-    plain.passes[0].replay = None
+    assert replayed.passes.replay
+    plain.passes.replay = None
     for _ in range(3):
         assert one_epoch(replayed).loss == one_epoch(plain).loss
         assert replayed.validate() == plain.validate()
@@ -62,4 +62,4 @@ def test_a_step_that_numpy_has_a_part_in_is_not_replayed(alone):
     def forward(tape, x, outputs):
         return ops.maximum(tape, ops.dense(tape, x, "out", outputs), 0)
 
-    assert not trainer_for(alone, corpus_of(9), forward=forward).passes[0].replay
+    assert not trainer_for(alone, corpus_of(9), forward=forward).passes.replay
