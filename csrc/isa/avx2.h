@@ -2,7 +2,7 @@
 #include <immintrin.h>
 
 #define WIDTH 8
-enum { MR = 6, NR = 16, KC = 512, BLOCK = 64 << 10, SPARSE_PANELS = 5, SPARSE_PERCENT = 40 };
+enum { MR = 6, NR = 16, KC = 512, BLOCK = 64 << 10, SPARSE_PANELS = 5, SPARSE_PERCENT = 55 };
 
 #include "vector.h"
 

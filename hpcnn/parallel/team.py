@@ -57,7 +57,7 @@ class Team:
         return Team(node if can_share else None)
 
     def zeros(self, *shape: int, dtype: Any = np.float32) -> Array:
-        """The same array on all ranks. It starts on a cache line, and takes no memory until used."""
+        """The same array on all ranks. It starts on a cache line, and is free until used."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if self.size == 1:
             memory: Any = np.zeros(size + LINE_BYTES, np.uint8)

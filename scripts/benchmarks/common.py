@@ -23,13 +23,13 @@ def output_of(*command: object) -> str:
     ).stdout
 
 
-def launcher(ranks: int, link: str = "") -> list[object]:
-    """`link` is a rate such as 100mbit."""
+def launcher(ranks: int | str, link: str = "") -> list[object]:
+    """`link` is a rate such as 100mbit. With one, `ranks` may be such as 2x4."""
     if link:
         return [Path(__file__).parents[1] / "slow-network", ranks, link]
     if cpus := os.environ.get("SLURM_CPUS_PER_TASK", "1" * ("SLURM_JOB_ID" in os.environ)):
         return ["srun", "--kill-on-bad-exit", "--ntasks", ranks, "--cpus-per-task", cpus]
-    return ["mpiexec", "-n", ranks] if ranks > 1 else []
+    return ["mpiexec", "-n", ranks] if ranks != 1 else []
 
 
 def train(

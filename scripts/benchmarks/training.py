@@ -1,4 +1,4 @@
-"""Samples a second of `hpcnn train` beside PyTorch and JAX, and the efficiency of two ranks.
+"""Samples a second of `hpcnn train` beside PyTorch and JAX.
 
 All contenders take turns in each repeat, and the figures are medians. hpcnn's time includes
 shuffling and assembling its batches; the peers' batches are ready in memory.
@@ -107,12 +107,6 @@ def contenders(
     found = {peer: partial(peer_speed, peer, name) for peer in peers_of(name, options)}
     found["hpcnn"] = speed
     found |= {f"hpcnn {name}": partial(speed, "--precision", name) for name in options.precisions}
-    if options.ranks:
-        found["1 rank x 1 thread"] = partial(speed, "--threads", 1)
-        for strategy in ("allreduce", "cannon"):
-            found[f"2 x 1 {strategy}"] = partial(
-                speed, "--threads", 1, "--strategy", strategy, ranks=2
-            )
     return found
 
 
@@ -134,7 +128,6 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", default=PEERS, help="such as 'jax bf16'")
     parser.add_argument("--precisions", nargs="*", default=[], help="to time beside fp32")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--ranks", action="store_true", help="also time one and two ranks")
     options = parser.parse_args()
     print(f"{kernels.processor_name()}, {kernels.cpu.path()}, {kernels.cpu.threads()} cores")
     for name in options.workloads:
@@ -142,10 +135,7 @@ def main() -> None:
             speeds = median_speeds(contenders(name, Path(folder), options), options.repeats)
         for who, speed in speeds.items():
             ratio = over_best_peer(speeds, who)
-            line = f"{name:10}{who:20}{speed:12,.0f} a second {ratio:6.2f} x the peers"
-            if who.startswith("2 x 1"):
-                line += f", efficiency {speed / speeds['1 rank x 1 thread'] / 2:.2f}"
-            print(line, flush=True)
+            print(f"{name:10}{who:20}{speed:12,.0f} a second {ratio:6.2f} x the peers", flush=True)
 
 
 if __name__ == "__main__":
