@@ -1,13 +1,13 @@
 /* One pass over the parameters for each optimizer. */
 
-enum { VALUES_AHEAD = 1024 };
+enum { VALUES_AHEAD = 1024, TERMS_AHEAD = 256 };
+enum { FEW_TERMS = 4 }; /* can be fetched side by side, behind the arithmetic */
 
 /* Updates up to WIDTH values at `i`. */
-INLINE void update(const bool is_adam, const hp_update *u, ptrdiff_t i, const float *gradient,
+INLINE void update(const bool is_adam, const hp_update *u, ptrdiff_t i, floats gradient,
                    ptrdiff_t count) {
     floats value = load_upto(u->values + i, count), first = load_upto(u->first + i, count), step;
-    floats g =
-        multiply_add(value, splat(u->weight_decay), load_upto(gradient, count) * u->gradient_scale);
+    floats g = multiply_add(value, splat(u->weight_decay), gradient * u->gradient_scale);
     if (is_adam) {
         floats second = load_upto(u->second + i, count);
         first = multiply_add(g - first, splat(1 - u->beta1), first);
@@ -22,25 +22,38 @@ INLINE void update(const bool is_adam, const hp_update *u, ptrdiff_t i, const fl
                count);
 }
 
+INLINE void update_piece(const bool is_adam, const hp_update *u, ptrdiff_t at, ptrdiff_t size,
+                         ptrdiff_t end, const float *terms, ptrdiff_t count) {
+    for (ptrdiff_t i = 0; i < size; i += WIDTH) {
+        /* Every thread has read the values, and a distant core is slow to give up its copy. */
+        __builtin_prefetch(u->values + hp_min(at + i + VALUES_AHEAD, end - 1), 1);
+        floats gradient = load_upto(terms + i, size - i);
+        __builtin_prefetch(terms + i + TERMS_AHEAD);
+        for (ptrdiff_t term = 1; term < count; term++) {
+            __builtin_prefetch(terms + term * u->gradient.stride + i + TERMS_AHEAD);
+            gradient += load_upto(terms + term * u->gradient.stride + i, size - i);
+        }
+        update(is_adam, u, at + i, gradient, size - i);
+    }
+}
+
 INLINE void update_all(const bool is_adam, const hp_update u, ptrdiff_t begin, ptrdiff_t end) {
     const float *given = u.gradient.values;
-    const bool is_summed = u.gradient.count > 1 || u.gradient.is_narrow;
+    const bool is_summed = u.gradient.count > FEW_TERMS || u.gradient.is_narrow;
     for (ptrdiff_t at = begin; !u.rows && at < end; at += SUM_PIECE) {
         float sums[SUM_PIECE];
         const ptrdiff_t size = hp_min(SUM_PIECE, end - at);
         if (is_summed) sum_terms(u.gradient, at, size, false, sums);
-        for (ptrdiff_t i = 0; i < size; i += WIDTH) {
-            /* Every thread has read the values, and a distant core is slow to give up its copy. */
-            __builtin_prefetch(u.values + hp_min(at + i + VALUES_AHEAD, end - 1), 1);
-            update(is_adam, &u, at + i, (is_summed ? sums : given + at) + i, size - i);
-        }
+        update_piece(is_adam, &u, at, size, end, is_summed ? sums : given + at,
+                     is_summed ? 1 : u.gradient.count);
     }
     for (ptrdiff_t i = begin; u.rows && i < end; i++) {
         const int64_t soon = u.rows[hp_min(i + ROWS_AHEAD, end - 1)];
         prefetch_row(u.values, soon, u.width), prefetch_row(u.first, soon, u.width);
         if (is_adam) prefetch_row(u.second, soon, u.width);
         for (ptrdiff_t j = 0; j < u.width; j += WIDTH)
-            update(is_adam, &u, u.rows[i] * u.width + j, given + i * u.width + j, u.width - j);
+            update(is_adam, &u, u.rows[i] * u.width + j,
+                   load_upto(given + i * u.width + j, u.width - j), u.width - j);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "../threads.h"
 
 enum { SAMPLES = 256, LEAST_SIDE = 2 * HP_WORD, BAND = 16 };
+enum { TRANSPOSING = 24 }; /* a value of C, in the time of so many multiplications */
 
 /* The share of values that are not zero under which skipping wins. A narrow format starts faster.
  */
@@ -12,7 +13,8 @@ static float break_even(const hp_gemm_kernels *kernels) {
     return kernels->per_lane == 1 ? kernels->sparse->break_even : 0.5f / kernels->per_lane;
 }
 
-static bool is_sparse(const hp_product *p) {
+/* `toll` is what else skipping costs, in multiplications for each value of C. */
+static bool is_sparse(const hp_product *p, float toll) {
     if (p->k < LEAST_SIDE || p->n < LEAST_SIDE) return false;
     int found = 0;
     for (uint32_t i = 1; i <= SAMPLES; i++) {
@@ -22,7 +24,7 @@ static bool is_sparse(const hp_product *p) {
         found += *(const float *)hp_starting_at(p->a, line, k).data != 0;
         if (i == SAMPLES / 8 && found > 0.75f * i) return false;
     }
-    return found < break_even(p->kernels) * SAMPLES;
+    return found < (break_even(p->kernels) - toll / p->k) * SAMPLES;
 }
 
 typedef struct {
@@ -46,7 +48,7 @@ bool hp_multiply(const hp_product *p) {
     const bool is_bound = p->packed_b && p->kernels->format != HP_FP32;
     if (p->a.type != HP_F32 || p->at.lines || is_bound) return hp_multiply_in_parts(p, false);
     hp_product plain = *p;
-    if (is_sparse(p)) {
+    if (is_sparse(p, 0)) {
         plain.kernels -= p->kernels->format; /* a path's formats are an array, from fp32 on */
         return hp_multiply_in_parts(&plain, true);
     }
@@ -61,7 +63,7 @@ bool hp_multiply(const hp_product *p) {
                              .c_stride = p->m,
                              .any_order = p->any_order};
     if (p->packed_b || e->accumulate || e->bias || e->rectify || e->gate || p->finish ||
-        !is_sparse(&transposed))
+        !is_sparse(&transposed, TRANSPOSING))
         return hp_multiply_in_parts(p, false);
     transposed.kernels -= p->kernels->format;
     transposed.c = hp_scratch(HP_SHARED, p->m * p->n * sizeof(float));

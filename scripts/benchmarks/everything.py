@@ -39,7 +39,7 @@ random = np.random.default_rng(0)
 
 def steps(names: list[str], folder: Path) -> Ratios:
     """`hpcnn train` beside the best of PyTorch, eager and compiled, and JAX."""
-    options = argparse.Namespace(peers=training.PEERS, precisions=["int8"], ranks=False)
+    options = argparse.Namespace(peers=training.PEERS, precisions=["int8"])
     for name in names:
         runs = training.contenders(name, folder, options)
         if name == "batch8192":
