@@ -11,11 +11,13 @@ from hpcnn.config import DataConfig
 from hpcnn.data import target_fitting as fitting
 from hpcnn.data.array_features import ArrayFeatures, fit_array
 from hpcnn.data.conversion import as_labels, as_rows, dense
+from hpcnn.data.digest import Digest
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.gaps import label_gaps, with_gaps
 from hpcnn.data.rows import Rows
-from hpcnn.data.source import CHUNK_VALUES, Digest, Kept
+from hpcnn.data.source import CHUNK_VALUES, Kept, Then, as_it_is
 from hpcnn.data.target import Classes, Target
+from hpcnn.data.workers import ALONE
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 from hpcnn.system import heartbeat
@@ -61,6 +63,8 @@ def _fit_target(y: Array, config: DataConfig, training: Array) -> Target:
 
 
 class ArraySource:
+    workers = ALONE
+
     def __init__(
         self, name: str, x: Any, y: Any, weights: Array | None = None, is_image: bool = False
     ) -> None:
@@ -122,7 +126,14 @@ class ArraySource:
         features = ArrayFeatures(shape, *fitted, missing, np.can_cast(self.x.dtype, np.float32))
         return Encoding(features, _fit_target(y, config, training))
 
-    def chunks(self, encoding: Encoding) -> Iterator[Rows]:
+    def _finished(self, chunks: Iterator[Any], then: Then) -> Iterator[Any]:
+        """To encode an array costs no more than to send it, so only what follows is shared."""
+        return chunks if then is as_it_is else self.workers.map(then, chunks)
+
+    def chunks(self, encoding: Encoding, then: Then = as_it_is) -> Iterator[Any]:
+        return self._finished(self._labelled_chunks(encoding), then)
+
+    def _labelled_chunks(self, encoding: Encoding) -> Iterator[Rows]:
         features, target = _features(encoding), encoding.target
         has_label, y = self._labelled(target.missing)
         if isinstance(target, Classes) and y.size > len(y) and _is_one_hot(y):
@@ -136,11 +147,12 @@ class ArraySource:
             yield Rows(features.encode(x), target.encode(y[part]), own_weights)
 
     def unlabelled_chunks(
-        self, encoding: Encoding, keep: Sequence[str] = ()
-    ) -> Iterator[tuple[Rows, Kept]]:
+        self, encoding: Encoding, keep: Sequence[str] = (), then: Then = as_it_is
+    ) -> Iterator[Any]:
         if keep:
             raise UserError(f"{self.name} holds arrays, which have no columns to --keep")
-        return ((Rows(_features(encoding).encode(x)), {}) for x in self._chunks())
+        encoded = (Rows(_features(encoding).encode(x)) for x in self._chunks())
+        return self._finished(((rows, Kept()) for rows in encoded), then)
 
 
 def _features(encoding: Encoding) -> ArrayFeatures:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from hpcnn.config import DataConfig
 from hpcnn.data import cache, synthetic
+from hpcnn.data.digest import Digest
 from hpcnn.data.encoding import AnyEncoding, Encoding, Features, from_json, to_json
 from hpcnn.data.rows import Dataset, StoredRows
 from hpcnn.data.schedule import held_out_count
-from hpcnn.data.source import Digest
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.data.text.files import open_pairs
 from hpcnn.data.weighting import Weighted

@@ -23,6 +23,7 @@ from hpcnn.data.target import Classes
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.data.text.files import encode_text
 from hpcnn.data.weighting import weight_factors
+from hpcnn.data.workers import ALONE, Workers
 from hpcnn.errors import UserError
 
 Opener = Callable[[Path], AbstractContextManager[Source]]
@@ -108,6 +109,7 @@ def _filler(
     paths: list[Path],
     valid_paths: list[Path],
     given: AnyEncoding | Classes | None,
+    workers: Workers,
 ) -> Callable[[Path], None]:
     if isinstance(given, TextEncoding) or (given is None and config.tokens):
         fraction = valid_fraction(config, bool(valid_paths))
@@ -115,8 +117,8 @@ def _filler(
         return lambda entry: write_notes(entry, *write(entry))
     config = like(given, config) if isinstance(given, Encoding) else config
     names = _header_names(config)
-    data = partial(open_source, paths, "train", config.spelling, names)
-    valid = partial(open_source, valid_paths, "test", config.spelling, names)
+    data = partial(open_source, paths, "train", config.spelling, names, workers=workers)
+    valid = partial(open_source, valid_paths, "test", config.spelling, names, workers=workers)
     return partial(encode, config, seed, data, valid if valid_paths else None, given)
 
 
@@ -139,13 +141,16 @@ def training_rows(config: DataConfig, seed: int, encoding: Encoding) -> Iterator
 
 
 def cache_files(
-    config: DataConfig, seed: int, encoding: AnyEncoding | Classes | None = None
+    config: DataConfig,
+    seed: int,
+    encoding: AnyEncoding | Classes | None = None,
+    workers: Workers = ALONE,
 ) -> Path:
-    """Encode the files that the options name, unless that has been done. One rank calls this."""
+    """Encode the files that the options name, unless that has been done. The leader calls this."""
     paths, valid_paths = _paths(config)
     files = cache.fingerprint(paths), valid_paths == paths or cache.fingerprint(valid_paths)
     key = files, replace(config, data=(), valid=(), cache_dir=None), not valid_paths and seed
-    fill = _filler(config, seed, paths, valid_paths, encoding)
+    fill = _filler(config, seed, paths, valid_paths, encoding, workers)
     fitted = cache.place_of(config.cache_dir or cache.default_folder(), (*key, None))
     # A resumed run finds the entry that its first job fitted.
     is_fitted = encoding and fitted.exists() and open_corpus(fitted).encoding == encoding

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from hpcnn.config import SpellingConfig
 from hpcnn.data.array_files import idx_parts, open_idx, open_npz
+from hpcnn.data.arrays import ArraySource
 from hpcnn.data.conversion import as_rows, columns_of
 from hpcnn.data.folders import is_image
 from hpcnn.data.images import ImageSource
 from hpcnn.data.source import Source
+from hpcnn.data.workers import ALONE, Workers
 from hpcnn.errors import UserError
 from hpcnn.system.files import scratch_folder
 
@@ -26,30 +28,35 @@ def open_source(
     spelling: SpellingConfig,
     expected: Sequence[str],
     scratch_in: Path | None = None,
+    workers: Workers = ALONE,
 ) -> Iterator[Source]:
     """`part` is "train" or "test", for a folder with both. A header has the `expected` names."""
-    first = paths[0]
-    holds_arrays = first.is_dir() or first.suffix.lower() == ".npz"
-    if holds_arrays and len(paths) > 1:
-        raise UserError(f"arrays and images come from one file or folder, not from {len(paths)}")
-    if is_image(first) or (first.is_dir() and not idx_parts(first)):
-        yield (
-            ImageSource.of_folder(first, part)
-            if holds_arrays
-            else ImageSource(list(map(str, paths)))
-        )
-        return
-    scratch_in = scratch_in or Path(tempfile.gettempdir())
-    if holds_arrays:
-        yield open_idx(first, part, scratch_in) if first.is_dir() else open_npz(first, scratch_in)
+    first, scratch_in = paths[0], scratch_in or Path(tempfile.gettempdir())
+    if first.is_dir() or first.suffix.lower() == ".npz" or is_image(first):
+        source = _arrays_or_images(paths, part, scratch_in)
+        source.workers = workers
+        yield source
         return
     with scratch_folder(scratch_in / "table") as scratch:
-        # Only the rank that reads a table pays for importing DuckDB and Arrow.
+        # Only the ranks that read a table pay for importing DuckDB and Arrow.
         from hpcnn.data.table.files import open_table
         from hpcnn.data.table.source import TableSource
 
-        with open_table(paths, scratch, spelling, expected) as table:
+        with open_table(paths, scratch, spelling, expected, workers) as table:
             yield TableSource(table, spelling.allow_unseen)
+
+
+def _arrays_or_images(paths: list[Path], part: str, scratch: Path) -> ArraySource | ImageSource:
+    first = paths[0]
+    if is_image(first) and not first.is_dir():
+        return ImageSource(list(map(str, paths)))
+    if len(paths) > 1:
+        raise UserError(f"arrays and images come from one file or folder, not from {len(paths)}")
+    if not first.is_dir():
+        return open_npz(first, scratch)
+    return (
+        open_idx(first, part, scratch) if idx_parts(first) else ImageSource.of_folder(first, part)
+    )
 
 
 def is_frame(x: Any) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from hpcnn.config import DataConfig
+from hpcnn.data.digest import Digest
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.folders import files_under, image_parts, is_image
 from hpcnn.data.image_decoding import DeepImage, decode_image
@@ -19,8 +20,9 @@ from hpcnn.data.image_features import BYTES, FLOATS, INTEGERS, ImageFeatures
 from hpcnn.data.pixel_range import Extremes, extremes, fills_16_bits, pixel_range
 from hpcnn.data.rows import Rows
 from hpcnn.data.scaling import moments
-from hpcnn.data.source import CHUNK_VALUES, Digest, Kept
+from hpcnn.data.source import CHUNK_VALUES, Then, as_it_is
 from hpcnn.data.target import Classes, Target
+from hpcnn.data.workers import ALONE, SameFile, Workers
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 from hpcnn.system import heartbeat
@@ -38,15 +40,45 @@ def _on_threads(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         return list(chain(*pool.map(lambda share: list(map(function, share)), shares)))
 
 
-def _decoded(
-    items: Sequence[Any], features: ImageFeatures
-) -> Iterator[tuple[Sequence[Any], Array]]:
-    """In chunks, with a row of pixels for each."""
+def _in_chunks(items: Sequence[Any], features: ImageFeatures) -> Iterator["_Chunk"]:
     step = max(4 * CHUNK_VALUES // features.width, 1)
-    for start in range(0, len(items), step):
+    return (_Chunk(items[start : start + step]) for start in range(0, len(items), step))
+
+
+class _Chunk:
+    def __init__(self, items: Sequence[Any]) -> None:
+        self.items = items
+        self._files = [SameFile(Path(item)) for item in items if isinstance(item, str)]
+
+    def pixels(self, features: ImageFeatures) -> Array:
+        """A row for each image."""
         heartbeat.beat()
-        chunk = items[start : start + step]
-        yield chunk, np.array(_on_threads(features.pixels_of, chunk)).reshape(len(chunk), -1)
+        return np.array(_on_threads(features.pixels_of, self.items)).reshape(len(self.items), -1)
+
+
+def _labelled(
+    encoding: Encoding, folder: Path | None, then: Then, chunk: _Chunk
+) -> tuple[Any, Digest]:
+    pixels, digest = chunk.pixels(_features(encoding)), Digest()
+    digest.add("pixels", pixels)
+    labels = np.array([_label(item, folder) for item in chunk.items])
+    return then(Rows(pixels, encoding.target.encode(labels))), digest
+
+
+def _unlabelled(features: ImageFeatures, then: Then, chunk: _Chunk) -> Any:
+    return then((Rows(chunk.pixels(features)), {"file": list(chunk.items)}))
+
+
+def _label(item: str, folder: Path | None) -> str | None:
+    """That of an image that is within a class folder."""
+    label, is_within, _ = item.removeprefix(f"{folder}/").partition("/")
+    return label if is_within else None
+
+
+def _features(encoding: Encoding) -> ImageFeatures:
+    if not isinstance(encoding.features, ImageFeatures):
+        raise UserError("this model was not trained on image files")
+    return encoding.features
 
 
 class _Measures(NamedTuple):
@@ -81,10 +113,11 @@ def _depth(files: Sequence[str]) -> tuple[str, list[float] | None]:
     return pixel_type, list(pixel_range([measures.extremes for measures in deep.values()]))
 
 
-@dataclass(frozen=True)
+@dataclass
 class ImageSource:
     items: Sequence[Any]
     folder: Path | None = None  # whose subfolders are the classes
+    workers: Workers = ALONE
     digest: Digest = field(default_factory=Digest)
 
     def __post_init__(self) -> None:
@@ -101,10 +134,8 @@ class ImageSource:
 
     @cached_property
     def _labels(self) -> dict[str, str]:
-        """Of each image that is within a class folder."""
-        splits = (item.removeprefix(f"{self.folder}/").partition("/") for item in self.items)
-        pairs = zip(self.items, splits, strict=True) if self.folder else ()
-        return {item: label for item, (label, within, _) in pairs if within}
+        labels = ((item, _label(item, self.folder)) for item in self.items if self.folder)
+        return {item: label for item, label in labels if label is not None}
 
     @property
     def unlabelled(self) -> int:
@@ -134,28 +165,25 @@ class ImageSource:
             [height, width, 3], black, [1.0] * 3, pixel_type=pixel_type, pixel_range=ends
         )
         # Bytes are bounded, but a sample could miss deep images that are far brighter.
-        chunks = _decoded(items if ends else sample, features)
-        found = moments(pixels.reshape(-1, 3) for _, pixels in chunks)
+        chunks = _in_chunks(items if ends else sample, features)
+        decoded = self.workers.map(partial(_Chunk.pixels, features=features), chunks)
+        found = moments(pixels.reshape(-1, 3) for pixels in decoded)
         features = replace(features, mean=found.mean.tolist(), scale=found.scale.tolist())
         return Encoding(features, Classes(["folder"], sorted(set(self._labels.values()))))
 
-    def _chunks(
-        self, items: Sequence[Any], encoding: Encoding
-    ) -> Iterator[tuple[Sequence[Any], Array]]:
-        if not isinstance(features := encoding.features, ImageFeatures):
-            raise UserError("this model was not trained on image files")
-        return _decoded(items, features)
-
-    def chunks(self, encoding: Encoding) -> Iterator[Rows]:
-        self.digest.clear()
-        for items, pixels in self._chunks(list(self._labels), encoding):
-            self.digest.add("pixels", pixels)
-            yield Rows(pixels, encoding.target.encode(np.array([self._labels[i] for i in items])))
+    def chunks(self, encoding: Encoding, then: Then = as_it_is) -> Iterator[Any]:
+        self.digest = Digest()
+        chunks = _in_chunks(list(self._labels), _features(encoding))
+        work = partial(_labelled, encoding, self.folder, then)
+        for result, digest in self.workers.map(work, chunks):
+            self.digest.extend(digest)
+            yield result
 
     def unlabelled_chunks(
-        self, encoding: Encoding, keep: Sequence[str] = ()
-    ) -> Iterator[tuple[Rows, Kept]]:
+        self, encoding: Encoding, keep: Sequence[str] = (), then: Then = as_it_is
+    ) -> Iterator[Any]:
         if keep:
             raise UserError("images have no columns to --keep")
-        for items, pixels in self._chunks(self.items, encoding):
-            yield Rows(pixels), {"file": list(items)}
+        features = _features(encoding)
+        work = partial(_unlabelled, features, then)
+        return self.workers.map(work, _in_chunks(self.items, features))

@@ -1,29 +1,23 @@
 """What every kind of input offers, once it is open."""
 
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
-import numpy as np
-
 from hpcnn.config import DataConfig
+from hpcnn.data.digest import Digest
 from hpcnn.data.encoding import Encoding
-from hpcnn.data.rows import Rows
 from hpcnn.data.target import Target
 from hpcnn.kernels import Array
 
 CHUNK_VALUES = 1 << 20
 
 Kept = dict[str, Any]  # Arrow arrays or lists, by name
+Then = Callable[[Any], Any]
+"""What becomes of each chunk, on whichever rank has it."""
 
 
-class Digest(dict[str, int]):
-    """A checksum of each raw column. Encoded inputs would differ a little between processors."""
-
-    def add(self, name: str, values: Array) -> None:
-        self[name] = zlib.crc32(
-            np.ascontiguousarray(values).ravel().view(np.uint8).data, self.get(name, 0)
-        )
+def as_it_is(chunk: Any) -> Any:
+    return chunk
 
 
 class Source(Protocol):
@@ -41,10 +35,10 @@ class Source(Protocol):
     def fit(self, config: DataConfig, training: Array) -> Encoding:
         """Decide the encoding, with statistics from the rows where `training` is true."""
 
-    def chunks(self, encoding: Encoding) -> Iterator[Rows]:
-        """In order, the rows that have a label."""
+    def chunks(self, encoding: Encoding, then: Then = as_it_is) -> Iterator[Any]:
+        """In order, the `Rows` that have a label."""
 
     def unlabelled_chunks(
-        self, encoding: Encoding, keep: Sequence[str] = ()
-    ) -> Iterator[tuple[Rows, Kept]]:
-        """In order, all rows, with the raw values of the columns to keep."""
+        self, encoding: Encoding, keep: Sequence[str] = (), then: Then = as_it_is
+    ) -> Iterator[Any]:
+        """In order, all `Rows`, each paired with the raw values of the columns that are `Kept`."""

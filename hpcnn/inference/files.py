@@ -1,8 +1,9 @@
-"""Running a model over files: the root reads and writes, and all ranks compute."""
+"""Running a model over files. Each rank takes its pieces from reading to spelling out."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -12,81 +13,126 @@ from hpcnn.data.encoding import Encoding
 from hpcnn.data.folders import expand
 from hpcnn.data.formats import open_source
 from hpcnn.data.rows import Rows
-from hpcnn.data.source import Source
+from hpcnn.data.source import Kept, Source
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Target
+from hpcnn.data.workers import ALONE, Workers
 from hpcnn.errors import UserError
 from hpcnn.inference.metrics import Scores, Tally
 from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
-from hpcnn.parallel.helpers import Spread, with_helpers
+from hpcnn.parallel.helpers import OnEachRank, with_workers
 from hpcnn.parallel.world import World
 from hpcnn.system.arithmetic import as_slice, block_range
 
 Compute = Callable[[Rows], Array]  # gives the outputs of each model
+Answered = tuple[Array, Array]  # outputs, and the true labels
 T = TypeVar("T")
-MOST_OUTPUTS = 1 << 23
+FEW_OUTPUTS = 32  # for a row
+MOST_OUTPUTS = 1 << 22  # in one part of a piece
 
 
 def open_for(
-    encoding: Encoding, files: Sequence[str], spelling: SpellingConfig, part: str = "test"
+    encoding: Encoding,
+    files: Sequence[str],
+    spelling: SpellingConfig,
+    part: str = "test",
+    workers: Workers = ALONE,
 ) -> AbstractContextManager[Source]:
     if not files:
         raise UserError("name the data after the run: only a translator reads standard input")
     expected = encoding.features.names if isinstance(encoding.features, TableFeatures) else []
-    return open_source(expand(files), part, spelling, expected)
+    return open_source(expand(files), part, spelling, expected, workers=workers)
+
+
+def _shared(compute: Compute, workers: Workers, rows: Rows) -> Array:
+    """With any ranks that have no piece of their own. No row's outputs depend on the others'."""
+    shares = (block_range(rows.size, workers.size, share) for share in range(workers.size))
+    parts = [rows.select(as_slice(share)) for share in shares]
+    return np.concatenate(list(workers.map(compute, parts)), axis=1)
+
+
+def _on_each_rank(models: list[Model]) -> Compute:
+    def outputs(rows: Rows) -> Array:
+        return np.stack([model.outputs(rows) for model in models])
+
+    return OnEachRank("outputs", outputs)
 
 
 def sharing_rows(world: World, models: list[Model], lead: Callable[[Compute], T]) -> T:
     """Run `lead` on the root, giving it a function that shares rows out among all the ranks."""
+    compute = _on_each_rank(models)
+    return with_workers(world, lambda workers: lead(partial(_shared, compute, workers)))
 
-    def compute(spread: Spread[Rows, Array], rows: Rows) -> Array:
-        parts = (block_range(rows.size, world.size, rank) for rank in range(world.size))
-        return np.concatenate(spread([rows.select(as_slice(part)) for part in parts]), axis=1)
 
-    def outputs(rows: Rows) -> Array:
-        return np.stack([model.outputs(rows) for model in models])
-
-    return with_helpers(world, outputs, lambda spread: lead(partial(compute, spread)))
+def _has_few_outputs(encoding: Encoding) -> bool:
+    """Or else the answers to a whole piece might not fit, and the root deals out smaller parts."""
+    return encoding.target.width <= FEW_OUTPUTS
 
 
 def _parts(rows: Rows, target: Target) -> Iterator[slice]:
-    """Narrow rows come in long chunks, whose answers would not fit with very many classes."""
     step = max(MOST_OUTPUTS // target.width, 1)
     return (slice(top, top + step) for top in range(0, rows.size, step))
 
 
+def _answer(compute: Compute, spell: Callable[[Array, Kept], T], chunk: tuple[Rows, Kept]) -> T:
+    rows, kept = chunk
+    return spell(compute(rows)[0], kept)
+
+
 def predict_rows(model: Model, config: PredictConfig, world: World) -> None:
-    def write(compute: Compute) -> None:
-        from hpcnn.inference.output import prediction_writer
+    encoding, compute = model.encoding, _on_each_rank([model])
 
-        with (
-            open_for(model.encoding, config.file, config.spelling) as source,
-            prediction_writer(config.out, model.encoding.target) as append,
-        ):
-            for rows, kept in source.unlabelled_chunks(model.encoding, config.keep):
-                for part in _parts(rows, model.encoding.target):
-                    append(compute(rows.select(part))[0], {n: c[part] for n, c in kept.items()})
+    def write(workers: Workers) -> None:
+        from hpcnn.inference import output
 
-    sharing_rows(world, [model], write)
+        spell = partial(output.spelt, encoding.target, output.is_csv(config.out))
+        answer = partial(_answer, partial(_shared, compute, workers), spell)
+        readers = workers if _has_few_outputs(encoding) else ALONE
+        with open_for(encoding, config.file, config.spelling, workers=readers) as source:
+            if _has_few_outputs(encoding):
+                answers = source.unlabelled_chunks(encoding, config.keep, answer)
+            else:
+                parts = (
+                    (rows.select(part), {name: column[part] for name, column in kept.items()})
+                    for rows, kept in source.unlabelled_chunks(encoding, config.keep)
+                    for part in _parts(rows, encoding.target)
+                )
+                answers = workers.map(answer, parts)
+            output.write(config.out, encoding.target, answers)
+
+    with_workers(world, write)
+
+
+def _score(
+    compute: Compute, target: Target, tally: Callable[[Answered], Tally], rows: Rows
+) -> list[list[Tally]]:
+    """Of each part of the rows, for each model."""
+    parts = map(rows.select, _parts(rows, target))
+    return [[tally((outputs, np.asarray(p.y))) for outputs in compute(p)] for p in parts]
 
 
 def score_rows(
     models: list[Model], config: EvaluateConfig, world: World
 ) -> tuple[list[Scores], dict[str, int]]:
-    encoding = models[0].encoding
+    encoding, compute = models[0].encoding, _on_each_rank(models)
 
-    def score(compute: Compute) -> tuple[list[Scores], dict[str, int]]:
-        tallies, count = [Tally() for _ in models], 0
-        with open_for(encoding, config.file, config.spelling) as source:
-            chunks = source.chunks(encoding)
-            for rows in (c.select(part) for c in chunks for part in _parts(c, encoding.target)):
-                count += rows.size
-                for tally, outputs in zip(tallies, compute(rows), strict=True):
-                    tally.observe(outputs, np.asarray(rows.y), encoding.target, models[0].loss)
-        if not count:
+    def tally_of(answered: Answered) -> Tally:
+        (tally := Tally()).observe(*answered, encoding.target, models[0].loss)
+        return tally
+
+    tally = OnEachRank("tally", tally_of)
+
+    def score(workers: Workers) -> tuple[list[Scores], dict[str, int]]:
+        work = partial(_score, partial(_shared, compute, workers), encoding.target, tally)
+        totals = [Tally() for _ in models]
+        with open_for(encoding, config.file, config.spelling, workers=workers) as source:
+            for tallies in chain.from_iterable(source.chunks(encoding, work)):
+                for total, later in zip(totals, tallies, strict=True):
+                    total.extend(later)
+        if not (count := int(totals[0].sums.get("rows", 0))):
             raise UserError("the data has no labelled rows")
         counts = {"rows": count, "unlabelled_rows": source.unlabelled}
-        return [tally.scores(encoding.target) for tally in tallies], counts
+        return [total.scores(encoding.target) for total in totals], counts
 
-    return sharing_rows(world, models, score)
+    return with_workers(world, score)

@@ -46,13 +46,16 @@ class Tally:
             self.margins.append(outputs[:, 1] - outputs[:, 0])
             self.positive.append(y == 1)
 
+    def extend(self, later: "Tally") -> None:
+        self._add(**later.sums)
+        self.margins += later.margins
+        self.positive += later.positive
+
     @staticmethod
     def merged(tallies: "list[Tally]") -> "Tally":
         total = Tally()
         for tally in tallies:
-            total._add(**tally.sums)
-            total.margins += tally.margins
-            total.positive += tally.positive
+            total.extend(tally)
         return total
 
     def scores(self, target: Target) -> Scores:

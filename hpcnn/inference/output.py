@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -44,50 +45,50 @@ def _table(target: Target, outputs: Array, kept: Kept, for_csv: bool) -> pa.Tabl
     )
 
 
-class _CsvWriter(ThreadPoolExecutor):
-    """Spelling out the numbers takes longer than predicting them, so the threads share it."""
+class Text(NamedTuple):
+    """Some predictions as CSV."""
 
-    def __init__(self, sink: BinaryIO, schema: pa.Schema) -> None:
-        super().__init__(cpu.threads())
-        self._sink = sink
-        sink.write(self._text(schema.empty_table(), header=True))
-
-    @staticmethod
-    def _text(table: pa.Table, header: bool = False) -> pa.Buffer:
-        text = pa.BufferOutputStream()
-        write_csv(table, text, WriteOptions(include_header=header))
-        return text.getvalue()
-
-    def write_table(self, table: pa.Table) -> None:
-        step = ceil_div(len(table), cpu.threads()) or 1
-        parts = (table.slice(top, step) for top in range(0, len(table), step))
-        self._sink.writelines(self.map(self._text, parts))
+    header: pa.Buffer
+    rows: list[pa.Buffer]
 
 
-@contextmanager
-def prediction_writer(path: Path | None, target: Target) -> Iterator[Callable[[Array, Kept], None]]:
-    """Gives a function that takes the network's outputs. A file appears only when it is whole."""
+def _csv(table: pa.Table, header: bool = False) -> pa.Buffer:
+    text = pa.BufferOutputStream()
+    write_csv(table, text, WriteOptions(include_header=header))
+    return text.getvalue()
+
+
+def is_csv(path: Path | None) -> bool:
+    """Rather than Parquet."""
     suffix = path.suffix.lower() if path else ".csv"
-    suffix = ".csv" if path and suffix != ".parquet" and is_stream(path) else suffix
-    kind: Any = _CsvWriter
-    if suffix == ".parquet":
+    if path and suffix not in (".csv", ".parquet") and not is_stream(path):
+        raise UserError(f"--out must end in .csv or .parquet, not {path}")
+    return suffix != ".parquet"
+
+
+def spelt(target: Target, as_csv: bool, outputs: Array, kept: Kept) -> Text | pa.Table:
+    """Ready to be written. Spelling out numbers is slow, so the threads share it."""
+    table = _table(target, outputs, kept, as_csv)
+    if not as_csv:
+        return table
+    step = ceil_div(len(table), cpu.threads()) or 1
+    parts = (table.slice(top, step) for top in range(0, len(table), step))
+    with ThreadPoolExecutor(cpu.threads()) as pool:
+        return Text(_csv(table.schema.empty_table(), header=True), list(pool.map(_csv, parts)))
+
+
+def write(path: Path | None, target: Target, answers: Iterator[Text | pa.Table]) -> None:
+    """A file appears only when it is whole, and bad input leaves no header behind."""
+    if (first := next(answers, None)) is None:
+        first = spelt(target, is_csv(path), np.empty((0, target.width), np.float32), {})
+    with replacing(path) if path else nullcontext(sys.stdout.buffer) as sink:
+        if isinstance(first, Text):
+            sink.write(first.header)
+            for text in chain([first], answers):
+                sink.writelines(text.rows)
+            return
         from pyarrow.parquet import ParquetWriter
 
-        kind = ParquetWriter
-    elif suffix != ".csv":
-        raise UserError(f"--out must end in .csv or .parquet, not {path}")
-    with ExitStack() as stack:
-        writers: list[Any] = []
-        schemas: list[pa.Schema] = []
-
-        def append(outputs: Array, kept: Kept) -> None:
-            table = _table(target, outputs, kept, suffix == ".csv")
-            if not writers:  # opened late, so that bad input leaves no header behind
-                schemas.append(table.schema)
-                sink = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
-                writers.append(stack.enter_context(kind(sink, table.schema)))
-            writers[0].write_table(table if suffix == ".csv" else table.cast(schemas[0]))
-
-        yield append
-        if not writers:
-            append(np.empty((0, target.width), np.float32), {})
+        with ParquetWriter(sink, first.schema) as writer:
+            for table in chain([first], answers):
+                writer.write_table(cast(pa.Table, table).cast(first.schema))

@@ -1,41 +1,164 @@
-"""The root leads, and the other ranks do the shares of work that it hands them."""
+"""The root leads, and the other ranks do the pieces of work that it hands them."""
 
-from collections.abc import Callable
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TypeVar, cast
+from time import perf_counter, sleep
+from typing import Any, Generic, TypeVar, cast
 
-from hpcnn.parallel.world import World, attempt
+from hpcnn.data.workers import Piece, Resident, Result, Workers, residents
+from hpcnn.errors import UserError
+from hpcnn.parallel.startup import pkl5
+from hpcnn.parallel.world import HEARTBEAT_TAG, SPIN_SECONDS, World, attempt
 from hpcnn.system import heartbeat
 
-Share = TypeVar("Share")
-Result = TypeVar("Result")
 T = TypeVar("T")
-Spread = Callable[[list[Share]], list[Result]]
-"""From a share for each rank to their results."""
+Spread = Callable[[list[Piece]], list[Result]]
+"""From a piece for each rank to their results."""
+
+ROOT, TAG = 0, HEARTBEAT_TAG - 1
+
+
+class OnEachRank(Resident, Generic[Piece, Result]):
+    """A function that every rank has made for itself, such as a model, and that need not pickle."""
+
+    def __init__(self, name: str, function: Callable[[Piece], Result]) -> None:
+        super().__init__(name)
+        self._function = function
+
+    def __call__(self, piece: Piece) -> Result:
+        return self._function(piece)
+
+
+def _send(world: World, message: object, rank: int) -> None:
+    pkl5.Intracomm(world.comm).send(message, rank, TAG)
+
+
+def _receive(world: World, rank: int) -> Any:
+    """As patiently as `World.patient_barrier` waits."""
+    start = perf_counter()
+    while not world.comm.Iprobe(rank, TAG):
+        if (waited := perf_counter() - start) > SPIN_SECONDS:
+            sleep(min(waited / 20, 0.01))
+            if world.side_channel.Iprobe(tag=HEARTBEAT_TAG):
+                world.side_channel.Recv(bytearray(), tag=HEARTBEAT_TAG)
+                heartbeat.beat()
+    return pkl5.Intracomm(world.comm).recv(None, rank, TAG)
+
+
+def _serve(world: World) -> None:
+    """A result waits here until the root asks for it, so the root holds only one at a time."""
+    kept: set[Resident] = set()
+    work: Callable[[Any], Any]
+
+    def do(new_work: bytes | None, piece: bytes) -> Any:
+        nonlocal work
+        if new_work:
+            work = pickle.loads(new_work)
+        own = pickle.loads(piece)
+        kept.update(residents.values())
+        return work(own)
+
+    while order := _receive(world, ROOT):
+        with world.being_waited_for():
+            outcome = attempt(partial(do, *order))
+        _receive(world, ROOT)
+        _send(world, outcome, ROOT)
+        heartbeat.beat()
+
+
+class _Helpers(Workers):
+    """The root's view of all the ranks. Work within work gets those that are idle."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._idle = set(range(1, world.size))
+        self._last_work: dict[int, bytes] = {}
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return 1 + len(self._idle)
+
+    def _give(self, rank: int, work: bytes, piece: object) -> None:
+        is_new = self._last_work.get(rank) is not work
+        _send(self._world, (work if is_new else None, pickle.dumps(piece)), rank)
+        self._last_work[rank] = work
+        self._idle.remove(rank)
+
+    def _collect(self, rank: int) -> Any:
+        _send(self._world, None, rank)
+        outcome = _receive(self._world, rank)
+        self._idle.add(rank)
+        heartbeat.beat()
+        return outcome
+
+    def _result(self, rank: int, do_here: Callable[[], Result]) -> Result:
+        if rank == ROOT:
+            return do_here()
+        outcome = self._collect(rank)
+        if isinstance(outcome, UserError | OSError):
+            outcome = do_here()  # which fails too, unless only the root can see the data
+            self.see_files = False
+        if isinstance(outcome, Exception):
+            raise outcome
+        return cast(Result, outcome)
+
+    def map(self, work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
+        """The ranks take turns, so each gets the same pieces in every pass over the data."""
+        turns, pickled = deque([ROOT, *sorted(self._idle)]), b""
+        waiting, dealt = iter(pieces), deque[tuple[int, Piece]]()
+        end: Exception | None = None  # of the pieces, which comes after the results of those before
+
+        def deal() -> None:
+            nonlocal end, pickled
+            while turns and not end:
+                try:
+                    rank, piece = turns[0], next(waiting)
+                except Exception as error:
+                    end = error
+                    return
+                if rank != ROOT:
+                    self._give(rank, pickled := pickled or pickle.dumps(work), piece)
+                dealt.append((turns.popleft(), piece))
+
+        deal()
+        while dealt:
+            rank, piece = dealt.popleft()
+            result = self._result(rank, partial(work, piece))
+            turns.append(rank)
+            if rank != ROOT:  # a helper goes on while the root uses its result
+                deal()
+            yield result
+            deal()
+        if end and not isinstance(end, StopIteration):
+            raise end
+
+    def dismiss(self) -> None:
+        for rank in range(1, self._world.size):
+            if rank not in self._idle:
+                self._collect(rank)
+            _send(self._world, None, rank)
+
+
+def with_workers(world: World, lead: Callable[[Workers], T]) -> T:
+    """Run `lead` on the root, with all ranks to work for it. They get its result or its failure."""
+
+    def lead_and_dismiss() -> T:
+        helpers = _Helpers(world)
+        try:
+            return lead(helpers)
+        finally:
+            helpers.dismiss()
+
+    if not world.is_root:
+        _serve(world)
+    return world.on_root(lead_and_dismiss)
 
 
 def with_helpers(
-    world: World, work: Callable[[Share], Result], lead: Callable[[Spread[Share, Result]], T]
+    world: World, work: Callable[[Piece], Result], lead: Callable[[Spread[Piece, Result]], T]
 ) -> T:
-    def together(share: Share) -> list[Result | Exception]:
-        heartbeat.beat()
-        return world.gather(attempt(partial(work, share)))
-
-    def spread(shares: list[Share]) -> list[Result]:
-        if world.size == 1:
-            return [work(shares[0])]
-        results = together(world.scatter(shares))
-        if failure := next((each for each in results if isinstance(each, Exception)), None):
-            raise failure
-        return cast(list[Result], results)
-
-    def lead_and_dismiss() -> T:
-        try:
-            return lead(spread)
-        finally:
-            world.scatter([None] * world.size)
-
-    share: Share | None
-    while not world.is_root and (share := world.scatter(None)) is not None:
-        together(share)
-    return world.on_root(lead_and_dismiss)
+    """For one kind of work, which each rank brings itself."""
+    own = OnEachRank("work", work)
+    return with_workers(world, lambda helpers: lead(lambda pieces: list(helpers.map(own, pieces))))

@@ -1,6 +1,7 @@
 """From options to a trainer: its data, defaults and strategy."""
 
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -20,6 +21,7 @@ from hpcnn.formats import model_file
 from hpcnn.models.network import Network
 from hpcnn.models.recipe import recipe_of
 from hpcnn.models.recording import network_of
+from hpcnn.parallel.helpers import with_workers
 from hpcnn.parallel.strategy import Job
 from hpcnn.parallel.visibility import await_file
 from hpcnn.parallel.world import LoneWorld, World
@@ -74,7 +76,8 @@ def load_corpus(
             )
         return corpus
     source = defaults.data_options(config)
-    return shared_corpus(world, world.on_root(lambda: cache_files(source, config.seed, encoding)))
+    entry = with_workers(world, partial(cache_files, source, config.seed, encoding))
+    return shared_corpus(world, entry)
 
 
 def shared_corpus(world: World, entry: Path) -> Corpus:

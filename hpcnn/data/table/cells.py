@@ -33,6 +33,7 @@ class Notation:
     told: SpellingConfig
     usual_mark: str | None = "."  # None: a separator that suggests neither
     file_mark: str | None = None
+    is_studied: bool = False
     marks: dict[str, str] = field(default_factory=dict)
     orders: dict[str, str] = field(default_factory=dict)
 
@@ -40,7 +41,26 @@ class Notation:
         own = MARKS.get(self.told.decimal or "") or self.marks.get(name)
         return own or self.file_mark or self.usual_mark
 
+    def copy(self) -> "Notation":
+        return replace(self, marks=dict(self.marks), orders=dict(self.orders))
+
+    def allows(self, later: "Notation") -> bool:
+        """Whether later rows, which were read knowing less than this, were still read right."""
+        file_marks = {each.file_mark or each.usual_mark for each in (self, later)}
+        return (
+            (len(file_marks) == 1 or not self.is_studied)
+            and all(later.mark_of(name) == mark for name, mark in self.marks.items())
+            and self.orders.items() <= later.orders.items()
+        )
+
+    def learn(self, later: "Notation") -> None:
+        self.marks, self.orders = later.marks | self.marks, later.orders | self.orders
+        if not self.is_studied:
+            self.file_mark, self.is_studied = later.file_mark, later.is_studied
+
     def study(self, columns: list[pa.Array]) -> None:
+        """The file's mark is that of its first rows."""
+        self.is_studied = True
         rows = max(EVIDENCE_CELLS // max(len(columns), 1), 10)
         texts = [column[:rows] for column in columns if isinstance(column, pa.StringArray)]
         if texts:

@@ -8,6 +8,11 @@ from hpcnn.data.source import CHUNK_VALUES
 from hpcnn.kernels import Array
 
 
+def counts_of(values: pa.Array, places: Array) -> pa.Table:
+    """From some different values, and each row's place among them."""
+    return pa.table({"value": values, "rows": np.bincount(places, minlength=len(values))})
+
+
 def summed(counted: pa.Table) -> pa.Table:
     """One row for each `value`, with all its `rows`, the commonest first."""
     groups = counted.group_by("value", use_threads=False).aggregate([("rows", "sum")])
@@ -28,11 +33,9 @@ class Census:
             pa.table({"value": pa.array([], pa.string()), "rows": pa.array([], pa.int64())})
         ]
 
-    def add(self, values: pa.Array, places: Array) -> None:
-        """Some different values, and each row's place among them."""
-        rows = np.bincount(places, minlength=len(values))
-        self._tables.append(pa.table({"value": values, "rows": rows}))
-        self._pending += len(values)
+    def add(self, counts: pa.Table) -> None:
+        self._tables.append(counts)
+        self._pending += len(counts)
         if self._pending > max(self._most, CHUNK_VALUES):
             self._tables, self._pending = [self.commonest()], 0
 

@@ -1,8 +1,9 @@
 """Delimited or aligned text, parsed by DuckDB."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -11,38 +12,39 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from hpcnn.data.table import cutting
 from hpcnn.data.table.cells import QUOTED_NA
 from hpcnn.data.table.database import Database, all_text, literal, location, reading
 from hpcnn.data.table.dialect import RULE, Dialect
 from hpcnn.data.table.names import distinct_names
-from hpcnn.data.table.parts import Batch, Part, batch_rows, replaced
+from hpcnn.data.table.parts import FEW_ROWS, Batch, Part, Span, batch_rows, replaced
 from hpcnn.data.table.records import ALIGNED, aligned_fields, records
 from hpcnn.data.table.text_file import TextFile, blocks, write_copy
+from hpcnn.data.workers import ALONE, Workers
 from hpcnn.errors import UserError
+from hpcnn.system import heartbeat
 
 LONGEST_LINE = 2_000_000  # DuckDB's own limit
 BYTES_A_CELL = 400  # which raises that limit for a wide table
 
 
+class _Traits(NamedTuple):
+    """What some lines of a file hold that DuckDB must be told of, or spared."""
+
+    suit_duckdb: bool
+    line_ends: set[str]
+    have_comments: bool
+    have_empty_rows: bool
+    have_quoted_na: bool
+
+
 class _Source(NamedTuple):
     """What DuckDB is given: the file itself, or a tidied copy of its rows."""
 
-    path: Path
+    text: TextFile
     is_copy: bool
     has_empty_rows: bool
     has_quoted_na: bool
-
-
-def _without_trailing_empty_rows(batches: Iterable[Batch]) -> Iterator[Batch]:
-    held: list[Batch] = []
-    for columns, empty in batches:
-        assert empty is not None
-        end = int(np.flatnonzero(~empty).max(initial=-1)) + 1
-        if end:
-            yield from held
-            yield Batch([column[:end] for column in columns], empty[:end])
-            held = []
-        held.append(Batch([column[end:] for column in columns], empty[end:]))
 
 
 def _starts_with_units(columns: Sequence[pa.Array]) -> bool:
@@ -54,9 +56,12 @@ def _starts_with_units(columns: Sequence[pa.Array]) -> bool:
 
 
 class CsvFile(Part):
-    def __init__(self, text: TextFile, dialect: Dialect, database: Database) -> None:
+    _source: _Source
+
+    def __init__(self, text: TextFile, dialect: Dialect, database: Database, step: int) -> None:
+        """`step` is how many bytes a span should have."""
         self.name, self.text, self.dialect = str(text.path), text, dialect
-        self._database = database
+        self._database, self._step = database, step
         self.names = distinct_names(dialect.header or [""] * dialect.width)
         self.has_header = dialect.header is not None
         self.usual_mark = "." if dialect.separator == "," else None
@@ -80,56 +85,84 @@ class CsvFile(Part):
                 yield text.removesuffix("\n") + "\n"
 
     def tidy_rows(self) -> Iterator[str]:
-        with reading(self.name), self.text.open() as text:
-            yield from self._tidied(islice(text, self._skipped_lines, None))
-
-    def joinable_rows(self) -> list[str]:
         """One string a row, without the empty ones at the end."""
-        rows = [row for row in self.tidy_rows() if row != "\n"]
-        while rows and rows[-1] == self._empty_row:
-            rows.pop()
-        return rows
-
-    @cached_property
-    def _source(self) -> _Source:
-        empty_row = re.compile(rf'\n[ \t"{self.separator}]+(?:\n|\Z)')
-        is_irregular = self.dialect.separator in ALIGNED
-        has_empty_rows = has_quoted_na = False
+        held = list[str]()
         with reading(self.name), self.text.open() as text:
-            above = list(islice(text, self._skipped_lines))
+            for number, row in enumerate(self._tidied(islice(text, self._skipped_lines, None))):
+                if not number % FEW_ROWS:
+                    heartbeat.beat()
+                if row in ("\n", self._empty_row):
+                    held.append("\n" if row == "\n" else self._empty_row)
+                    continue
+                if held:
+                    yield from held
+                    held.clear()
+                yield row
+
+    def _traits(self, span: Span | None) -> _Traits:
+        empty_row = re.compile(rf'\n[ \t"{self.separator}]+(?:\n|\Z)')
+        comments = empty_rows = quoted_na = False
+        with reading(self.name), self.text.open(span) as text:
+            deque(islice(text, 0 if span and span.start else self._skipped_lines), maxlen=0)
             for block in blocks(text):
                 block = "\n" + block
-                has_empty_rows = has_empty_rows or bool(empty_row.search(block))
-                has_quoted_na = has_quoted_na or ('"' in block and '"NA"' in block)
-                is_irregular = is_irregular or ("#" in block and bool(re.search(r"\n *#", block)))
-            has_one_line_end = text.newlines in ("\n", "\r\n")
-        is_plain_above = all(line.count('"') % 2 == 0 for line in above)
-        is_long_above = len(self.dialect.preamble) > LONGEST_LINE / 4
-        path = self.text.path
+                comments = comments or ("#" in block and bool(re.search(r"\n *#", block)))
+                empty_rows = empty_rows or bool(empty_row.search(block))
+                quoted_na = quoted_na or ('"' in block and '"NA"' in block)
+            ends = {text.newlines} if isinstance(text.newlines, str) else set(text.newlines or ())
+            return _Traits(self.text.suits_duckdb(span), ends, comments, empty_rows, quoted_na)
+
+    def _source_for(self, traits: list[_Traits]) -> _Source:
+        has_empty_rows = any(each.have_empty_rows for each in traits)
+        is_irregular = self.dialect.separator in ALIGNED or any(t.have_comments for t in traits)
+        line_ends = set[str]().union(*(each.line_ends for each in traits))
+        is_plain = line_ends in ({"\n"}, {"\r\n"}) and all(each.suit_duckdb for each in traits)
+        above = self.dialect.preamble
+        is_plain_above = all(line.count('"') % 2 == 0 for line in above.split("\n"))
+        source = self.text
         if is_irregular or has_empty_rows:
-            path = write_copy(self.tidy_rows(), self._database.scratch)
-        elif is_long_above or not (self.text.suits_duckdb and has_one_line_end and is_plain_above):
+            source = write_copy(self.tidy_rows(), self._database.scratch)
+        elif len(above) > LONGEST_LINE / 4 or not (is_plain and is_plain_above):
             with reading(self.name), self.text.open() as text:
-                text.read(len(self.dialect.preamble))
-                path = write_copy(blocks(text), self._database.scratch)
-        return _Source(path, path != self.text.path, has_empty_rows, has_quoted_na)
+                text.read(len(above))
+                source = write_copy(blocks(text), self._database.scratch)
+        has_quoted_na = any(each.have_quoted_na for each in traits)
+        return _Source(source, source is not self.text, has_empty_rows, has_quoted_na)
+
+    @property
+    def _top(self) -> int:
+        """The lines of the source that are above its rows."""
+        return 0 if self._source.is_copy else self._skipped_lines
+
+    def cut(self, workers: Workers) -> Part:
+        if not self.spans:
+            with reading(self.name):
+                lines = cutting.at_lines(self.text, self._step, self._skipped_lines)
+            everything: Sequence[Span | None] = [None]
+            traits = list(workers.map(self._traits, lines or everything))
+            self._source = self._source_for(traits)
+            text = self._source.text
+            rows = cutting.at_rows(text, self._step, self._top, self.separator, workers)
+            self.spans = rows or cutting.if_short(text, self._step)
+        return self
 
     def _with_na(self, column: pa.Array, is_label: bool) -> pa.Array:
         is_unwanted = self._source.has_quoted_na and not is_label
         return replaced(column, QUOTED_NA, "NA") if is_unwanted else column
 
     def cells(
-        self, names: Sequence[str], labels: Sequence[str], every_row: bool
+        self, names: Sequence[str], labels: Sequence[str], every_row: bool, span: Span | None
     ) -> Iterator[list[pa.Array]]:
-        for number, columns in enumerate(super().cells(names, labels, every_row)):
-            if every_row and self.has_header and not number and _starts_with_units(columns):
+        for number, columns in enumerate(super().cells(names, labels, every_row, span)):
+            is_first = not (number or (span and span.start))
+            if every_row and self.has_header and is_first and _starts_with_units(columns):
                 raise UserError(
                     f"{self.name}: the dashes under the header may be units or missing values: "
                     "delete that row, or empty its cells to get an answer for it"
                 )
             yield columns
 
-    def _query(self, names: Sequence[str]) -> str:
+    def _query(self, names: Sequence[str], path: Path, top: int) -> str:
         source, width = self._source, self.dialect.width
         fields = {name: f"c{position}" for position, name in enumerate(self.names)}
         # To make a bare NA the null is how DuckDB can tell it from a quoted one.
@@ -145,8 +178,8 @@ class CsvFile(Part):
             selected.append(rf"NOT regexp_matches(concat({everything}), '\S')")
         return f"""
             SELECT {", ".join(selected)} FROM read_csv(
-                {location(source.path)}, auto_detect = false, header = false,
-                skip = {0 if source.is_copy else self._skipped_lines},
+                {location(path)}, auto_detect = false, header = false,
+                skip = {top},
                 delim = {literal(self.separator)}, quote = '"', escape = '"',
                 nullstr = '{"NA" * tells_na}', allow_quoted_nulls = {not tells_na and width > 1},
                 max_line_size = {max(LONGEST_LINE, BYTES_A_CELL * width)},
@@ -161,37 +194,34 @@ class CsvFile(Part):
             line += self._skipped_lines * self._source.is_copy
             raise UserError(f"{self.name}, line {line}: {message} in {text.strip()[:80]!r}")
 
-    def _batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        query = self._query(names)
+    def _read(self, names: Sequence[str], rows: int, path: Path, has_top: bool) -> Iterator[Batch]:
+        query = self._query(names, path, self._top * has_top)
         with self._database.cursor(self.name) as cursor:
-            found: Iterable[pa.RecordBatch] = cursor.sql(query).to_arrow_reader(
-                batch_rows(len(names))
-            )
-            if self._source.has_empty_rows:
-                marked = (Batch(b.columns[:-1], np.asarray(b.columns[-1])) for b in found)
-                yield from _without_trailing_empty_rows(marked)
-            else:
-                yield from (Batch(batch.columns) for batch in found)
+            for batch in cursor.sql(query).to_arrow_reader(rows):
+                columns = batch.columns
+                empty = np.asarray(columns.pop()) if self._source.has_empty_rows else None
+                yield Batch(columns, empty)
             self._check_rejects(cursor)
+
+    def _batches(self, names: Sequence[str], span: Span | None) -> Iterator[Batch]:
+        read = partial(self._read, names, self._batch_rows(span))
+        return cutting.read_span(self._source.text, span, self.spans, read)
 
 
 class CsvShard:
-    def __init__(self, text: TextFile, size: int, dialect: Dialect, database: Database) -> None:
-        self._file, self._database = CsvFile(text, dialect, database), database
-        self.name, self.size = self._file.name, size
+    def __init__(self, text: TextFile, head: str, dialect: Dialect, database: Database) -> None:
+        step = cutting.step_for(head[len(dialect.preamble) :], batch_rows(dialect.width))
+        self._file, self._database = CsvFile(text, dialect, database, step), database
+        self.name, self.size = self._file.name, len(head)
         self.layout: object = dialect.separator, dialect.width, dialect.header
 
     def alone(self) -> Part:
         return self._file
 
     def join(self, run: Sequence["CsvShard"], name: str) -> tuple[Part, Sequence[int]]:
-        rows = [shard._file.joinable_rows() for shard in run]
-        text = TextFile(write_copy(map("".join, rows), self._database.scratch))
-        first = self._file
-        joined = CsvFile(
-            text,
-            Dialect(first.separator, first.dialect.width, first.dialect.header),
-            self._database,
-        )
+        rows = [[row for row in shard._file.tidy_rows() if row != "\n"] for shard in run]
+        text, first = write_copy(map("".join, rows), self._database.scratch), self._file
+        dialect = Dialect(first.separator, first.dialect.width, first.dialect.header)
+        joined = CsvFile(text, dialect, self._database, step=len(cutting.whole(text)) + 1)
         joined.name = name
-        return joined, list(map(len, rows))
+        return joined.cut(ALONE), list(map(len, rows))

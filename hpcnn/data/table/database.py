@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from hpcnn.data.workers import Resident
 from hpcnn.errors import UserError
 from hpcnn.kernels import cpu
 
@@ -41,10 +42,11 @@ def reading(name: object) -> Iterator[None]:
         raise UserError(f"cannot read {name}: {cause[:300]}") from error
 
 
-class Database:
+class Database(Resident):
     """One for all the files of a table, since to start it costs more than to read a small file."""
 
     def __init__(self, scratch: Path) -> None:
+        super().__init__(scratch)
         self.scratch = scratch
 
     @cached_property

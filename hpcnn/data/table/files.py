@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import accumulate
 from pathlib import Path
 
 from hpcnn.config import SpellingConfig
@@ -11,12 +12,14 @@ from hpcnn.data.table.database import Database, reading
 from hpcnn.data.table.dialect import Dialect, sniff
 from hpcnn.data.table.json_file import JsonShard
 from hpcnn.data.table.parquet_file import ParquetShard
+from hpcnn.data.table.parts import Memory
 from hpcnn.data.table.reader import Table
 from hpcnn.data.table.shards import Shard, parts_of
 from hpcnn.data.table.text_file import TextFile
+from hpcnn.data.workers import ALONE, Workers
 from hpcnn.system import heartbeat
 
-REMEMBERED_BYTES = 1 << 27
+SMALL_BYTES = 1 << 22  # one rank reads so few in less time than another takes to import DuckDB
 JSON_NAME = re.compile(r"\.(nd)?jsonl?(\.\w+)?$", re.I)
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
@@ -40,14 +43,24 @@ def _shards(paths: Sequence[Path], expected: Sequence[str], database: Database) 
         else:
             if not (dialect and dialect.fits(head)):
                 dialect = sniff(head, expected, str(path))
-            yield CsvShard(text, len(head), dialect, database)
+            yield CsvShard(text, head, dialect, database)
+
+
+def _is_small(paths: Sequence[Path]) -> bool:
+    sizes = (path.stat().st_size for path in paths if path.exists())
+    return all(total < SMALL_BYTES for total in accumulate(sizes))
 
 
 @contextmanager
 def open_table(
-    paths: Sequence[Path], scratch: Path, spelling: SpellingConfig, expected: Sequence[str]
+    paths: Sequence[Path],
+    scratch: Path,
+    spelling: SpellingConfig,
+    expected: Sequence[str],
+    workers: Workers = ALONE,
 ) -> Iterator[Table]:
     """A header has the `expected` names. Files that DuckDB cannot read are copied to `scratch`."""
     with closing(Database(scratch)) as database:
-        shards = _shards(paths, expected, database)
-        yield Table(list(parts_of(shards, REMEMBERED_BYTES // len(paths))), spelling)
+        workers = ALONE if _is_small(paths) else workers
+        parts = parts_of(_shards(paths, expected, database), Memory(scratch), workers)
+        yield Table(parts, spelling, workers)

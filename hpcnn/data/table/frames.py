@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from hpcnn.data.table.nested import Route, TypedPart, lengths_in
-from hpcnn.data.table.parts import Batch, batch_rows
+from hpcnn.data.table.parts import Batch, Span
 from hpcnn.errors import UserError
 
 SHORT_COLUMN = 10_000  # to copy one costs less than to have pandas make a Series of it
@@ -92,8 +92,8 @@ class Frame(TypedPart):
     def _lengths(self, route: Route) -> set[int]:
         return lengths_in([route.within(self._columns[route.place])])
 
-    def _batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        routes, step = [self._routes[name] for name in names], batch_rows(len(names))
+    def _batches(self, names: Sequence[str], span: Span | None) -> Iterator[Batch]:
+        routes, step = [self._routes[name] for name in names], self._batch_rows(span)
         for top in range(0, self.rows, step):
             columns = self._columns
             if self.rows > step:

@@ -4,18 +4,20 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+from hpcnn.data.table import cutting
 from hpcnn.data.table.database import Database, all_text, identifier, literal, location, reading
 from hpcnn.data.table.nested import Route, TypedPart, is_list_of_numbers
 from hpcnn.data.table.partitions import Partitions, partition_of
-from hpcnn.data.table.parts import Batch, Part, batch_rows
+from hpcnn.data.table.parts import Batch, Part, Span
 from hpcnn.data.table.text_file import TextFile, blocks, write_copy
+from hpcnn.data.workers import Workers
 from hpcnn.errors import UserError
 
 # Objects stay objects however many keys they have, and however seldom each key comes.
@@ -24,6 +26,15 @@ ALL_KEYS = "sample_size = -1, map_inference_threshold = -1, field_appearance_thr
 
 def _pointer(steps: Sequence[str | int]) -> str:
     return literal("".join("/" + str(s).replace("~", "~0").replace("/", "~1") for s in steps))
+
+
+def _argument(path: Path) -> str:
+    return f"{location(path)}, hive_partitioning = false"
+
+
+def _is_between_objects(before: bytes, after: bytes) -> bool:
+    """Of a line's end, which no string can hold. Within an object or a list, a comma would come."""
+    return before.rstrip().endswith(b"}") and after.lstrip().startswith(b"{")
 
 
 class JsonShard:
@@ -40,11 +51,11 @@ class JsonShard:
                 )
 
     def alone(self) -> Part:
-        path = self._text.path
+        source = self._text
         with reading(self.name), self._text.open() as text:
-            if not self._text.suits_duckdb:
-                path = write_copy(blocks(text), self._database.scratch)
-        return JsonFile(self.name, path, self._database, [self._text.path])
+            if not self._text.suits_duckdb():
+                source = write_copy(blocks(text), self._database.scratch)
+        return JsonFile(self.name, source, self._database, [self._text.path])
 
     def _lines(self) -> list[str]:
         with self._text.open() as text:
@@ -52,39 +63,46 @@ class JsonShard:
 
     def join(self, run: Sequence["JsonShard"], name: str) -> tuple[Part, Sequence[int]]:
         lines = [shard._lines() for shard in run]
-        path, counts = (
+        text, counts = (
             write_copy(map("".join, lines), self._database.scratch),
             list(map(len, lines)),
         )
-        return JsonFile(name, path, self._database, [s._text.path for s in run], counts), counts
+        joined = JsonFile(name, text, self._database, [shard._text.path for shard in run], counts)
+        joined.spans = [cutting.whole(text)]
+        return joined, counts
 
 
 class JsonFile(TypedPart):
     def __init__(
         self,
         name: str,
-        path: Path,
+        text: TextFile,
         database: Database,
         origins: Sequence[Path],
         counts: Sequence[int] = (),
     ) -> None:
-        """`path` is in UTF-8, and holds the rows of the `origins`, so many from each."""
-        self.name, self._database = name, database
-        self._file = f"{location(path)}, hive_partitioning = false"
+        """`text` is in UTF-8, and holds the rows of the `origins`, so many from each."""
+        self.name, self._file, self._database = name, text, database
         schema = self._schema()
         self._fields: list[str] = schema.names
-        self._source = f"read_json({self._file}, columns = {all_text(self._fields)})"
-        if (keys := self._keys()) != self._fields:
-            cells = (
-                f"json ->> {_pointer([key])} AS {identifier(field)}"
-                for key, field in zip(keys, self._fields, strict=True)
-            )
-            self._source = f"(SELECT {', '.join(cells)} FROM read_json_objects({self._file}))"
+        self._keys = keys = self._find_keys()
         self._folders = Partitions(origins, counts, keys)
         self._name_columns(keys + self._folders.names, schema.types + self._folders.types)
 
+    def _objects(self) -> str:
+        return f"read_json_objects({_argument(self._file.path)})"
+
+    def _rows(self, path: Path) -> str:
+        if self._keys == self._fields:
+            return f"read_json({_argument(path)}, columns = {all_text(self._fields)})"
+        cells = (
+            f"json ->> {_pointer([key])} AS {identifier(field)}"
+            for key, field in zip(self._keys, self._fields, strict=True)
+        )
+        return f"(SELECT {', '.join(cells)} FROM read_json_objects({_argument(path)}))"
+
     def _schema(self) -> pa.Schema:
-        query = f"FROM read_json({self._file}, {ALL_KEYS}, records = true) LIMIT 0"
+        query = f"FROM read_json({_argument(self._file.path)}, {ALL_KEYS}, records = true) LIMIT 0"
         with self._database.cursor(self.name) as cursor:
             try:
                 return cursor.sql(query).to_arrow_table().schema
@@ -93,13 +111,13 @@ class JsonFile(TypedPart):
                     f"{self.name}: each row must be a JSON object, and no key may be empty"
                 ) from error
 
-    def _keys(self) -> list[str]:
+    def _find_keys(self) -> list[str]:
         """DuckDB calls the key T "T_1" if there is also a t, and then finds no such key."""
         folded = {field.lower() for field in self._fields}
         stems = [re.sub(r"_\d+$", "", field) for field in self._fields]
         if not any(stem.lower() in folded for stem in set(stems) - set(self._fields)):
             return self._fields
-        keys = f"SELECT unnest(json_keys(json)) AS key FROM read_json_objects({self._file})"
+        keys = f"SELECT unnest(json_keys(json)) AS key FROM {self._objects()}"
         (real,) = self._one_row(f"SELECT list(DISTINCT key) FROM ({keys})")
         return [f if f in real else f.rpartition("_")[0] for f in self._fields]
 
@@ -110,7 +128,7 @@ class JsonFile(TypedPart):
     @cached_property
     def is_sparse(self) -> bool:
         has_fewer = f"min(len(json_keys(json))) < {len(self._fields)}"
-        return bool(self._one_row(f"SELECT {has_fewer} FROM read_json_objects({self._file})")[0])
+        return bool(self._one_row(f"SELECT {has_fewer} FROM {self._objects()}")[0])
 
     def _text(self, route: Route) -> str:
         """Numbers are taken as text, which rounds none of them."""
@@ -119,7 +137,8 @@ class JsonFile(TypedPart):
 
     def _lengths(self, route: Route) -> set[int]:
         length = f"json_array_length({self._text(route)})"
-        found = self._one_row(f"SELECT min({length}), max({length}) FROM {self._source}")
+        rows = self._rows(self._file.path)
+        found = self._one_row(f"SELECT min({length}), max({length}) FROM {rows}")
         return set(found) - {None}
 
     def _cell(self, name: str) -> str:
@@ -134,11 +153,23 @@ class JsonFile(TypedPart):
             return f"{self._text(route)}::JSON::{item}{'[]' * depth}"
         return self._text(route) + ("::BOOLEAN" if pa.types.is_boolean(route.type) else "")
 
-    def _batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        query = f"SELECT {', '.join(map(self._cell, names))} FROM {self._source}"
+    def cut(self, workers: Workers) -> Part:
+        if not self.spans:
+            text = self._file
+            step = cutting.step_for(text.head(), self._batch_rows(None))
+            lines = cutting.at_lines(text, step, allows=_is_between_objects)
+            self.spans = lines or cutting.if_short(text, step)
+        return self
+
+    def _batches(self, names: Sequence[str], span: Span | None) -> Iterator[Batch]:
+        read = partial(self._read, names, self._batch_rows(span))
+        return cutting.read_span(self._file, span, self.spans, lambda path, _: read(path))
+
+    def _read(self, names: Sequence[str], rows: int, path: Path) -> Iterator[Batch]:
+        query = f"SELECT {', '.join(map(self._cell, names))} FROM {self._rows(path)}"
         folders, top = [self._routes[name].place - len(self._fields) for name in names], 0
         with self._database.cursor(self.name) as cursor:
-            for batch in cursor.sql(query).to_arrow_reader(batch_rows(len(names))):
+            for batch in cursor.sql(query).to_arrow_reader(rows):
                 yield Batch(
                     [
                         column if folder < 0 else self._folders.column(folder, top, len(batch))

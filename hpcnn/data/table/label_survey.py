@@ -4,15 +4,17 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from hpcnn.config import DataConfig
 from hpcnn.data import target_fitting as fitting
 from hpcnn.data.spellings import NA_CODES, is_code_among
 from hpcnn.data.table import kinds
 from hpcnn.data.table.cells import QUOTED_NA, Cells, holds_typed_numbers
-from hpcnn.data.table.census import Census, as_dict
+from hpcnn.data.table.census import Census, as_dict, counts_of
 from hpcnn.data.table.labels import LabelReader
 from hpcnn.data.target import MOST_CLASSES, Classes, Label, Target
 from hpcnn.errors import UserError
@@ -53,6 +55,41 @@ def _exact(counts: Mapping[str, int]) -> dict[Label, int]:
     return dict(counts.items())
 
 
+class LabelCounts(NamedTuple):
+    """Of one piece of a table."""
+
+    rows: int
+    extremes: Array | None = None  # (2, targets)
+    texts: pa.Table | None = None  # this and the next, if they could be classes
+    numbers: dict[float, int] | None = None
+
+
+def _may_be_classes(reader: LabelReader, config: DataConfig) -> bool:
+    return len(reader.names) == 1 and config.task != "regression" and config.threshold is None
+
+
+def count_labels(
+    reader: LabelReader, config: DataConfig, found: Cells
+) -> tuple[Cells, LabelCounts]:
+    """With the rows that have one."""
+    cells = reader.labelled(found)
+    counts = LabelCounts(len(cells))
+    if not reader.numeric:
+        texts = replace(reader, na_labels=(*NA_CODES, QUOTED_NA)).texts(found)
+        return cells, counts._replace(texts=counts_of(*texts))
+    if not len(cells):
+        return cells, counts
+    values = reader.values(cells)
+    counts = counts._replace(extremes=np.stack([values.min(0), values.max(0)]))
+    if _may_be_classes(reader, config):
+        distinct, rows = np.unique(values, return_counts=True)
+        could_be_classes = (distinct == np.round(distinct)).all() and len(distinct) <= MOST_CLASSES
+        if config.task or could_be_classes or len(distinct) <= 2:
+            numbers = dict(zip(distinct.tolist(), rows.tolist(), strict=True))
+            counts = counts._replace(texts=counts_of(*reader.texts(cells)), numbers=numbers)
+    return cells, counts
+
+
 class LabelSurvey:
     """Classes come from all rows, so that no rare one falls out."""
 
@@ -60,32 +97,18 @@ class LabelSurvey:
         self.reader, self._config, self.rows = reader, config, 0
         self._texts, self._numbers = Census(10 * MOST_CLASSES), Counter[float]()
         self._extremes = np.full((2, len(reader.names)), np.nan)
-        self._may_be_classes = len(reader.names) == 1 and config.task != "regression"
-        self._may_be_classes &= config.threshold is None
+        self._may_be_classes = _may_be_classes(reader, config)
 
-    def add(self, found: Cells) -> Cells:
-        """Returns the rows that have a label."""
-        cells = self.reader.labelled(found)
-        self.rows += len(cells)
-        if not self.reader.numeric:
-            self._texts.add(*replace(self.reader, na_labels=(*NA_CODES, QUOTED_NA)).texts(found))
-        elif len(cells):
-            self._add_numbers(cells, self.reader.values(cells))
-        return cells
-
-    def _add_numbers(self, cells: Cells, values: Array) -> None:
-        low, high = self._extremes
-        self._extremes = np.stack([np.fmin(low, values.min(0)), np.fmax(high, values.max(0))])
-        if not self._may_be_classes:
-            return
-        distinct, rows = np.unique(values, return_counts=True)
-        is_whole = (distinct == np.round(distinct)).all()
-        if self._config.task or is_whole or len(distinct) <= 2:
-            self._numbers.update(dict(zip(distinct.tolist(), rows.tolist(), strict=True)))
-            self._texts.add(*self.reader.texts(cells))
-            self._may_be_classes = bool(self._config.task) or len(self._numbers) <= MOST_CLASSES
-        else:
-            self._may_be_classes = False
+    def add(self, counts: LabelCounts) -> None:
+        self.rows += counts.rows
+        if counts.extremes is not None:
+            both = np.vstack([self._extremes, counts.extremes])
+            self._extremes = np.stack([np.fmin.reduce(both), np.fmax.reduce(both)])
+            self._may_be_classes &= counts.numbers is not None
+        if counts.texts is not None and (self._may_be_classes or not self.reader.numeric):
+            self._texts.add(counts.texts)
+            self._numbers.update(counts.numbers)
+            self._may_be_classes &= bool(self._config.task) or len(self._numbers) <= MOST_CLASSES
 
     def better_reader(self) -> LabelReader | None:
         """One for which NA is a class, if the labels show that it is."""
@@ -134,15 +157,15 @@ class LabelSurvey:
         classes = fitting.fit_classes(self.reader.names[0], counts, self._config)
         return replace(classes, missing=self.reader.missing)
 
-    def fit(self, sample: Sequence[Cells], training: Iterator[Cells]) -> Target:
-        """Reads `training` to its end."""
+    def fit(self, sample: Sequence[Cells], training: Iterator[Array]) -> Target:
+        """`training` has the values of numeric labels. It is read to its end."""
         reader, config, names = self.reader, self._config, list(self.reader.names)
         if reader.numeric:
             seen = np.vstack([*map(reader.values, sample), self._extremes])
             asked, counts = fitting.yes_or_no(names, config), self._numeric_classes()
             fitting.check_sentinels(names, seen, config, are_classes=bool(counts))
             if not (target := self._classes(counts) if counts else asked):
-                return fitting.fit_values(names, seen, map(reader.values, training), config)
+                return fitting.fit_values(names, seen, training, config)
         else:
             target = self._classes(dict(self._text_counts().items()))
         deque(training, maxlen=0)

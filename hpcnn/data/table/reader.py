@@ -1,18 +1,21 @@
 """One table from several parts, which are files or a data frame."""
 
 import re
-from collections.abc import Collection, Generator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
-from functools import cached_property
-
-import pyarrow as pa
+from functools import cached_property, partial
+from itertools import starmap
+from typing import Any
 
 from hpcnn.config import SpellingConfig
 from hpcnn.data.table.cells import Cells, Notation
 from hpcnn.data.table.names import find, is_unnamed, loose
 from hpcnn.data.table.parts import Part
+from hpcnn.data.table.pieces import Piece, Request, Work, try_out
+from hpcnn.data.workers import ALONE, Workers
 from hpcnn.errors import UserError, suggestion
-from hpcnn.system import heartbeat
 
 
 def _check_list_lengths(part: Part, wanted: Collection[str], layout: Sequence[str]) -> None:
@@ -56,10 +59,16 @@ def _check_absent(
             raise UserError(f"{part.name} has no column {name!r}{suggestion(name, part.names)}")
 
 
+def _cut(workers: Workers, part: Part) -> Part:
+    return part.cut(workers)
+
+
 class Table:
-    def __init__(self, parts: Sequence[Part], spelling: SpellingConfig) -> None:
-        self.parts, self._spelling = parts, spelling
-        self._notations: dict[int, Notation] = {}
+    def __init__(
+        self, parts: Sequence[Part], spelling: SpellingConfig, workers: Workers = ALONE
+    ) -> None:
+        self.parts, self.workers = parts, workers
+        self.notations = {p.name: Notation(p.name, spelling, p.usual_mark) for p in parts}
 
     @cached_property
     def names(self) -> list[str]:
@@ -76,30 +85,65 @@ class Table:
         """The names, and then those of the structs and lists that were spread over columns."""
         return [*self.names, *self.parts[0].nested_names]
 
-    def read(
+    @cached_property
+    def _cut_parts(self) -> list[Part]:
+        return list(self.workers.map(partial(_cut, self.workers), self.parts))
+
+    def pieces(
         self,
         wanted: Sequence[str],
         layouts: Sequence[Sequence[str]] = (),
         *,
         every_row: bool = False,
         labels: Sequence[str] = (),
-    ) -> Generator[Cells, None, None]:
-        """`layouts` are the orders of columns that a part with no header may have.
+    ) -> Iterator[Piece]:
+        """The same ones in every pass. `layouts` are the orders that unnamed columns may have.
 
         Empty rows between others, and totals, come only with `every_row`. In the `labels`, an NA
         that the source marks as text comes as QUOTED_NA.
         """
-        for number, part in enumerate(self.parts):
+
+        def pieces_of(part: Part) -> Iterator[Piece]:
             names = own_names(part, wanted, layouts or [self.names])
             present = {*part.names, *part.nested_names}
             own = {n: each for n, each in zip(wanted, names, strict=True) if each in present}
-            own_labels = [own[name] for name in labels if name in own]
-            for batch in part.cells(list(own.values()), own_labels, every_row):
-                heartbeat.beat()
-                if number not in self._notations:
-                    self._notations[number] = Notation(part.name, self._spelling, part.usual_mark)
-                    self._notations[number].study(batch)
-                columns = dict(zip(own, batch, strict=True))
-                if len(own) < len(wanted):
-                    columns = dict.fromkeys(wanted, pa.nulls(len(batch[0]), pa.string())) | columns
-                yield Cells(columns, self._notations[number])
+            request = Request(wanted, own, labels, every_row)
+            sources = [(part, span) for span in part.spans] or request.read(part, None)
+            return (Piece(request, self.notations[part.name], source) for source in sources)
+
+        return (piece for part in self._cut_parts for piece in pieces_of(part))
+
+    def read(self, *request: Any, **how: Any) -> Iterator[Cells]:
+        """The cells of those pieces, on this rank alone."""
+        return filter(None, map(Piece.cells, self.pieces(*request, **how)))
+
+    def map(
+        self, work: Work, pieces: Iterator[Piece], note: Callable[[int], Any] = lambda _: None
+    ) -> Iterator[Any]:
+        """The result for each piece that has rows, as if one rank had taken them in turn.
+
+        A piece sets out with what is known of its file's notation, and with the note for its
+        number. If the pieces before it then show that it was read wrongly, it is done again.
+        """
+        under_way = deque[Piece]()
+
+        def set_out(number: int, piece: Piece) -> Piece:
+            under_way.append(piece := replace(piece, note=note(number)))
+            piece = piece if self.workers.see_files else piece.loaded()
+            return replace(piece, notation=piece.notation.copy())
+
+        trials = starmap(set_out, enumerate(pieces))
+        for result, learnt, totals in self.workers.map(partial(try_out, work), trials):
+            piece = under_way.popleft()
+            if totals is not None and isinstance(piece.source, tuple):
+                piece.source[0].totals = totals
+            if learnt and piece.notation.allows(learnt):
+                piece.notation.learn(learnt)
+            else:
+                result = (cells := piece.cells()) and work(cells, piece.note)
+            if result is not None:
+                yield result
+
+    def adopted(self, cells: Cells) -> Cells:
+        """Those that some rank has sent, with the one notation of their file."""
+        return replace(cells, notation=self.notations[cells.notation.file])

@@ -1,6 +1,7 @@
 """The rows of a table that its numbers are measured on."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,23 +18,46 @@ class ColumnSample(NamedTuple):
     kept: Array  # which of their rows are for training
 
 
+class Drawn(NamedTuple):
+    """Some rows of a piece, each with its place there and a lot from 0 to 1."""
+
+    cells: Cells
+    places: Array
+    lots: Array
+
+    def under(self, share: float) -> "Drawn":
+        kept = self.lots < share
+        return Drawn(self.cells.select(kept), self.places[kept], self.lots[kept])
+
+
+def _share_of(rows: int, most_rows: int) -> float:
+    share = 1.0
+    while rows * share > most_rows:
+        share /= 2
+    return share
+
+
+def draw(cells: Cells, piece: int, earlier_rows: int, most_rows: int) -> Drawn:
+    """Those that a sample may still want, after at least so many earlier rows."""
+    places = np.arange(len(cells))
+    # Even, in step with no cycle, and not the same places in every piece.
+    lots = (places * 0.6180339887498949 + piece * 2**0.5) % 1
+    return Drawn(cells, places, lots).under(_share_of(earlier_rows + len(cells), most_rows))
+
+
 class Sample:
     """Rows from all over a stream, with their places. Only as the stream grows are some dropped."""
 
     def __init__(self, most_rows: int) -> None:
-        self._most, self._share, self.seen = most_rows, 1.0, 0
-        self._parts: list[tuple[Cells, Array]] = []
+        self.most_rows, self._share, self.seen = most_rows, 1.0, 0
+        self._parts: list[Drawn] = []
 
-    def _thinned(self, cells: Cells, places: Array) -> tuple[Cells, Array]:
-        kept = places * 0.6180339887498949 % 1 < self._share  # even, and in step with no cycle
-        return cells.select(kept), places[kept]
-
-    def add(self, cells: Cells) -> None:
-        self._parts.append(self._thinned(cells, np.arange(self.seen, self.seen + len(cells))))
-        self.seen += len(cells)
-        while self.seen * self._share > self._most:
-            self._share /= 2
-            self._parts = [self._thinned(*part) for part in self._parts]
+    def add(self, drawn: Drawn, rows: int) -> None:
+        """From the next piece, which has so many rows."""
+        drawn, self.seen = drawn._replace(places=self.seen + drawn.places), self.seen + rows
+        if (share := _share_of(self.seen, self.most_rows)) < self._share:
+            self._share, self._parts = share, [part.under(share) for part in self._parts]
+        self._parts.append(drawn.under(share))
 
     @property
     def is_whole(self) -> bool:
@@ -41,10 +65,10 @@ class Sample:
 
     @property
     def cells(self) -> list[Cells]:
-        return [cells for cells, _ in self._parts]
+        return [part.cells for part in self._parts]
 
     def of(self, training: Array) -> ColumnSample:
-        return ColumnSample(self.cells, np.concatenate([training[p] for _, p in self._parts]))
+        return ColumnSample(self.cells, np.concatenate([training[p.places] for p in self._parts]))
 
 
 def _only_value(name: str, sample: ColumnSample) -> str | None:
@@ -61,23 +85,29 @@ def _only_value(name: str, sample: ColumnSample) -> str | None:
     return min(found, default=None)
 
 
-def with_rare_values(
-    samples: dict[str, ColumnSample], training_rows: Callable[[list[str]], Iterable[Cells]]
-) -> dict[str, ColumnSample]:
-    """For each column that seems constant or empty, a sample with the rows in which it is not."""
+def usual_values(samples: dict[str, ColumnSample]) -> dict[str, str]:
+    """Of each column that seems constant or empty."""
     found = ((name, _only_value(name, sample)) for name, sample in samples.items())
-    usual = {name: value for name, value in found if value is not None}
-    rare: dict[str, list[Cells]] = {name: [] for name in usual}
-    for cells in training_rows(list(usual)) if usual else ():
-        for name, parts in rare.items():
-            if sum(map(len, parts)) < MOST_RARE_ROWS:
-                texts, places = cells.texts(name)
-                if (differs := np.asarray(pc.not_equal(texts, usual[name]))[places]).any():
-                    parts.append(cells.only([name]).select(differs))
-    return {
-        name: ColumnSample(
-            [*samples[name].parts, *parts],
-            np.r_[samples[name].kept, np.ones(sum(map(len, parts)), bool)],
-        )
-        for name, parts in rare.items()
-    }
+    return {name: value for name, value in found if value is not None}
+
+
+def rare_rows(usual: dict[str, str], cells: Cells) -> dict[str, Cells]:
+    """Of each of those columns, the rows that hold another value."""
+    found = {}
+    for name, value in usual.items():
+        texts, places = cells.texts(name)
+        if (differs := np.asarray(pc.not_equal(texts, value))[places]).any():
+            found[name] = cells.only([name]).select(differs)
+    return found
+
+
+def with_rare_rows(
+    samples: dict[str, ColumnSample], found: Iterable[tuple[str, Cells]]
+) -> dict[str, ColumnSample]:
+    samples, added = dict(samples), Counter[str]()
+    for name, cells in found:
+        if added[name] < MOST_RARE_ROWS:
+            parts, kept = samples[name]
+            samples[name] = ColumnSample([*parts, cells], np.r_[kept, np.ones(len(cells), bool)])
+            added[name] += len(cells)
+    return samples

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import groupby
+from functools import partial
+from itertools import accumulate, chain, groupby
 from typing import Any, Protocol
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hpcnn.data.table import numbers
 from hpcnn.data.table.dates import Dates
-from hpcnn.data.table.parts import Part
+from hpcnn.data.table.parts import Memory, Part
+from hpcnn.data.workers import Workers
 from hpcnn.errors import UserError
 
 FEWEST_FILES = 16  # fewer are left apart, so that a message can name the very file
@@ -28,7 +29,7 @@ class Shard(Protocol):
     def alone(self) -> Part: ...
 
     def join(self, run: Sequence[Any], name: str) -> tuple[Part, Sequence[int]]:
-        """One part for these shards, which are like this one, and the number of rows in each."""
+        """A part of one span for these shards, which are like this one, and the rows of each."""
 
 
 def _runs(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
@@ -39,7 +40,8 @@ def _runs(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
             if (size := size + shard.size) > JOINED_BYTES:
                 yield run
                 run, size = [], 0
-        yield run
+        if run:
+            yield run
 
 
 def _has_two_spellings(column: pa.Array) -> bool:
@@ -54,28 +56,28 @@ def _has_two_spellings(column: pa.Array) -> bool:
     return bool(has_both_marks) or len(Dates(texts).evident_orders()) > 1
 
 
-def _joined(run: list[Shard], room: int) -> Part | None:
+def _joined(run: list[Shard], memory: Memory) -> Part | None:
     """None if the files differ, or one is faulty: read by itself, it will name its line."""
     try:
         part, counts = run[0].join(run, f"one of the files from {run[0].name} to {run[-1].name}")
-        part.room = room * len(run)
-        batches = [batch.columns for batch in part.batches(part.names)]
+        part.memory = memory
+        columns = [column for batch in part.batches(part.names) for column in batch.columns]
     except UserError:
         return None
-    columns = [pa.concat_arrays(pieces) for pieces in zip(*batches, strict=True)]
     if not columns or len(columns[0]) != sum(counts) or any(map(_has_two_spellings, columns)):
         return None
-    part.find_totals([columns], np.cumsum([count for count in counts if count]))
+    part.find_totals([columns], list(accumulate(filter(None, counts)))[:-1])
     return part
 
 
-def parts_of(shards: Iterable[Shard], room: int) -> Iterator[Part]:
-    """`room` is how many bytes of each file may be kept in memory."""
-    for run in _runs(shards):
-        if len(run) >= FEWEST_FILES and (joined := _joined(run, room)):
-            yield joined
-            continue
-        for shard in run:
-            part = shard.alone()
-            part.room = room
-            yield part
+def _opened(memory: Memory, run: list[Shard]) -> list[Part]:
+    if len(run) >= FEWEST_FILES and (joined := _joined(run, memory)):
+        return [joined]
+    parts = [shard.alone() for shard in run]
+    for part in parts:
+        part.memory = memory
+    return parts
+
+
+def parts_of(shards: Iterable[Shard], memory: Memory, workers: Workers) -> list[Part]:
+    return list(chain.from_iterable(workers.map(partial(_opened, memory), _runs(shards))))

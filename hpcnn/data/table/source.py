@@ -1,18 +1,22 @@
 """A table as a source of examples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from hpcnn.config import DataConfig
+from hpcnn.data.digest import Digest
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.rows import Rows
-from hpcnn.data.source import Digest, Kept
+from hpcnn.data.source import Then, as_it_is
 from hpcnn.data.table import unseen
 from hpcnn.data.table.cells import Cells
-from hpcnn.data.table.columns import TableFeatures
+from hpcnn.data.table.columns import Category, TableFeatures
 from hpcnn.data.table.labels import LabelReader
 from hpcnn.data.table.names import choose, find
+from hpcnn.data.table.pieces import Piece
 from hpcnn.data.table.reader import Table, own_names
 from hpcnn.data.table.survey import Survey
 from hpcnn.data.target import Target
@@ -40,6 +44,41 @@ def _weights(cells: Cells, name: str) -> Array:
     return weights.astype(np.float32)
 
 
+def _digest(features: TableFeatures, cells: Cells, rows: Rows) -> Digest:
+    digest = Digest()
+    for number in features.numbers:
+        digest.add(number.name, number.read(cells))
+    if one_hots := len(features.expansion.one_hots):
+        digest.add("", rows.x[:, -one_hots:].astype(np.uint8))
+    return digest
+
+
+def _labelled(
+    features: TableFeatures, target: Target, weight: list[str], then: Then, found: Cells
+) -> tuple[Any, int, Digest]:
+    """With the number of rows that have no label, and the checksums of the others."""
+    labels = LabelReader.of(target)
+    cells = labels.labelled(found)
+    y, weights = labels.encode(cells, target), _weights(cells, *weight) if weight else None
+    rows = features.encode_cells(cells)._replace(y=y, weights=weights)
+    return then(rows), len(found) - len(cells), _digest(features, features.as_trained(cells), rows)
+
+
+def _unlabelled(features: TableFeatures, kept: dict[str, str], then: Then, cells: Cells) -> Any:
+    return then((features.encode_cells(cells), {n: cells.columns[own] for n, own in kept.items()}))
+
+
+def _glimpsed(
+    work: Callable[[Cells], Any],
+    missing: Sequence[str],
+    closed: list[Category],
+    found: Cells,
+    _: None,
+) -> tuple[unseen.Glimpse, Any]:
+    cells = found.with_gaps(missing)
+    return unseen.glimpse(cells, closed), work(cells)
+
+
 class TableSource:
     def __init__(self, table: Table, allow_unseen: Sequence[str]) -> None:
         self.table, self._allow_unseen = table, allow_unseen
@@ -54,43 +93,37 @@ class TableSource:
         assert self._survey, "rows are counted first"
         return self._survey.fit(training)
 
-    def _checked(self, stream: Iterator[Cells], features: TableFeatures) -> Iterator[Cells]:
+    def _checked(
+        self, work: Callable[[Cells], Any], pieces: Iterator[Piece], features: TableFeatures
+    ) -> Iterator[Any]:
         allowed = choose("--allow-unseen", self._allow_unseen, features.layout)
-        closed = [
-            category for category in features.closed_categories if category.name not in allowed
-        ]
-        return unseen.checked((cells.with_gaps(features.missing) for cells in stream), closed)
+        closed = [c for c in features.closed_categories if c.name not in allowed]
+        results = self.table.map(partial(_glimpsed, work, features.missing, closed), pieces)
+        return unseen.checked(results, closed)
 
     def unlabelled_chunks(
-        self, encoding: Encoding, keep: Sequence[str] = ()
-    ) -> Iterator[tuple[Rows, Kept]]:
+        self, encoding: Encoding, keep: Sequence[str] = (), then: Then = as_it_is
+    ) -> Iterator[Any]:
         features, layouts = _features_and_layouts(encoding)
         names = self.table.readable_names
         if not self.table.parts[0].has_header:
             names = next((layout for layout in layouts if len(layout) == len(names)), names)
         kept = {name: find(name, features.names) or name for name in choose("--keep", keep, names)}
         wanted = list(dict.fromkeys([*features.names, *kept.values()]))
-        for cells in self._checked(self.table.read(wanted, layouts, every_row=True), features):
-            yield features.encode_cells(cells), {n: cells.columns[read] for n, read in kept.items()}
+        pieces = self.table.pieces(wanted, layouts, every_row=True)
+        return self._checked(partial(_unlabelled, features, kept, then), pieces, features)
 
-    def chunks(self, encoding: Encoding) -> Iterator[Rows]:
+    def chunks(self, encoding: Encoding, then: Then = as_it_is) -> Iterator[Any]:
         (features, layouts), target, weight = _features_and_layouts(encoding), encoding.target, []
         if survey := self._survey:
             uses = target.names, features.names, [number.name for number in features.numbers]
             survey.roles.check_against(*(own_names(self.table.parts[0], u, layouts) for u in uses))
             weight = survey.roles.weight
-        self.unlabelled, self.digest, labels = 0, Digest(), LabelReader.of(target)
+        self.unlabelled, self.digest = 0, Digest()
         wanted = [*target.names, *features.names, *weight]
-        for found in self._checked(self.table.read(wanted, layouts, labels=target.names), features):
-            cells = labels.labelled(found)
-            self.unlabelled += len(found) - len(cells)
-            y, weights = labels.encode(cells, target), _weights(cells, *weight) if weight else None
-            rows = features.encode_cells(cells)
-            self._add_to_digest(features, features.as_trained(cells), rows)
-            yield rows._replace(y=y, weights=weights)
-
-    def _add_to_digest(self, features: TableFeatures, cells: Cells, rows: Rows) -> None:
-        for number in features.numbers:
-            self.digest.add(number.name, number.read(cells))
-        if one_hots := len(features.expansion.one_hots):
-            self.digest.add("", rows.x[:, -one_hots:].astype(np.uint8))
+        pieces = self.table.pieces(wanted, layouts, labels=target.names)
+        work = partial(_labelled, features, target, weight, then)
+        for result, unlabelled, digest in self._checked(work, pieces, features):
+            self.unlabelled += unlabelled
+            self.digest.extend(digest)
+            yield result

@@ -1,10 +1,13 @@
 """The passes over a table that decide its encoding: one to count and sample, and one to fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import partial
+from itertools import islice
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from hpcnn.config import DataConfig
 from hpcnn.data.encoding import Encoding
@@ -12,19 +15,54 @@ from hpcnn.data.spellings import NA_CODES
 from hpcnn.data.table import fitting, kinds
 from hpcnn.data.table.categories import fit_category
 from hpcnn.data.table.cells import Cells
-from hpcnn.data.table.census import Census
+from hpcnn.data.table.census import Census, counts_of
 from hpcnn.data.table.columns import Category, Number, TableFeatures
 from hpcnn.data.table.frames import Frame
-from hpcnn.data.table.label_survey import LabelSurvey, are_numeric
+from hpcnn.data.table.label_survey import LabelCounts, LabelSurvey, are_numeric, count_labels
 from hpcnn.data.table.labels import LabelReader
+from hpcnn.data.table.pieces import Piece
 from hpcnn.data.table.reader import Table
 from hpcnn.data.table.roles import Roles
-from hpcnn.data.table.sample import ColumnSample, Sample, with_rare_values
+from hpcnn.data.table.sample import (
+    ColumnSample,
+    Drawn,
+    Sample,
+    draw,
+    rare_rows,
+    usual_values,
+    with_rare_rows,
+)
 from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
 SAMPLE_ROWS, SAMPLE_CELLS = 100_000, 4_000_000
+
+
+def _count_piece(
+    reader: LabelReader, config: DataConfig, most_rows: int, found: Cells, note: tuple[int, int]
+) -> tuple[int, LabelCounts, Drawn]:
+    number, earlier_rows = note
+    cells, counts = count_labels(reader, config, found.with_gaps(config.missing))
+    return number, counts, draw(cells, number, earlier_rows, most_rows)
+
+
+def _on_training_rows(
+    work: Callable[[Cells], Any],
+    reader: LabelReader,
+    missing: Sequence[str],
+    found: Cells,
+    training: Array,
+) -> Any:
+    return work(reader.labelled(found.with_gaps(missing)).select(training))
+
+
+def _measure(
+    categories: list[str], reader: LabelReader, cells: Cells
+) -> tuple[list[pa.Table], Array]:
+    """The counts of each column's categories, and the values of any numeric labels."""
+    counts = [counts_of(*cells.keys(name, True, NA_CODES)) for name in categories]
+    return counts, reader.values(cells) if reader.numeric else np.empty(0)
 
 
 class Survey:
@@ -39,10 +77,9 @@ class Survey:
         if not self.rows:
             raise UserError(f"no row has a value in {', '.join(self.roles.targets)}")
 
-    def _read(self, names: Sequence[str]) -> Iterator[Cells]:
+    def _pieces(self, names: Sequence[str]) -> Iterator[Piece]:
         targets = self.roles.targets
-        stream = self._table.read(list(dict.fromkeys([*targets, *names])), labels=targets)
-        return (cells.with_gaps(self._config.missing) for cells in stream)
+        return self._table.pieces(list(dict.fromkeys([*targets, *names])), labels=targets)
 
     def _label_reader(self, first: list[Cells]) -> LabelReader:
         """From the first cells that have a label, if any do."""
@@ -57,34 +94,46 @@ class Survey:
         numeric = any(are_numeric(cells, targets, self._config, is_typed) for cells in first)
         return LabelReader(targets, numeric, config.missing)
 
+    def _first_labelled(self, names: Sequence[str]) -> list[Cells]:
+        """The first piece that has a label, if any does."""
+        missing = self._config.missing
+        any_text = LabelReader(self.roles.targets, False, missing)
+        stream = (cells.with_gaps(missing) for p in self._pieces(names) if (cells := p.cells()))
+        return list(islice((cells for cells in stream if any_text.present(cells).any()), 1))
+
     def _count(self, reader: LabelReader | None) -> None:
-        stream, first = self._read(self.roles.inputs + self.roles.weight), list[Cells]()
-        if not reader:
-            any_text = LabelReader(self.roles.targets, False, self._config.missing)
-            skipped = list[Cells]()
-            for cells in stream:
-                if any_text.present(cells).any():
-                    first = [cells]
-                    break
-                skipped.append(cells.only(any_text.names))
-            reader, first = self._label_reader(first), skipped + first
-        self._sample = Sample(max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(self._table.names)), 2000))
+        table, names = self._table, self.roles.inputs + self.roles.weight
+        reader = reader or self._label_reader(self._first_labelled(names))
+        self._sample = sample = Sample(
+            max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(table.names)), 2000)
+        )
         self._labels = LabelSurvey(reader, self._config)
-        for cells in chain(first, stream):
-            if len(labelled := self._labels.add(cells)):
-                self._sample.add(labelled)
+        self._rows_of: dict[int, slice] = {}  # each piece, among all that have a label
+        work = partial(_count_piece, reader, self._config, sample.most_rows)
+        for number, counts, drawn in table.map(
+            work, self._pieces(names), lambda n: (n, sample.seen)
+        ):
+            self._labels.add(counts)
+            self._rows_of[number] = slice(sample.seen, sample.seen + counts.rows)
+            if counts.rows:
+                sample.add(drawn._replace(cells=table.adopted(drawn.cells)), counts.rows)
 
-    def _training_rows(self, names: Sequence[str], training: Array) -> Iterator[Cells]:
-        for labelled in map(self._labels.reader.labelled, self._read(names)):
-            yield labelled.select(training[: len(labelled)])
-            training = training[len(labelled) :]
+    def _over_training_rows(
+        self, work: Callable[[Cells], Any], names: Sequence[str], training: Array
+    ) -> Iterator[Any]:
+        return self._table.map(
+            partial(_on_training_rows, work, self._labels.reader, self._config.missing),
+            self._pieces(names),
+            lambda number: training[self._rows_of.get(number, slice(0))],
+        )
 
-    def _counting(self, censuses: dict[str, Census], training: Array) -> Iterator[Cells]:
-        """The training rows, whose categories are counted as they pass."""
-        for cells in self._training_rows(list(censuses), training):
-            for name, census in censuses.items():
-                census.add(*cells.keys(name, True, NA_CODES))
-            yield cells
+    def _counting(self, censuses: dict[str, Census], training: Array) -> Iterator[Array]:
+        """The training rows' numeric labels. Their categories are counted as they pass."""
+        work = partial(_measure, list(censuses), self._labels.reader)
+        for counted, values in self._over_training_rows(work, list(censuses), training):
+            for census, counts in zip(censuses.values(), counted, strict=True):
+                census.add(counts)
+            yield values
 
     def _kind_of(self, name: str, sample: ColumnSample) -> str:
         roles, names = self.roles, self._table.names
@@ -113,8 +162,10 @@ class Survey:
     def fit(self, training: Array) -> Encoding:
         config, roles = self._config, self.roles
         samples = dict.fromkeys(roles.inputs, self._sample.of(training))
-        if not self._sample.is_whole:
-            samples |= with_rare_values(samples, lambda n: self._training_rows(n, training))
+        if not self._sample.is_whole and (usual := usual_values(samples)):
+            pieces = self._over_training_rows(partial(rare_rows, usual), list(usual), training)
+            rare = ((n, self._table.adopted(c)) for piece in pieces for n, c in piece.items())
+            samples = with_rare_rows(samples, rare)
         found = {name: self._kind_of(name, sample) for name, sample in samples.items()}
         counted = (name for name, kind in found.items() if kind in ("category", "code"))
         censuses = {name: Census(config.hash_buckets + 1) for name in counted}

@@ -1,8 +1,11 @@
 """A text file, which may be packed, and in any encoding that hpcnn reads."""
 
 import codecs
+import io
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -10,6 +13,7 @@ from typing import IO, TextIO, cast
 
 import pyarrow as pa
 
+from hpcnn.data.workers import SameFile
 from hpcnn.errors import UserError
 from hpcnn.system import heartbeat
 from hpcnn.system.decoding import as_text
@@ -33,10 +37,10 @@ def blocks(text: TextIO) -> Iterator[str]:
         yield block
 
 
-def write_copy(pieces: Iterable[str], scratch: Path) -> Path:
+def write_copy(pieces: Iterable[str], scratch: Path) -> "TextFile":
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=scratch, delete=False) as copy:
         copy.writelines(pieces)
-    return Path(copy.name)
+    return TextFile(Path(copy.name))
 
 
 def _is_plain_utf8(text: TextIO) -> bool:
@@ -49,19 +53,31 @@ def _is_plain_utf8(text: TextIO) -> bool:
     return text.encoding == "utf-8"
 
 
-class TextFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
+class TextFile(SameFile):
     @property
-    def suits_duckdb(self) -> bool:
-        suffix = self.path.suffix
-        is_known = suffix.lower() not in PACKINGS or suffix in PACKINGS.keys() - BEYOND_DUCKDB
-        with self.open() as text:
+    def is_packed(self) -> bool:
+        return self.path.suffix.lower() in PACKINGS
+
+    def suits_duckdb(self, span: range | None = None) -> bool:
+        is_known = not self.is_packed or self.path.suffix in PACKINGS.keys() - BEYOND_DUCKDB
+        with self.open(span) as text:
             return is_known and _is_plain_utf8(text)
 
-    def open(self) -> TextIO:
-        return as_text(open_bytes(self.path))
+    def bytes_in(self, span: range) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(span.start)
+            return file.read(len(span))
+
+    def open(self, span: range | None = None) -> TextIO:
+        return as_text(open_bytes(self.path) if span is None else io.BytesIO(self.bytes_in(span)))
+
+    @contextmanager
+    def as_file(self, span: range) -> Iterator[Path]:
+        """DuckDB reads only whole files, so these bytes become one in memory, with no name."""
+        with open(os.memfd_create("span"), "wb") as copy:  # noqa: PTH123
+            copy.write(self.bytes_in(span))
+            copy.flush()
+            yield Path(f"/proc/self/fd/{copy.fileno()}")
 
     def head(self) -> str:
         """The first lines, which are all of a file that is shorter than a block."""

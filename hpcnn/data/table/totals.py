@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -60,7 +61,7 @@ def leaps(batches: Sequence[Sequence[pa.Array]]) -> bool:
     for pieces in zip(*map(some_of, batches), strict=True):
         tail = pa.concat_arrays([piece[-TAIL_ROWS:] for piece in pieces])
         sizes = np.nan_to_num(np.abs(_values(tail)[0]))
-        if sizes[-1] / 2 > sizes[:-1].max():
+        if sizes[-1] / 2 > sizes[:-1].max(initial=0):
             return True
     return False
 
@@ -90,13 +91,15 @@ class _Tally:
         return np.asarray(is_close & (self.terms >= FEWEST_ROWS))
 
 
-def find(batches: Iterable[Sequence[pa.Array]], ends: Array) -> list[int]:
-    """The numbers of the rows that end a file, and are the sum of its others."""
-    tallies, top = list[_Tally](), 0
+def find(batches: Iterable[Sequence[pa.Array]], starts: Sequence[int]) -> list[int]:
+    """The rows that end a file and are the sum of its others, counted from the end as -1 is."""
+    tallies, top, ends = list[_Tally](), 0, np.array([*starts, -1])
     with np.errstate(all="ignore"):
-        for columns in batches:
+        for columns, following in pairwise(chain(batches, [None])):
+            assert columns
             rows = np.arange(top, top := top + len(columns[0]))
-            files = np.searchsorted(ends, rows, "right")
+            ends[-1] = -1 if following else top
+            files = np.searchsorted(ends[:-1], rows, "right")
             tallies = tallies or [_Tally(len(ends)) for _ in columns]
             for tally, column in zip(tallies, columns, strict=True):
                 tally.add(column, files, rows == ends[files] - 1)
@@ -109,7 +112,7 @@ def find(batches: Iterable[Sequence[pa.Array]], ends: Array) -> list[int]:
     is_labelled = np.any([t.is_labelled & (t.labels == 1) for t in tallies], axis=0)
     mostly_adds_up = 2 * (sums | means).sum(0) >= filled.sum(0)
     is_beyond_chance = mostly_adds_up & ((sums * terms).sum(0) >= ENOUGH_TERMS)
-    return [int(end) - 1 for end in ends[(is_labelled & sums.any(0)) | is_beyond_chance]]
+    return [int(end) - 1 - top for end in ends[(is_labelled & sums.any(0)) | is_beyond_chance]]
 
 
 def without_label(column: pa.Array, is_total: Array) -> pa.Array:

@@ -5,6 +5,7 @@ Such a column was coded in another way, or is another column, and the answers wo
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,6 +13,8 @@ import pyarrow.compute as pc
 from hpcnn.data.table.cells import Cells
 from hpcnn.data.table.columns import Category
 from hpcnn.errors import UserError
+
+T = TypeVar("T")
 
 LEAST_ROWS, SAMPLE_ROWS, NEARLY_ALL = 100, 1000, 0.9
 
@@ -44,21 +47,32 @@ class _Suspect:
             )
 
 
-def checked(stream: Iterable[Cells], categories: Sequence[Category]) -> Iterator[Cells]:
-    """The same cells. The last wait for the verdict, so a small table gets no wrong answer."""
-    suspects, held, rows = list(map(_Suspect, categories)), list[Cells](), 0
-    for cells in stream:
+class Glimpse(NamedTuple):
+    """Every so many rows of a piece."""
+
+    sample: Cells
+    stride: int
+    rows: int
+
+
+def glimpse(cells: Cells, categories: Sequence[Category]) -> Glimpse:
+    stride, sample = len(cells) // SAMPLE_ROWS | 1, cells.only([c.name for c in categories])
+    kept = np.arange(len(cells)) % stride == 0
+    return Glimpse(sample.select(kept) if categories else sample, stride, len(cells))
+
+
+def checked(stream: Iterable[tuple[Glimpse, T]], categories: Sequence[Category]) -> Iterator[T]:
+    """The pieces' results. The last wait for the verdict, so a small table gets no wrong answer."""
+    suspects, held, rows = list(map(_Suspect, categories)), list[tuple[Glimpse, T]](), 0
+    for seen, result in stream:
         if rows >= LEAST_ROWS:
-            yield from held
+            yield from (earlier for _, earlier in held)
             held.clear()
-        held.append(cells)
-        rows += len(cells)
-        for part in held if suspects and rows >= LEAST_ROWS else ():
-            stride = len(part) // SAMPLE_ROWS | 1
-            sample = part.only([c.name for c in categories])
-            sample = sample.select(np.arange(len(part)) % stride == 0)
+        held.append((seen, result))
+        rows += seen.rows
+        for (sample, stride, _), _ in held if rows >= LEAST_ROWS else ():
             for suspect in suspects:
                 suspect.count(sample, stride)
     for suspect in suspects if rows >= LEAST_ROWS else ():
-        suspect.verdict(held[-1].notation.file, rows)
-    yield from held
+        suspect.verdict(held[-1][0].sample.notation.file, rows)
+    yield from (last for _, last in held)
