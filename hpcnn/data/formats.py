@@ -1,8 +1,10 @@
 """From what a user gives, paths or objects in memory, to the source that reads it."""
 
 import tempfile
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +21,9 @@ from hpcnn.system.files import scratch_folder
 
 if TYPE_CHECKING:
     from hpcnn.data.table.frames import Frame
+
+SMALL_TABLE_BYTES = 1 << 22  # one rank reads them in the time that another takes to start
+PIECE_BYTES = 1 << 23  # roughly
 
 
 @contextmanager
@@ -37,13 +42,27 @@ def open_source(
         source.workers = workers
         yield source
         return
+    workers = _table_readers(paths, workers)
     with scratch_folder(scratch_in / "table") as scratch:
-        # Only the ranks that read a table pay for importing DuckDB and Arrow.
         from hpcnn.data.table.files import open_table
         from hpcnn.data.table.source import TableSource
 
         with open_table(paths, scratch, spelling, expected, workers) as table:
             yield TableSource(table, spelling.allow_unseen)
+
+
+def _import(module: str) -> None:
+    import_module(module)
+
+
+def _table_readers(paths: list[Path], workers: Workers) -> Workers:
+    """Only ranks that will read a table import DuckDB and Arrow, and all at the same time."""
+    size = sum(path.stat().st_size for path in paths if path.exists())
+    if size < SMALL_TABLE_BYTES:
+        return ALONE
+    readers = min(workers.size, size // PIECE_BYTES)
+    deque(workers.map(_import, ["hpcnn.data.table.files"] * readers), maxlen=0)
+    return workers
 
 
 def _arrays_or_images(paths: list[Path], part: str, scratch: Path) -> ArraySource | ImageSource:

@@ -54,6 +54,8 @@ class Notation:
         )
 
     def learn(self, later: "Notation") -> None:
+        if later is self:
+            return
         self.marks, self.orders = later.marks | self.marks, later.orders | self.orders
         if not self.is_studied:
             self.file_mark, self.is_studied = later.file_mark, later.is_studied

@@ -36,6 +36,7 @@ class _Traits(NamedTuple):
     have_comments: bool
     have_empty_rows: bool
     have_quoted_na: bool
+    have_quoted_ends: bool  # of lines
 
 
 class _Source(NamedTuple):
@@ -45,6 +46,7 @@ class _Source(NamedTuple):
     is_copy: bool
     has_empty_rows: bool
     has_quoted_na: bool
+    has_quoted_ends: bool
 
 
 def _starts_with_units(columns: Sequence[pa.Array]) -> bool:
@@ -101,16 +103,19 @@ class CsvFile(Part):
 
     def _traits(self, span: Span | None) -> _Traits:
         empty_row = re.compile(rf'\n[ \t"{self.separator}]+(?:\n|\Z)')
-        comments = empty_rows = quoted_na = False
+        comments = empty_rows = quoted_na = quoted_ends = False
         with reading(self.name), self.text.open(span) as text:
             deque(islice(text, 0 if span and span.start else self._skipped_lines), maxlen=0)
             for block in blocks(text):
                 block = "\n" + block
                 comments = comments or ("#" in block and bool(re.search(r"\n *#", block)))
                 empty_rows = empty_rows or bool(empty_row.search(block))
-                quoted_na = quoted_na or ('"' in block and '"NA"' in block)
+                if '"' in block:
+                    quoted_na = quoted_na or '"NA"' in block
+                    quoted_ends |= len(cutting.ends_after_odd_quotes(block.encode())) > 0
             ends = {text.newlines} if isinstance(text.newlines, str) else set(text.newlines or ())
-            return _Traits(self.text.suits_duckdb(span), ends, comments, empty_rows, quoted_na)
+            is_plain = self.text.suits_duckdb(span)
+        return _Traits(is_plain, ends, comments, empty_rows, quoted_na, quoted_ends)
 
     def _source_for(self, traits: list[_Traits]) -> _Source:
         has_empty_rows = any(each.have_empty_rows for each in traits)
@@ -127,7 +132,10 @@ class CsvFile(Part):
                 text.read(len(above))
                 source = write_copy(blocks(text), self._database.scratch)
         has_quoted_na = any(each.have_quoted_na for each in traits)
-        return _Source(source, source is not self.text, has_empty_rows, has_quoted_na)
+        has_quoted_ends = any(each.have_quoted_ends for each in traits)
+        return _Source(
+            source, source is not self.text, has_empty_rows, has_quoted_na, has_quoted_ends
+        )
 
     @property
     def _top(self) -> int:
@@ -176,13 +184,17 @@ class CsvFile(Part):
         if source.has_empty_rows:
             everything = ", ".join(map(cell, fields.values()))
             selected.append(rf"NOT regexp_matches(concat({everything}), '\S')")
+        # DuckDB's threads each take part of a buffer, and guess where a row starts in it. So a
+        # span needs small buffers, and a cell of several lines could make them guess wrong.
+        longest = max(LONGEST_LINE, BYTES_A_CELL * width)
         return f"""
             SELECT {", ".join(selected)} FROM read_csv(
                 {location(path)}, auto_detect = false, header = false,
                 skip = {top},
                 delim = {literal(self.separator)}, quote = '"', escape = '"',
                 nullstr = '{"NA" * tells_na}', allow_quoted_nulls = {not tells_na and width > 1},
-                max_line_size = {max(LONGEST_LINE, BYTES_A_CELL * width)},
+                max_line_size = {longest}, buffer_size = {2 * longest},
+                parallel = {not source.has_quoted_ends},
                 columns = {all_text(fields.values())},
                 hive_partitioning = false, store_rejects = true
             ) {"WHERE c0 IS NOT NULL" * (width == 1)}"""

@@ -12,6 +12,7 @@ from hpcnn.data.table.parts import Batch, Span
 from hpcnn.data.table.text_file import BLOCK, TextFile, open_bytes
 from hpcnn.data.workers import Workers
 from hpcnn.errors import UserError
+from hpcnn.kernels import Array
 from hpcnn.system import heartbeat
 
 QUOTE, NEWLINE = b'"\n'
@@ -59,6 +60,13 @@ def at_lines(
     return _between([*cuts, size], step)
 
 
+def ends_after_odd_quotes(raw: bytes) -> Array:
+    """The places of those line ends."""
+    data = np.frombuffer(raw, np.uint8)
+    ends = np.flatnonzero(data == NEWLINE)
+    return np.asarray(ends[np.searchsorted(np.flatnonzero(data == QUOTE), ends) % 2 == 1])
+
+
 class _Quotes(NamedTuple):
     """Of some lines, which start outside a quoted cell (0) or within one (1): nobody knows yet."""
 
@@ -78,8 +86,7 @@ def _quotes(text: TextFile, separator: str, top: int, span: Span) -> _Quotes:
     before = data[places - 1]
     may_open = (before == ord(separator)) | (before == NEWLINE) | (before == QUOTE)
     regular = bool(may_open[0::2].all()), bool(may_open[1::2].all())
-    ends = np.flatnonzero(data == NEWLINE)
-    row_starts = ends[np.searchsorted(places, ends) % 2 == 1]
+    row_starts = ends_after_odd_quotes(raw) + 1
     return _Quotes(len(places), regular, int(row_starts[0]) if len(row_starts) else None)
 
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import accumulate
 from pathlib import Path
 
 from hpcnn.config import SpellingConfig
@@ -19,7 +18,6 @@ from hpcnn.data.table.text_file import TextFile
 from hpcnn.data.workers import ALONE, Workers
 from hpcnn.system import heartbeat
 
-SMALL_BYTES = 1 << 22  # one rank reads so few in less time than another takes to import DuckDB
 JSON_NAME = re.compile(r"\.(nd)?jsonl?(\.\w+)?$", re.I)
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
@@ -46,11 +44,6 @@ def _shards(paths: Sequence[Path], expected: Sequence[str], database: Database) 
             yield CsvShard(text, head, dialect, database)
 
 
-def _is_small(paths: Sequence[Path]) -> bool:
-    sizes = (path.stat().st_size for path in paths if path.exists())
-    return all(total < SMALL_BYTES for total in accumulate(sizes))
-
-
 @contextmanager
 def open_table(
     paths: Sequence[Path],
@@ -61,6 +54,5 @@ def open_table(
 ) -> Iterator[Table]:
     """A header has the `expected` names. Files that DuckDB cannot read are copied to `scratch`."""
     with closing(Database(scratch)) as database:
-        workers = ALONE if _is_small(paths) else workers
         parts = parts_of(_shards(paths, expected, database), Memory(scratch), workers)
         yield Table(parts, spelling, workers)

@@ -67,8 +67,9 @@ class Sample:
     def cells(self) -> list[Cells]:
         return [part.cells for part in self._parts]
 
-    def of(self, training: Array) -> ColumnSample:
-        return ColumnSample(self.cells, np.concatenate([training[p.places] for p in self._parts]))
+    def of(self, names: Sequence[str], training: Array) -> dict[str, ColumnSample]:
+        kept = np.concatenate([training[part.places] for part in self._parts])
+        return {n: ColumnSample([cells.only([n]) for cells in self.cells], kept) for n in names}
 
 
 def _only_value(name: str, sample: ColumnSample) -> str | None:

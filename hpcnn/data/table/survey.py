@@ -14,7 +14,7 @@ from hpcnn.data.encoding import Encoding
 from hpcnn.data.spellings import NA_CODES
 from hpcnn.data.table import fitting, kinds
 from hpcnn.data.table.categories import fit_category
-from hpcnn.data.table.cells import Cells
+from hpcnn.data.table.cells import Cells, Notation
 from hpcnn.data.table.census import Census, counts_of
 from hpcnn.data.table.columns import Category, Number, TableFeatures
 from hpcnn.data.table.frames import Frame
@@ -33,6 +33,7 @@ from hpcnn.data.table.sample import (
     with_rare_rows,
 )
 from hpcnn.data.target import Classes, Target
+from hpcnn.data.workers import ALONE
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
@@ -63,6 +64,19 @@ def _measure(
     """The counts of each column's categories, and the values of any numeric labels."""
     counts = [counts_of(*cells.keys(name, True, NA_CODES)) for name in categories]
     return counts, reader.values(cells) if reader.numeric else np.empty(0)
+
+
+def _kind_of(
+    roles: Roles, names: list[str], rows: int, column: tuple[str, Sequence[Cells]]
+) -> tuple[str, list[Notation]]:
+    """With what its sample has shown of each file's notation."""
+    name, sample = column
+    if name in roles.categorical or name in roles.numeric:
+        return "number" if name in roles.numeric else "category", []
+    kind = kinds.kind_of(name, sample)
+    if kind == "number" and len(roles.inputs) > 1 and kinds.is_row_index(name, names, sample, rows):
+        kind = "row index"
+    return kind, [cells.notation for cells in sample]
 
 
 class Survey:
@@ -135,14 +149,16 @@ class Survey:
                 census.add(counts)
             yield values
 
-    def _kind_of(self, name: str, sample: ColumnSample) -> str:
-        roles, names = self.roles, self._table.names
-        if name in roles.categorical or name in roles.numeric:
-            return "number" if name in roles.numeric else "category"
-        kind = kinds.kind_of(name, sample.parts)
-        may_be_index = kind == "number" and len(roles.inputs) > 1
-        is_index = may_be_index and kinds.is_row_index(name, names, sample.parts, self.rows)
-        return "row index" if is_index else kind
+    def _kinds(self, samples: dict[str, ColumnSample]) -> dict[str, str]:
+        table, found = self._table, {}
+        workers = table.workers if len(self._rows_of) > 1 else ALONE
+        work = partial(_kind_of, self.roles, table.names, self.rows)
+        columns = ((name, sample.parts) for name, sample in samples.items())
+        for name, (kind, learnt) in zip(samples, workers.map(work, columns), strict=True):
+            found[name] = kind
+            for notation in learnt:
+                table.notations[notation.file].learn(notation)
+        return found
 
     def _check_for_leak(self, target: Target, numbers: list[str]) -> None:
         """In a table that is sorted by class, a count of the rows gives the class away."""
@@ -161,12 +177,12 @@ class Survey:
 
     def fit(self, training: Array) -> Encoding:
         config, roles = self._config, self.roles
-        samples = dict.fromkeys(roles.inputs, self._sample.of(training))
+        samples = self._sample.of(roles.inputs, training)
         if not self._sample.is_whole and (usual := usual_values(samples)):
             pieces = self._over_training_rows(partial(rare_rows, usual), list(usual), training)
             rare = ((n, self._table.adopted(c)) for piece in pieces for n, c in piece.items())
             samples = with_rare_rows(samples, rare)
-        found = {name: self._kind_of(name, sample) for name, sample in samples.items()}
+        found = self._kinds(samples)
         counted = (name for name, kind in found.items() if kind in ("category", "code"))
         censuses = {name: Census(config.hash_buckets + 1) for name in counted}
         target = self._labels.fit(self._sample.cells, self._counting(censuses, training))
