@@ -1,4 +1,4 @@
-"""Encoded rows on disk, written once by one rank and mapped by all."""
+"""Encoded rows on disk, written once and mapped by all."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 import numpy as np
 
@@ -20,9 +20,15 @@ from hpcnn.errors import UserError
 from hpcnn.system import heartbeat
 from hpcnn.system.files import drafts_in, remove, scratch_folder, sweep
 
-LAYOUT_VERSION = 5  # part of every key: raise it when the encoding of any file changes
+LAYOUT_VERSION = 6  # part of every key: raise it when the encoding of any file changes
 UNUSED_SECONDS = 30 * 24 * 3600
 ENTRY_NAME = re.compile(r"encoded-[0-9a-f]{32}(\.\w+)?")
+
+
+class Folder(Protocol):
+    """An entry, or a node's copy of one."""
+
+    def __truediv__(self, name: str, /) -> Path: ...
 
 
 def default_folder() -> Path:
@@ -118,7 +124,7 @@ class PartWriter(ExitStack):
         self._stem.with_suffix(".json").write_text(json.dumps([self.rows, self._layout]))
 
 
-def map_part(entry: Path, part: str) -> Rows:
+def map_part(entry: Folder, part: str) -> Rows:
     count, layout = json.loads((entry / f"{part}.json").read_text())
     arrays = {"x": np.empty((0, 0), np.float32)}
     for name, (dtype, row_shape) in layout.items():
@@ -128,6 +134,11 @@ def map_part(entry: Path, part: str) -> Rows:
         )
         arrays[name] = np.empty(shape, dtype) if stored is None else np.asarray(stored)
     return Rows(**arrays)
+
+
+def array_files(entry: Path) -> list[Path]:
+    """Those that are mapped, and then read a row at a time."""
+    return sorted(path for path in entry.iterdir() if path.suffix != ".json" and path.is_file())
 
 
 def checksum(entry: Path) -> int:

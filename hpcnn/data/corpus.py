@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hpcnn.config import DataConfig
 from hpcnn.data import cache, synthetic
+from hpcnn.data.blocks import RowsInBlocks, rows_in_a_block
 from hpcnn.data.digest import Digest
 from hpcnn.data.encoding import AnyEncoding, Encoding, Features, from_json, to_json
 from hpcnn.data.rows import Dataset, StoredRows
@@ -18,6 +19,7 @@ from hpcnn.data.weighting import Weighted
 from hpcnn.errors import UserError
 
 DEFAULT_VALID_FRACTION = 0.1
+BLOCK_ROWS = "block_rows"
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,8 @@ class Corpus:
     train: Dataset
     valid: Dataset
     unlabelled: int = 0  # rows that were left out
-    checksums: dict[str, int] = field(default_factory=dict)  # of the labels, and of the inputs
+    # What a resumed run must find the same: those of the labels and inputs, and any BLOCK_ROWS.
+    checksums: dict[str, int] = field(default_factory=dict)
     temperature: float = 1.0  # at which a teacher gave the training targets
 
     @property
@@ -80,21 +83,26 @@ def write_notes(
     (entry / "encoding.json").write_text(to_json(encoding))
 
 
-def open_corpus(entry: Path) -> Corpus:
+def open_corpus(entry: Path, copy: cache.Folder | None = None, in_blocks: bool = False) -> Corpus:
+    """From the node's `copy`, if it has one. Only rows of one size can be taken `in_blocks`."""
+    files = copy or entry
     try:
         encoding = from_json((entry / "encoding.json").read_text())
         unlabelled, checksums, factors = json.loads((entry / "notes.json").read_text())
         if isinstance(encoding, TextEncoding):
-            return Corpus(
-                encoding,
-                open_pairs(entry, "train"),
-                open_pairs(entry, "valid"),
-                unlabelled,
-                checksums,
-            )
-        train, valid = (StoredRows(cache.map_part(entry, part)) for part in ("train", "valid"))
+            pairs = open_pairs(files, "train"), open_pairs(files, "valid")
+            return Corpus(encoding, *pairs, unlabelled, checksums)
+        rows = {part: cache.map_part(files, part) for part in ("train", "valid")}
     except (ValueError, FileNotFoundError) as error:
         raise UserError(f"the cached data is damaged: delete {entry} and run again") from error
+    if in_blocks:
+        checksums[BLOCK_ROWS] = rows_in_a_block(rows["train"])
+    train, valid = (
+        RowsInBlocks(own, entry / part, checksums[BLOCK_ROWS])
+        if in_blocks and not copy
+        else StoredRows(own)
+        for part, own in rows.items()
+    )
     return Corpus(
         encoding, Weighted(train, factors) if factors else train, valid, unlabelled, checksums
     )

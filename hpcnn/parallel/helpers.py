@@ -3,9 +3,9 @@
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from time import perf_counter, sleep
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from hpcnn.data.workers import Piece, Resident, Result, Workers, residents
 from hpcnn.errors import UserError
@@ -31,6 +31,13 @@ class OnEachRank(Resident, Generic[Piece, Result]):
         return self._function(piece)
 
 
+class _Order(NamedTuple):
+    """Still pickled, since to unpickle it may fail."""
+
+    work: bytes | None  # None: the same again
+    piece: bytes
+
+
 def _send(world: World, message: object, rank: int) -> None:
     pkl5.Intracomm(world.comm).send(message, rank, TAG)
 
@@ -49,20 +56,18 @@ def _receive(world: World, rank: int) -> Any:
 
 def _serve(world: World) -> None:
     """A result waits here until the root asks for it, so the root holds only one at a time."""
-    kept: set[Resident] = set()
-    work: Callable[[Any], Any]
+    kept, pickled_work = set[Resident](), b""
+    unpickled = lru_cache(maxsize=1)(pickle.loads)
 
-    def do(new_work: bytes | None, piece: bytes) -> Any:
-        nonlocal work
-        if new_work:
-            work = pickle.loads(new_work)
-        own = pickle.loads(piece)
+    def do(pickled_piece: bytes) -> Any:
+        work, piece = unpickled(pickled_work), pickle.loads(pickled_piece)
         kept.update(residents.values())
-        return work(own)
+        return work(piece)
 
     while order := _receive(world, ROOT):
+        pickled_work = order.work or pickled_work
         with world.being_waited_for():
-            outcome = attempt(partial(do, *order))
+            outcome = attempt(partial(do, order.piece))
         _receive(world, ROOT)
         _send(world, outcome, ROOT)
         heartbeat.beat()
@@ -82,7 +87,7 @@ class _Helpers(Workers):
 
     def _give(self, rank: int, work: bytes, piece: object) -> None:
         is_new = self._last_work.get(rank) is not work
-        _send(self._world, (work if is_new else None, pickle.dumps(piece)), rank)
+        _send(self._world, _Order(work if is_new else None, pickle.dumps(piece)), rank)
         self._last_work[rank] = work
         self._idle.remove(rank)
 

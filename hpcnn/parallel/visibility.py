@@ -25,11 +25,14 @@ def _ending(path: Path) -> tuple[int, bytes]:
         return size, file.read()
 
 
-def _is_on_a_local_disk(path: Path) -> bool:
+def file_system_of(path: Path) -> str:
     kinds = dict(line.split()[1:3] for line in Path("/proc/self/mounts").read_text().splitlines())
-    return (
-        next((kinds[str(p)] for p in path.resolve().parents if str(p) in kinds), "") in LOCAL_KINDS
-    )
+    places = map(str, (path.resolve(), *path.resolve().parents))
+    return next((kinds[place] for place in places if place in kinds), "")
+
+
+def is_on_a_local_disk(path: Path) -> bool:
+    return file_system_of(path) in LOCAL_KINDS
 
 
 def await_file(world: World, path: Path, shown: Path, option: str) -> None:
@@ -42,7 +45,7 @@ def await_file(world: World, path: Path, shown: Path, option: str) -> None:
             with suppress(OSError):
                 if _ending(path) == expected:
                     return
-            if time.monotonic() > deadline or _is_on_a_local_disk(path):
+            if time.monotonic() > deadline or is_on_a_local_disk(path):
                 raise UserError(
                     f"rank {world.rank} on {world.node_name} cannot see {shown}: "
                     f"give {option} a place that all nodes share"

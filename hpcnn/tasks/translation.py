@@ -37,7 +37,7 @@ class Translation(Task):
 
     @staticmethod
     def schedule(corpus: Corpus, batch_size: int, seed: int) -> Schedule:
-        return bucketed(cast(Pairs, corpus.train).target.lengths, batch_size, seed)
+        return bucketed(cast(Pairs, corpus.train).by_length, batch_size, seed)
 
     def totals(self, run: Pass, rows: Rows, divisor: int) -> Totals:
         """The gradient is that of the mean over target words, whatever the number of sentences."""

@@ -60,7 +60,7 @@ def _fit(parameters: dict[str, Any], read: Reader, world: World, cleanup: ExitSt
     if config.compute.threads or parameters.get("comm") is not None:
         cleanup.callback(cpu.use_threads, cpu.threads())
     config = replace(config, out=config.out or entry / "run")  # which all nodes can see
-    corpus = shared_corpus(world, entry)
+    corpus = shared_corpus(world, entry, config.out)
     outcome = run_to_the_end(config, corpus, world, stopper, watchdog, speaks)
 
     def with_own_labels(one: SavedModel) -> SavedModel:

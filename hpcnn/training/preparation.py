@@ -10,8 +10,9 @@ from hpcnn.config import ARCHITECTURE, NPT_MODELS, ParallelConfig, TrainConfig
 from hpcnn.config.catalogue import STRATEGIES
 from hpcnn.config.options import flag, with_defaults
 from hpcnn.config.own_code import is_own
-from hpcnn.data import synthetic
-from hpcnn.data.corpus import Corpus, open_corpus, synthetic_corpus
+from hpcnn.data import cache, synthetic
+from hpcnn.data.blocks import BlockSchedule
+from hpcnn.data.corpus import BLOCK_ROWS, Corpus, open_corpus, synthetic_corpus
 from hpcnn.data.encoding import AnyEncoding
 from hpcnn.data.filling import cache_files
 from hpcnn.data.schedule import Schedule
@@ -22,6 +23,7 @@ from hpcnn.models.network import Network
 from hpcnn.models.recipe import recipe_of
 from hpcnn.models.recording import network_of
 from hpcnn.parallel.helpers import with_workers
+from hpcnn.parallel.node_copy import fits_every_node, node_copy
 from hpcnn.parallel.strategy import Job
 from hpcnn.parallel.visibility import await_file
 from hpcnn.parallel.world import LoneWorld, World
@@ -29,16 +31,18 @@ from hpcnn.planning.choice import check_memory, choose
 from hpcnn.tasks.task import task_of
 from hpcnn.training import defaults
 from hpcnn.training.checkpoints import last_record
+from hpcnn.training.record import Record
 from hpcnn.training.resuming import Config, take_over
 from hpcnn.training.trainer import Trainer
 
 
+def _earlier(out: Path | None, world: World) -> Record | None:
+    return world.on_root(lambda: last_record(out) or last_record(out / "member-1")) if out else None
+
+
 def inherit(config: Config, world: World) -> tuple[Config, AnyEncoding | None]:
     """The options and any encoding, with what a checkpoint or the model in --init decides."""
-    out = config.out
-    if out and (
-        earlier := world.on_root(lambda: last_record(out) or last_record(out / "member-1"))
-    ):
+    if earlier := _earlier(config.out, world):
         config, encoding = take_over(config, earlier, world.size)
         if encoding:
             return config, encoding
@@ -77,17 +81,23 @@ def load_corpus(
         return corpus
     source = defaults.data_options(config)
     entry = with_workers(world, partial(cache_files, source, config.seed, encoding))
-    return shared_corpus(world, entry)
+    return shared_corpus(world, entry, config.out)
 
 
-def shared_corpus(world: World, entry: Path) -> Corpus:
+def shared_corpus(world: World, entry: Path, out: Path | None) -> Corpus:
+    """A run in `out` keeps the shuffle that it began with, by rows or by blocks."""
     await_file(world, entry / "notes.json", entry, "--cache-dir")
-    return world.on_each(lambda: open_corpus(entry))
+    files, earlier = world.on_root(lambda: cache.array_files(entry)), _earlier(out, world)
+    in_blocks = BLOCK_ROWS in earlier.data if earlier else not fits_every_node(world, files)
+    with node_copy(world, files) as copy:
+        return world.on_each(lambda: open_corpus(entry, copy, in_blocks))
 
 
 def schedule_of(config: TrainConfig, corpus: Corpus) -> Schedule:
     batch, stop = config.update.batch_size or 1, config.stop
     schedule = task_of(corpus.encoding).schedule(corpus, batch, config.seed)
+    if block_rows := corpus.checksums.get(BLOCK_ROWS):
+        schedule = BlockSchedule(**asdict(schedule), block_rows=block_rows)
     return replace(
         schedule, total_steps=stop.steps or (stop.epochs or 1) * schedule.steps_per_epoch
     )

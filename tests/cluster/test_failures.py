@@ -138,3 +138,36 @@ def test_a_ranks_children_train_alone():
     Path("children.py").write_text(CHILDREN)
     result = python("children.py", ranks=2)
     assert result.stdout == "[2, 1, 1] True\n" * 2, result.stderr
+
+
+SLOW_HELPER = f"""{RANK}
+import sys, time
+from hpcnn.parallel import watchdog
+from hpcnn.parallel.helpers import with_helpers
+from hpcnn.parallel.world import World
+from hpcnn.system import heartbeat
+watchdog.LEAST_PREPARING_SECONDS, world = 0, World.start()
+def work(beats):
+    return len([heartbeat.beat() or time.sleep(0.1) for _ in range(beats)])
+with watchdog.Watchdog(world, 1):
+    assert with_helpers(world, work, lambda spread: spread([0, 0, 18])) == [0, 0, 18]
+"""
+
+
+def test_a_slow_piece_is_no_stall_to_the_ranks_that_wait():
+    result = python("-c", SLOW_HELPER, ranks=3)
+    assert result.returncode == 0, result.stderr
+
+
+def test_only_the_root_imports_duckdb_for_a_small_table():
+    Path("d.csv").write_text("x,y\n" + "1,a\n2,b\n" * 20)
+    Path("e.csv").write_text("x,y\n" + "1,a\n2,b\n" * 20)
+    program = f"""{RANK}
+import atexit, sys
+heavy = {{"duckdb", "pyarrow"}}
+atexit.register(lambda: rank and print(heavy & sys.modules.keys(), file=sys.stderr))
+from hpcnn.__main__ import main; main()
+"""
+    training = "train --data d.csv e.csv --target y --steps 1 --out run"
+    for command in training, "predict run d.csv e.csv":
+        assert python("-c", program, *command.split(), ranks=2).stderr == "set()\n"

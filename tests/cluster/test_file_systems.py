@@ -106,7 +106,7 @@ os.write(1, b"%d " % len(hpcnn.Regressor(steps=2, members=2).fit(x, x).summary_[
 
 @pytest.mark.mpi
 def test_ranks_wait_for_a_name_that_they_have_cached(world, monkeypatch):
-    monkeypatch.setattr(visibility, "_is_on_a_local_disk", lambda path: False)
+    monkeypatch.setattr(visibility, "is_on_a_local_disk", lambda path: False)
     file = Path("model")  # each rank has a folder of its own
     file.write_text("new" if world.is_root else "old")
     threading.Timer(0.1, file.absolute().write_text, ["new"]).start() if world.rank else None

@@ -9,6 +9,7 @@ from hpcnn.autodiff.parameters import Parameters
 from hpcnn.autodiff.passes import Pass
 from hpcnn.data.rows import Rows
 from hpcnn.data.text.buckets import bucketed
+from hpcnn.data.text.pairs import ByLength
 from hpcnn.kernels import cpu
 from hpcnn.ops.words import sampled
 from hpcnn.tasks.translation import Translation
@@ -79,10 +80,12 @@ def test_the_sampled_softmax_has_each_target_once_and_the_right_sum_on_average()
 
 @given(st.lists(st.integers(2, 40), min_size=1, max_size=300), st.integers(1, 200))
 def test_buckets_use_each_sentence_once_an_epoch(lengths, words):
-    schedule = bucketed(np.array(lengths), words, 0)
+    schedule = bucketed(ByLength.of(np.array(lengths)), words, 0)
     steps = range(schedule.steps_per_epoch, 2 * schedule.steps_per_epoch)
     batches = [schedule.indices(step, range(schedule.batch_size(step))) for step in steps]
     assert sorted(np.concatenate(batches)) == list(range(len(lengths))) and all(map(len, batches))
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    assert np.concatenate(schedule.buckets).tolist() == order
 
 
 @pytest.mark.mpi

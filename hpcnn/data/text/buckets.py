@@ -1,15 +1,17 @@
 """Batches of sentences of similar length, each with about the same number of target words."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from hpcnn.data.schedule import Schedule
+from hpcnn.data.text.pairs import ByLength
 from hpcnn.kernels import Array, cpu
 from hpcnn.kernels.streams import Stream
-from hpcnn.system.arithmetic import ceil_div
+from hpcnn.system.arithmetic import block_range, ceil_div
 
 MOST_BUCKETS = 8  # nothing is padded, so coarse ones keep the products tall and the batches mixed
 
@@ -19,16 +21,21 @@ class Buckets(Schedule):
     """`full_batch` counts words. Each epoch shuffles the batches, and the rows in each bucket."""
 
     buckets: list[Array]
-    batches: list[tuple[int, int, int]]  # each one's bucket, and its first and last places there
+    firsts: list[int]  # the number of each bucket's first batch, and then the number of batches
 
     @cached_property
     def steps_per_epoch(self) -> int:
-        return len(self.batches)
+        return self.firsts[-1]
 
     def _batch(self, step: int) -> tuple[int, int, int, int]:
+        """The epoch's key, the bucket, and the batch's first and last places there."""
         epoch, place = divmod(step, self.steps_per_epoch)
         key = Stream.ORDER.key(self.seed, epoch)
-        return key, *self.batches[int(cpu.shuffled(key, self.steps_per_epoch, place, place + 1)[0])]
+        number = int(cpu.shuffled(key, self.steps_per_epoch, place, place + 1)[0])
+        bucket = bisect_right(self.firsts, number) - 1
+        first, end = self.firsts[bucket : bucket + 2]
+        places = block_range(len(self.buckets[bucket]), end - first, number - first)
+        return key, bucket, places.start, places.stop
 
     def batch_size(self, step: int) -> int:
         _, _, start, stop = self._batch(step)
@@ -42,15 +49,16 @@ class Buckets(Schedule):
         )
 
 
-def bucketed(lengths: Array, words: int, seed: int) -> Buckets:
-    """With no steps yet."""
-    order = np.argsort(lengths, kind="stable")
-    so_far = lengths[order].cumsum()
-    count = min(max(int(so_far[-1]) // (8 * words), 1), MOST_BUCKETS)
-    buckets = np.split(order, np.searchsorted(so_far, so_far[-1] * np.arange(1, count) / count))
-    batches = []
-    for number, rows in enumerate(buckets):
-        parts = min(ceil_div(int(lengths[rows].sum()), words), len(rows))
-        edges = [len(rows) * part // max(parts, 1) for part in range(parts + 1)]
-        batches += [(number, *pair) for pair in pairwise(edges)]
-    return Buckets(len(lengths), words, 0, seed, buckets, batches)
+def bucketed(sentences: ByLength, words: int, seed: int) -> Buckets:
+    """With no steps yet. It looks at only a few of the sentences, however many there are."""
+    order, words_before = sentences
+    total = int(words_before[-1])
+    count = min(max(total // (8 * words), 1), MOST_BUCKETS)
+    shares = [ceil_div(total * number, count) for number in range(1, count)]
+    edges = [0, *np.searchsorted(words_before[1:], shares).tolist(), len(order)]
+    buckets = [order[start:stop] for start, stop in pairwise(edges)]
+    batches = (
+        min(ceil_div(int(words_before[stop] - words_before[start]), words), stop - start)
+        for start, stop in pairwise(edges)
+    )
+    return Buckets(len(order), words, 0, seed, buckets, [0, *accumulate(batches)])

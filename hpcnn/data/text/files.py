@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from hpcnn.config import DataConfig
+from hpcnn.data.cache import Folder
 from hpcnn.data.schedule import held_out_rows
 from hpcnn.data.text.alignment import likeliest_translations
 from hpcnn.data.text.encoding import TextEncoding, fit_vocabulary
 from hpcnn.data.text.lines import count_pairs, lines_of
-from hpcnn.data.text.pairs import Pairs, Side
+from hpcnn.data.text.pairs import ByLength, Pairs, Side
 from hpcnn.data.text.spelling import require, would_be_respelt
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
@@ -53,13 +54,20 @@ def _write(
                 ends.append(ends[-1] + len(words))
     for side, ends in zip(SIDES, starts, strict=True):
         np.save(f"{stem}.{side}.starts.npy", np.asarray(ends))
+    for name, values in ByLength.of(np.diff(starts[-1]))._asdict().items():
+        np.save(f"{stem}.{name}.npy", values)
     Path(f"{stem}.json").write_text(json.dumps(texts))
     return skipped
 
 
-def open_pairs(entry: Path, part: str) -> Pairs:
-    source, target = (Side.mapped(entry / f"{part}.{side}") for side in SIDES)
-    return Pairs(source, target, json.loads((entry / f"{part}.json").read_text()))
+def open_pairs(entry: Folder, part: str) -> Pairs:
+    source, target = (
+        Side.mapped(entry / f"{part}.{side}.words", entry / f"{part}.{side}.starts.npy")
+        for side in SIDES
+    )
+    by_length = (np.load(entry / f"{part}.{name}.npy", mmap_mode="r") for name in ByLength._fields)
+    texts = json.loads((entry / f"{part}.json").read_text())
+    return Pairs(source, target, texts, ByLength(*map(np.asarray, by_length)))
 
 
 def _with_other_characters(sample: list[str], lines: Iterable[str]) -> list[str]:

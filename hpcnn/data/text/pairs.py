@@ -20,9 +20,9 @@ class Side(NamedTuple):
         return Side(words, np.cumsum([0, *map(len, sentences)]))
 
     @staticmethod
-    def mapped(stem: Path) -> "Side":
-        starts, file = np.load(f"{stem}.starts.npy", mmap_mode="r"), Path(f"{stem}.words")
-        words = np.memmap(file, np.int32, "r") if starts[-1] else np.empty(0, np.int32)
+    def mapped(words_file: Path, starts_file: Path) -> "Side":
+        starts = np.load(starts_file, mmap_mode="r")
+        words = np.memmap(words_file, np.int32, "r") if starts[-1] else np.empty(0, np.int32)
         return Side(np.asarray(words), np.asarray(starts))
 
     @property
@@ -36,11 +36,32 @@ class Side(NamedTuple):
         return np.where(places < ends, self.words[np.minimum(places, ends - 1)], -1)
 
 
+class ByLength(NamedTuple):
+    order: Array  # of the sentences, from the shortest
+    words_before: Array  # each place in that order, and its end
+
+    @staticmethod
+    def of(lengths: Array) -> "ByLength":
+        order = np.argsort(lengths, kind="stable")
+        return ByLength(order, np.r_[0, lengths[order].cumsum()])
+
+
 class Pairs:
     """Validation pairs also have their text as it was, to translate and to score against."""
 
-    def __init__(self, source: Side, target: Side, texts: Sequence[Sequence[str]] = ()) -> None:
-        self.source, self.target, self.texts = source, target, texts
+    def __init__(
+        self,
+        source: Side,
+        target: Side,
+        texts: Sequence[Sequence[str]] = (),
+        by_length: ByLength | None = None,
+    ) -> None:
+        self.source, self.target, self.texts, self._by_length = source, target, texts, by_length
+
+    @property
+    def by_length(self) -> ByLength:
+        """Of the targets. A cache holds it, so that no rank need sort them."""
+        return self._by_length or ByLength.of(self.target.lengths)
 
     def __len__(self) -> int:
         return len(self.source.starts) - 1
