@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hpcnn.config import SpellingConfig
 from hpcnn.data import formats
-from hpcnn.data.table import csv_file, parts
+from hpcnn.data.table import csv_file, json_file, parts
 from hpcnn.data.table.files import open_table
 from hpcnn.data.table.frames import Frame
 from hpcnn.data.table.reader import Table
@@ -13,7 +13,7 @@ from hpcnn.data.table.reader import Table
 
 def cut_finely(monkeypatch, rows):
     """So that a small table has many pieces, and is shared among the ranks."""
-    for module in parts, csv_file:
+    for module in parts, csv_file, json_file:
         monkeypatch.setattr(module, "batch_rows", lambda _: rows)
     monkeypatch.setattr(formats, "SMALL_TABLE_BYTES", 0)
 

@@ -34,11 +34,11 @@ CELLS = st.text('ab,"\n ', max_size=6)
 def test_cuts_fall_between_rows(rows, end, step):
     text = io.StringIO()
     csv.writer(text, lineterminator=end).writerows(rows)
-    Path("d.csv").write_bytes(raw := ('A "title"\n' + text.getvalue()).encode())
-    spans = cutting.at_rows(TextFile(Path("d.csv")), step, 1, ",", ALONE)
-    assert spans or any(len("".join(row)) > 1 for row in rows)
+    Path("d.csv").write_bytes(raw := ('A "title"' + end + text.getvalue()).encode())
+    file = TextFile(Path("d.csv"))
+    spans = cutting.at_rows(file, cutting.at_lines(file, step, 1), 1, ",", ALONE)
     pieces = (io.StringIO(raw[span.start : span.stop].decode(), newline="") for span in spans)
-    assert not spans or [tuple(row) for piece in pieces for row in csv.reader(piece)][1:] == rows
+    assert [tuple(row) for piece in pieces for row in csv.reader(piece)][1:] == rows
 
 
 NOTES = [f"line\n{n},2\n" if n % 3 else f"é {n}" for n in range(300)]
@@ -90,6 +90,23 @@ def test_json_in_pieces(indent, is_cut, monkeypatch):
         found = [cells.columns["inner.note"].to_pylist() for cells in table.read(["inner.note"])]
         assert is_cut in (None, len(table.parts[0].spans) > 1)
     assert [note for piece in found for note in piece] == NOTES
+
+
+@pytest.mark.parametrize(
+    "early, late",
+    [
+        ({"a": 1, "v": [1, 2]}, {"b": True, "a": "x", "v": [1.5, 2]}),
+        ({"s": {"p": 1}, "f": None}, {"s": {"q": 2}, "f": False}),
+        ({"t": 1}, {"T": 2}),
+    ],
+)
+def test_json_whose_keys_and_types_change_late(early, late, monkeypatch):
+    Path("d.jsonl").write_text(
+        "".join(json.dumps(row) + "\n" for row in [early] * 99 + [late] * 99)
+    )
+    whole = read("d.jsonl")
+    cut_finely(monkeypatch, 30)
+    assert list(read("d.jsonl").items()) == list(whole.items())
 
 
 @pytest.mark.parametrize("group, spans", [(7, 21), (100, 3), (299, 0)])

@@ -32,6 +32,12 @@ def folder(world, monkeypatch):
     world.barrier()
 
 
+@pytest.fixture
+def three_ranks(world):
+    if world.size != 3:
+        pytest.skip("too slow to repeat on every number of ranks")
+
+
 def prepared(world, alone, data, **options):
     """On the root, the files that all ranks make and those that one does."""
 
@@ -60,6 +66,7 @@ def save_customers(form):
         frame.to_csv(form, index=False)
 
 
+@pytest.mark.usefixtures("three_ranks")
 @pytest.mark.parametrize(
     "form, target, is_shared",
     [
@@ -91,6 +98,13 @@ def test_images_are_the_same(world, alone, folder, monkeypatch):
     monkeypatch.setattr(images, "CHUNK_VALUES", 24)
     together, one = prepared(world, alone, folder / "pictures")
     assert together == one
+
+
+def test_a_table_with_a_rare_value_is_the_same(world, alone, folder):
+    rows = (f"{n % 13},{'abc'[n % 3]},{'odd' * (n == 2001)},{n % 2}\n" for n in range(2200))
+    world.on_root(lambda: Path("d.csv").write_text("x,c,rare,y\n" + "".join(rows)))
+    together, one = prepared(world, alone, folder / "d.csv", target="y", valid_fraction=0)
+    assert together == one and b'"odd"' in one["encoding.json"]
 
 
 def read_numbers_and_times(cells, _):
@@ -129,6 +143,7 @@ def test_the_first_fault_is_the_one_that_is_told(world, alone, folder, early, la
     assert world.on_root(lambda: list(Path("together").iterdir())) == []
 
 
+@pytest.mark.usefixtures("three_ranks")
 @pytest.mark.parametrize("few_outputs", [32, 1])
 def test_predictions_are_the_same(world, alone, folder, few_outputs, monkeypatch):
     monkeypatch.setattr(files, "FEW_OUTPUTS", few_outputs)

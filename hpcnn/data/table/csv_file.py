@@ -112,7 +112,7 @@ class CsvFile(Part):
                 empty_rows = empty_rows or bool(empty_row.search(block))
                 if '"' in block:
                     quoted_na = quoted_na or '"NA"' in block
-                    quoted_ends |= len(cutting.ends_after_odd_quotes(block.encode())) > 0
+                    quoted_ends = quoted_ends or cutting.has_open_quotes(block)
             ends = {text.newlines} if isinstance(text.newlines, str) else set(text.newlines or ())
             is_plain = self.text.suits_duckdb(span)
         return _Traits(is_plain, ends, comments, empty_rows, quoted_na, quoted_ends)
@@ -143,15 +143,18 @@ class CsvFile(Part):
         return 0 if self._source.is_copy else self._skipped_lines
 
     def cut(self, workers: Workers) -> Part:
-        if not self.spans:
-            with reading(self.name):
-                lines = cutting.at_lines(self.text, self._step, self._skipped_lines)
-            everything: Sequence[Span | None] = [None]
-            traits = list(workers.map(self._traits, lines or everything))
-            self._source = self._source_for(traits)
-            text = self._source.text
-            rows = cutting.at_rows(text, self._step, self._top, self.separator, workers)
-            self.spans = rows or cutting.if_short(text, self._step)
+        if self.spans:
+            return self
+        with reading(self.name):
+            lines = cutting.at_lines(self.text, self._step, self._skipped_lines)
+        regions: Sequence[Span | None] = lines if cutting.are_short(lines, self._step) else [None]
+        self._source = self._source_for(list(workers.map(self._traits, regions)))
+        text = self._source.text
+        if self._source.is_copy:
+            lines = cutting.at_lines(text, self._step)
+        if self._source.has_quoted_ends:
+            lines = cutting.at_rows(text, lines, self._top, self.separator, workers)
+        self.spans = cutting.short_enough(text, lines, self._step)
         return self
 
     def _with_na(self, column: pa.Array, is_label: bool) -> pa.Array:
@@ -227,7 +230,7 @@ class CsvShard:
         self.name, self.size = self._file.name, len(head)
         self.layout: object = dialect.separator, dialect.width, dialect.header
 
-    def alone(self) -> Part:
+    def alone(self, workers: Workers) -> Part:
         return self._file
 
     def join(self, run: Sequence["CsvShard"], name: str) -> tuple[Part, Sequence[int]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +12,10 @@ from hpcnn.data.table.parts import Batch, Span
 from hpcnn.data.table.text_file import BLOCK, TextFile, open_bytes
 from hpcnn.data.workers import Workers
 from hpcnn.errors import UserError
-from hpcnn.kernels import Array
 from hpcnn.system import heartbeat
 
 QUOTE, NEWLINE = b'"\n'
+OTHER_BYTES = bytes(set(range(256)) - {QUOTE, NEWLINE})
 MOST_BYTES = 1 << 25  # that a span is meant to have, however long its rows
 MOST_STEPS = 4  # in a span, where long cells or a packing leave no place to cut
 NEARBY_BYTES = 64
@@ -26,9 +26,8 @@ def step_for(head: str, rows: int) -> int:
     return min(rows * len(head) // max(head.count("\n"), 1) + 1, MOST_BYTES)
 
 
-def _between(cuts: list[int], step: int) -> list[Span]:
-    spans = [range(*ends) for ends in pairwise(cuts)]
-    return spans if all(len(span) <= MOST_STEPS * step for span in spans) else []
+def _between(cuts: list[int]) -> list[Span]:
+    return [range(*ends) for ends in pairwise(cuts)]
 
 
 def whole(text: TextFile) -> Span:
@@ -47,7 +46,7 @@ def at_lines(
             return []
     size, cuts = len(whole(text)), [0]
     with text.path.open("rb") as file:
-        start = sum(map(len, islice(file, top)))
+        start = sum(len(file.readline(MOST_BYTES)) for _ in range(top))
         count = (size - start) // step
         for number in range(1, count):
             heartbeat.beat()
@@ -57,14 +56,13 @@ def at_lines(
                 file.seek(cut - before)
                 if not allows or allows(file.read(before), file.read(NEARBY_BYTES)):
                     cuts.append(cut)
-    return _between([*cuts, size], step)
+    return _between([*cuts, size])
 
 
-def ends_after_odd_quotes(raw: bytes) -> Array:
-    """The places of those line ends."""
-    data = np.frombuffer(raw, np.uint8)
-    ends = np.flatnonzero(data == NEWLINE)
-    return np.asarray(ends[np.searchsorted(np.flatnonzero(data == QUOTE), ends) % 2 == 1])
+def has_open_quotes(lines: str) -> bool:
+    """Whether one of them has an odd number."""
+    marks = lines.encode().translate(None, OTHER_BYTES)
+    return marks.count(b'"') != 2 * marks.count(b'""')
 
 
 class _Quotes(NamedTuple):
@@ -86,16 +84,19 @@ def _quotes(text: TextFile, separator: str, top: int, span: Span) -> _Quotes:
     before = data[places - 1]
     may_open = (before == ord(separator)) | (before == NEWLINE) | (before == QUOTE)
     regular = bool(may_open[0::2].all()), bool(may_open[1::2].all())
-    row_starts = ends_after_odd_quotes(raw) + 1
+    ends = np.flatnonzero(data == NEWLINE)
+    row_starts = ends[np.searchsorted(places, ends) % 2 == 1]
     return _Quotes(len(places), regular, int(row_starts[0]) if len(row_starts) else None)
 
 
-def at_rows(text: TextFile, step: int, top: int, separator: str, workers: Workers) -> list[Span]:
-    """As `at_lines`, but never within a quoted cell.
+def at_rows(
+    text: TextFile, lines: list[Span], top: int, separator: str, workers: Workers
+) -> list[Span]:
+    """Those spans of lines, with any cut that falls within a quoted cell moved to its row's end.
 
     Counting the quotes tells where those are, unless one stands in the middle of a cell, as in 5".
     """
-    if len(lines := at_lines(text, step, top)) < 2:
+    if len(lines) < 2:
         return lines
     cuts, is_within = list[int](), 0
     found = list(workers.map(partial(_quotes, text, separator, top), lines))
@@ -106,11 +107,18 @@ def at_rows(text: TextFile, step: int, top: int, separator: str, workers: Worker
         if offset is not None and span.start + offset < lines[-1].stop:
             cuts.append(span.start + offset)
         is_within = (is_within + quotes.number) % 2
-    return _between([*dict.fromkeys(cuts), lines[-1].stop], step)
+    return _between([*dict.fromkeys(cuts), lines[-1].stop])
 
 
-def if_short(text: TextFile, step: int) -> list[Span]:
-    """A file that cannot be cut is one span, unless it is too long for one once unpacked."""
+def are_short(spans: list[Span], step: int) -> bool:
+    """Whether there are some, and memory can hold each."""
+    return 0 < max(map(len, spans), default=0) <= MOST_STEPS * step
+
+
+def short_enough(text: TextFile, spans: list[Span], step: int) -> list[Span]:
+    """Those spans, or else the whole file as one, or none if even that is too long."""
+    if are_short(spans, step):
+        return spans
     with open_bytes(text.path) as file:
         sizes = accumulate(map(len, iter(partial(file.read, BLOCK), b"")))
         return [whole(text)] if all(size <= MOST_STEPS * step for size in sizes) else []

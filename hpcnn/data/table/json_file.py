@@ -15,10 +15,11 @@ from hpcnn.data.table import cutting
 from hpcnn.data.table.database import Database, all_text, identifier, literal, location, reading
 from hpcnn.data.table.nested import Route, TypedPart, is_list_of_numbers
 from hpcnn.data.table.partitions import Partitions, partition_of
-from hpcnn.data.table.parts import Batch, Part, Span
+from hpcnn.data.table.parts import Batch, Part, Span, batch_rows
 from hpcnn.data.table.text_file import TextFile, blocks, write_copy
-from hpcnn.data.workers import Workers
+from hpcnn.data.workers import ALONE, Workers
 from hpcnn.errors import UserError
+from hpcnn.system import heartbeat
 
 # Objects stay objects however many keys they have, and however seldom each key comes.
 ALL_KEYS = "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0"
@@ -50,12 +51,15 @@ class JsonShard:
                     list(partition_of(text.path)),
                 )
 
-    def alone(self) -> Part:
+    def alone(self, workers: Workers) -> Part:
         source = self._text
         with reading(self.name), self._text.open() as text:
             if not self._text.suits_duckdb():
                 source = write_copy(blocks(text), self._database.scratch)
-        return JsonFile(self.name, source, self._database, [self._text.path])
+        step = cutting.step_for(source.head(), batch_rows(1))
+        lines = cutting.at_lines(source, step, allows=_is_between_objects)
+        spans = cutting.short_enough(source, lines, step)
+        return JsonFile(self.name, source, spans, self._database, workers, [self._text.path])
 
     def _lines(self) -> list[str]:
         with self._text.open() as text:
@@ -67,8 +71,8 @@ class JsonShard:
             write_copy(map("".join, lines), self._database.scratch),
             list(map(len, lines)),
         )
-        joined = JsonFile(name, text, self._database, [shard._text.path for shard in run], counts)
-        joined.spans = [cutting.whole(text)]
+        origins = [shard._text.path for shard in run]
+        joined = JsonFile(name, text, [cutting.whole(text)], self._database, ALONE, origins, counts)
         return joined, counts
 
 
@@ -77,13 +81,15 @@ class JsonFile(TypedPart):
         self,
         name: str,
         text: TextFile,
+        spans: Sequence[Span],
         database: Database,
+        workers: Workers,
         origins: Sequence[Path],
         counts: Sequence[int] = (),
     ) -> None:
         """`text` is in UTF-8, and holds the rows of the `origins`, so many from each."""
-        self.name, self._file, self._database = name, text, database
-        schema = self._schema()
+        self.name, self._file, self.spans, self._database = name, text, spans, database
+        schema = self._schema_of_spans(workers) or self._schema(text.path)
         self._fields: list[str] = schema.names
         self._keys = keys = self._find_keys()
         self._folders = Partitions(origins, counts, keys)
@@ -101,8 +107,31 @@ class JsonFile(TypedPart):
         )
         return f"(SELECT {', '.join(cells)} FROM read_json_objects({_argument(path)}))"
 
-    def _schema(self) -> pa.Schema:
-        query = f"FROM read_json({_argument(self._file.path)}, {ALL_KEYS}, records = true) LIMIT 0"
+    def _schema_of_span(self, span: Span) -> pa.Schema | None:
+        """With one type for all that is read as text."""
+        with suppress(UserError), self._file.as_file(span) as path:
+            return pa.schema(
+                field
+                if field.type.num_fields or field.type == pa.bool_()
+                else (field.name, pa.string())
+                for field in self._schema(path)
+            )
+        return None
+
+    def _schema_of_spans(self, workers: Workers) -> pa.Schema | None:
+        """None if only the whole file can settle how they differ, or give a fault its line."""
+        if len(self.spans) > 1 and all(
+            found := list(workers.map(self._schema_of_span, self.spans))
+        ):
+            with suppress(pa.ArrowException):
+                schema = pa.unify_schemas(found, promote_options="permissive")
+                if len({name.lower() for name in schema.names}) == len(schema):
+                    return schema
+        return None
+
+    def _schema(self, path: Path) -> pa.Schema:
+        heartbeat.beat()
+        query = f"FROM read_json({_argument(path)}, {ALL_KEYS}, records = true) LIMIT 0"
         with self._database.cursor(self.name) as cursor:
             try:
                 return cursor.sql(query).to_arrow_table().schema
@@ -152,14 +181,6 @@ class JsonFile(TypedPart):
             item = "BIGINT" if pa.types.is_signed_integer(kind) else "DOUBLE"
             return f"{self._text(route)}::JSON::{item}{'[]' * depth}"
         return self._text(route) + ("::BOOLEAN" if pa.types.is_boolean(route.type) else "")
-
-    def cut(self, workers: Workers) -> Part:
-        if not self.spans:
-            text = self._file
-            step = cutting.step_for(text.head(), self._batch_rows(None))
-            lines = cutting.at_lines(text, step, allows=_is_between_objects)
-            self.spans = lines or cutting.if_short(text, step)
-        return self
 
     def _batches(self, names: Sequence[str], span: Span | None) -> Iterator[Batch]:
         read = partial(self._read, names, self._batch_rows(span))

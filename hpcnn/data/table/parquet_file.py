@@ -13,7 +13,7 @@ from hpcnn.data.table.database import reading
 from hpcnn.data.table.nested import Route, TypedPart, lengths_in
 from hpcnn.data.table.partitions import Partitions, partition_of
 from hpcnn.data.table.parts import Batch, Part, Span, batch_rows
-from hpcnn.data.workers import SameFile
+from hpcnn.data.workers import SameFile, Workers
 
 BUFFER_BYTES = 1 << 16  # for each column, so that a large group of rows is not read at once
 LIST_LENGTH = 1000  # assumed, until it is known
@@ -46,7 +46,7 @@ class ParquetShard:
         self.size = max(path.stat().st_size, self.metadata.num_rows * len(self.schema))
         self.layout: object = self.schema, self.categorical, list(partition_of(path))
 
-    def alone(self) -> Part:
+    def alone(self, workers: Workers) -> Part:
         return ParquetFiles(self.name, [self])
 
     def join(self, run: Sequence["ParquetShard"], name: str) -> tuple[Part, Sequence[int]]:

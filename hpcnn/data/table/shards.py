@@ -26,7 +26,7 @@ class Shard(Protocol):
     size: int  # roughly its bytes once unpacked, if it is small
     layout: object  # files can be joined if theirs are equal
 
-    def alone(self) -> Part: ...
+    def alone(self, workers: Workers) -> Part: ...
 
     def join(self, run: Sequence[Any], name: str) -> tuple[Part, Sequence[int]]:
         """A part of one span for these shards, which are like this one, and the rows of each."""
@@ -70,14 +70,14 @@ def _joined(run: list[Shard], memory: Memory) -> Part | None:
     return part
 
 
-def _opened(memory: Memory, run: list[Shard]) -> list[Part]:
+def _opened(memory: Memory, workers: Workers, run: list[Shard]) -> list[Part]:
     if len(run) >= FEWEST_FILES and (joined := _joined(run, memory)):
         return [joined]
-    parts = [shard.alone() for shard in run]
+    parts = [shard.alone(workers) for shard in run]
     for part in parts:
         part.memory = memory
     return parts
 
 
 def parts_of(shards: Iterable[Shard], memory: Memory, workers: Workers) -> list[Part]:
-    return list(chain.from_iterable(workers.map(partial(_opened, memory), _runs(shards))))
+    return list(chain.from_iterable(workers.map(partial(_opened, memory, workers), _runs(shards))))
