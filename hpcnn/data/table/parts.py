@@ -51,7 +51,7 @@ class Memory(Resident):
         self._held: dict[Hashable, tuple[Sequence[str], list[Batch]]] = {}
 
     def through(
-        self, key: Hashable, names: Sequence[str], parsed: Iterable[Batch]
+        self, key: Hashable, names: Sequence[str], parsed: Iterable[Batch], keeps: bool
     ) -> Iterator[Batch]:
         """The batches of these columns, which are parsed only if they are not held."""
         held_names, held = self._held.get(key, ((), []))
@@ -60,7 +60,7 @@ class Memory(Resident):
             for columns, empty in held:
                 yield Batch([columns[places[name]] for name in names], empty)
             return
-        seen, size = list[Batch](), 0
+        seen, size = list[Batch](), 0 if keeps else self._room
         for batch in parsed:
             yield batch
             if size < self._room:
@@ -115,12 +115,16 @@ class Part(ABC):
         elif found := list(batches):
             yield Batch.joined(found) if found[1:] else found[0]
 
-    def batches(self, names: Sequence[str], span: Span | None = None) -> Iterator[Batch]:
-        """A span is one batch, unless it has no rows."""
+    def batches(
+        self, names: Sequence[str], span: Span | None = None, keeps: bool = True
+    ) -> Iterator[Batch]:
+        """A span is one batch, unless it has no rows. `keeps` says that another pass may follow."""
         if span is None and self.spans:
-            return chain.from_iterable(self.batches(names, each) for each in self.spans)
+            return chain.from_iterable(self.batches(names, each, keeps) for each in self.spans)
         parsed = self._parsed(names, span)
-        return self.memory.through((self.name, span), names, parsed) if self.memory else parsed
+        return (
+            self.memory.through((self.name, span), names, parsed, keeps) if self.memory else parsed
+        )
 
     def find_totals(
         self, batches: Iterable[Sequence[pa.Array]], starts: Sequence[int] = ()
@@ -141,7 +145,8 @@ class Part(ABC):
     ) -> Iterator[tuple[Batch, list[int]]]:
         """Each batch, with the places in it of any totals. Only the part's last can have some."""
         tail, rows, is_cut = list[list[pa.Array]](), 0, len(self.spans) > 1
-        for batch, following in pairwise(chain(self.batches(names, span), [None])):
+        batches = self.batches(names, span, keeps=not every_row)
+        for batch, following in pairwise(chain(batches, [None])):
             assert batch
             tail, rows = [*tail[-1:], batch.columns], rows + batch.rows
             is_last = not following and (span is None or span == self.spans[-1])

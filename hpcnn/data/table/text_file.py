@@ -74,9 +74,10 @@ class TextFile(SameFile):
     @contextmanager
     def as_file(self, span: range) -> Iterator[Path]:
         """DuckDB reads only whole files, so these bytes become one in memory, with no name."""
-        with open(os.memfd_create("span"), "wb") as copy:  # noqa: PTH123
-            copy.write(self.bytes_in(span))
-            copy.flush()
+        with self.path.open("rb") as file, open(os.memfd_create("span"), "wb") as copy:  # noqa: PTH123
+            start = span.start
+            while sent := os.sendfile(copy.fileno(), file.fileno(), start, span.stop - start):
+                start += sent
             yield Path(f"/proc/self/fd/{copy.fileno()}")
 
     def head(self) -> str:
