@@ -22,6 +22,7 @@ from hpcnn.formats import model_file
 from hpcnn.models.network import Network
 from hpcnn.models.recipe import recipe_of
 from hpcnn.models.recording import network_of
+from hpcnn.parallel.cores import set_threads
 from hpcnn.parallel.helpers import with_workers
 from hpcnn.parallel.node_copy import fits_every_node, node_copy
 from hpcnn.parallel.strategy import Job
@@ -80,6 +81,7 @@ def load_corpus(
             )
         return corpus
     source = defaults.data_options(config)
+    set_threads(world, config.compute.threads)
     entry = with_workers(world, partial(cache_files, source, config.seed, encoding))
     return shared_corpus(world, entry, config.out)
 

@@ -1,6 +1,7 @@
 """Finding the table in a file, whatever is around it."""
 
 import io
+import os
 from pathlib import Path
 
 import numpy as np
@@ -154,6 +155,12 @@ def test_a_packed_file_that_is_cut_is_refused(suffix, start):
     path.write_bytes(path.read_bytes()[:-3])
     with pytest.raises(UserError, match="cannot read"):
         read(path)
+
+
+def test_a_pipe_is_refused():
+    os.mkfifo("d.csv")
+    with pytest.raises(UserError, match="is a pipe"):
+        read("d.csv")
 
 
 def test_fortran_exponents():

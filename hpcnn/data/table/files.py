@@ -16,6 +16,7 @@ from hpcnn.data.table.reader import Table
 from hpcnn.data.table.shards import Shard, parts_of
 from hpcnn.data.table.text_file import TextFile
 from hpcnn.data.workers import ALONE, Workers
+from hpcnn.errors import UserError
 from hpcnn.system import heartbeat
 
 JSON_NAME = re.compile(r"\.(nd)?jsonl?(\.\w+)?$", re.I)
@@ -31,6 +32,8 @@ def _shards(paths: Sequence[Path], expected: Sequence[str], database: Database) 
     dialect: Dialect | None = None
     for path in paths:
         heartbeat.beat()
+        if path.is_fifo():
+            raise UserError(f"{path} is a pipe, but a table is read several times: save it first")
         with reading(path):
             if _is_parquet(path):
                 yield ParquetShard(path)

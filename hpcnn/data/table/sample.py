@@ -49,13 +49,13 @@ class Sample:
     """Rows from all over a stream, with their places. Only as the stream grows are some dropped."""
 
     def __init__(self, most_rows: int) -> None:
-        self.most_rows, self._share, self.seen = most_rows, 1.0, 0
+        self._most_rows, self._share, self.seen = most_rows, 1.0, 0
         self._parts: list[Drawn] = []
 
     def add(self, drawn: Drawn, rows: int) -> None:
         """From the next piece, which has so many rows."""
         drawn, self.seen = drawn._replace(places=self.seen + drawn.places), self.seen + rows
-        if (share := _share_of(self.seen, self.most_rows)) < self._share:
+        if (share := _share_of(self.seen, self._most_rows)) < self._share:
             self._share, self._parts = share, [part.under(share) for part in self._parts]
         self._parts.append(drawn.under(share))
 

@@ -118,15 +118,13 @@ class Survey:
     def _count(self, reader: LabelReader | None) -> None:
         table, names = self._table, self.roles.inputs + self.roles.weight
         reader = reader or self._label_reader(self._first_labelled(names))
-        self._sample = sample = Sample(
-            max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(table.names)), 2000)
-        )
+        most_rows = max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(table.names)), 2000)
+        self._sample = sample = Sample(most_rows)
         self._labels = LabelSurvey(reader, self._config)
         self._rows_of: dict[int, slice] = {}  # each piece, among all that have a label
-        work = partial(_count_piece, reader, self._config, sample.most_rows)
-        for number, counts, drawn in table.map(
-            work, self._pieces(names), lambda n: (n, sample.seen)
-        ):
+        work = partial(_count_piece, reader, self._config, most_rows)
+        results = table.map(work, self._pieces(names), lambda number: (number, sample.seen))
+        for number, counts, drawn in results:
             self._labels.add(counts)
             self._rows_of[number] = slice(sample.seen, sample.seen + counts.rows)
             if counts.rows:
