@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hpcnn.data.table.cells import Cells
 
 MOST_ONE_HOT = 64
+DAY = 86400.0
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,15 @@ class Number:
 
     def cycles(self, x: Array) -> Array:
         """A sine and a cosine for each period."""
-        angles = np.outer(np.nan_to_num(x, nan=self.median), 2 * np.pi / np.array(self.periods))
-        return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(x), -1)
+        times = np.nan_to_num(x, nan=self.median)
+        if DAY in self.periods:
+            return self._waves(times)
+        days, places = np.unique(times, return_inverse=True)  # dates with no hours come often
+        return self._waves(days).take(places, axis=0)
+
+    def _waves(self, times: Array) -> Array:
+        angles = np.outer(times, 2 * np.pi / np.array(self.periods))
+        return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(times), -1)
 
 
 class _NumberEncoder:

@@ -75,7 +75,7 @@ class _Quotes(NamedTuple):
 
 def _quotes(text: TextFile, separator: str, top: int, span: Span) -> _Quotes:
     heartbeat.beat()
-    raw = text.bytes_in(span)
+    raw = text.bytes_in(span).read(len(span))
     raw = raw if span.start else raw.split(b"\n", top)[-1]
     if QUOTE not in raw:
         return _Quotes(0)

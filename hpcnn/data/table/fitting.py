@@ -8,11 +8,10 @@ import numpy as np
 
 from hpcnn.data.scaling import fit_taming
 from hpcnn.data.table.cells import Cells
-from hpcnn.data.table.columns import Number
+from hpcnn.data.table.columns import DAY, Number
 from hpcnn.kernels import Array
 
 MOST_RAMPS, ALL_RAMPS, ROWS_A_RAMP = 48, 512, 256
-DAY = 86400.0
 
 
 class Steps(NamedTuple):

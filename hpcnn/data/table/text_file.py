@@ -1,7 +1,6 @@
 """A text file, which may be packed, and in any encoding that hpcnn reads."""
 
 import codecs
-import io
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -63,13 +62,11 @@ class TextFile(SameFile):
         with self.open(span) as text:
             return is_known and _is_plain_utf8(text)
 
-    def bytes_in(self, span: range) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(span.start)
-            return file.read(len(span))
+    def bytes_in(self, span: range) -> IO[bytes]:
+        return cast(IO[bytes], pa.OSFile(str(self.path)).get_stream(span.start, len(span)))
 
     def open(self, span: range | None = None) -> TextIO:
-        return as_text(open_bytes(self.path) if span is None else io.BytesIO(self.bytes_in(span)))
+        return as_text(open_bytes(self.path) if span is None else self.bytes_in(span))
 
     @contextmanager
     def as_file(self, span: range) -> Iterator[Path]:
