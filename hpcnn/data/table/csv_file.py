@@ -22,6 +22,7 @@ from hpcnn.data.table.records import ALIGNED, aligned_fields, records
 from hpcnn.data.table.text_file import TextFile, blocks, write_copy
 from hpcnn.data.workers import ALONE, Workers
 from hpcnn.errors import UserError
+from hpcnn.kernels import cpu
 from hpcnn.system import heartbeat
 
 LONGEST_LINE = 2_000_000  # DuckDB's own limit
@@ -187,16 +188,17 @@ class CsvFile(Part):
         if source.has_empty_rows:
             everything = ", ".join(map(cell, fields.values()))
             selected.append(rf"NOT regexp_matches(concat({everything}), '\S')")
-        # DuckDB's threads each take part of a buffer, and guess where a row starts in it. So a
-        # span needs small buffers, and a cell of several lines could make them guess wrong.
+        # DuckDB's threads each take part of a buffer, and guess where a row starts in it. So they
+        # share a span only in small buffers, and a cell of several lines may mislead them.
         longest = max(LONGEST_LINE, BYTES_A_CELL * width)
+        buffer = longest * (2 if cpu.threads() > 1 else 16)
         return f"""
             SELECT {", ".join(selected)} FROM read_csv(
                 {location(path)}, auto_detect = false, header = false,
                 skip = {top},
                 delim = {literal(self.separator)}, quote = '"', escape = '"',
                 nullstr = '{"NA" * tells_na}', allow_quoted_nulls = {not tells_na and width > 1},
-                max_line_size = {longest}, buffer_size = {2 * longest},
+                max_line_size = {longest}, buffer_size = {buffer},
                 parallel = {not source.has_quoted_ends},
                 columns = {all_text(fields.values())},
                 hive_partitioning = false, store_rejects = true
