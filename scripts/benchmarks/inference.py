@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from hpcnn.interop.onnx_graph import Graph
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from products import median_seconds
 from workloads import WORKLOADS
@@ -18,6 +17,7 @@ from workloads import WORKLOADS
 import hpcnn
 from hpcnn import kernels
 from hpcnn.formats import model_file
+from hpcnn.interop.onnx_graph import Graph
 
 
 def peer_session(run: Path) -> onnxruntime.InferenceSession:
