@@ -156,9 +156,12 @@ class World:
         self.comm.Barrier()
 
     def patient_barrier(self) -> None:
-        """For long waits. MPI's own spins, which would take the cores of the ranks at work."""
-        request, start = self.comm.Ibarrier(), perf_counter()
-        while not request.Test():
+        self.wait_until(self.comm.Ibarrier().Test)
+
+    def wait_until(self, is_over: Callable[[], bool]) -> None:
+        """For long waits. MPI's own spin, which would take the cores of the ranks at work."""
+        start = perf_counter()
+        while not is_over():
             if (waited := perf_counter() - start) > SPIN_SECONDS:
                 sleep(min(waited / 20, 0.01))
                 if self.side_channel.Iprobe(tag=HEARTBEAT_TAG):

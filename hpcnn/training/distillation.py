@@ -30,6 +30,7 @@ from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
 from hpcnn.kernels.streams import Stream
 from hpcnn.parallel.cores import set_threads
+from hpcnn.parallel.node_copy import node_copy
 from hpcnn.parallel.visibility import await_file
 from hpcnn.parallel.world import World
 from hpcnn.tasks.loading import paths_of, read_all
@@ -121,9 +122,11 @@ def taught_corpus(config: DistillConfig, world: World, given: AnyEncoding | None
 
     entry = sharing_rows(world, [teacher], prepare)
     await_file(world, entry / "train.json", entry, "--cache-dir")
+    with node_copy(world, world.on_root(lambda: cache.array_files(entry))) as copy:
+        taught = StoredRows(cache.map_part(copy or entry, "train"))
     return replace(
         corpus,
-        train=StoredRows(cache.map_part(entry, "train")),
+        train=taught,
         temperature=config.teaching.temperature,
         checksums=corpus.checksums | world.on_root(lambda: _checksums(config)),
     )
