@@ -11,6 +11,7 @@ cdef extern from "paths.h" nogil:
     void hp_parallel(hp_task, const void *, ptrdiff_t count, ptrdiff_t grain)
     void hp_side_by_side(hp_task, const void *, ptrdiff_t count)
     void hp_set_poller(void (*)() noexcept nogil)
+    void hp_set_crowded(bint)
     void hp_lock(void *)
     void hp_unlock(void *)
     ctypedef struct hp_counter:

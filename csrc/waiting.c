@@ -12,6 +12,7 @@ enum { BUSY_TURNS = 100 };
 /* In nanoseconds. To wake a sleeper takes some 50 microseconds, which a short wait cannot spare. */
 enum { POLL_INTERVAL = 200000, AWAKE = 1000000, PATIENCE = 50000000 };
 
+static bool crowded;
 static _Thread_local void (*poller)(void);
 static _Thread_local int64_t next_poll;
 
@@ -21,6 +22,7 @@ static int64_t now(void) {
     return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
+void hp_set_crowded(bool is_crowded) { crowded = is_crowded; }
 void hp_set_poller(void (*function)(void)) { poller = function; }
 
 void hp_poll(void) {
@@ -57,13 +59,13 @@ static void sleep_at(hp_counter *counter, uint32_t count) {
 
 bool hp_await(hp_counter *counter, uint32_t target) {
     int64_t start = 0;
-    for (int turn = 0;; turn++) {
+    for (int turn = crowded * BUSY_TURNS;; turn++) {
         const uint32_t count = __atomic_load_n(&counter->count, __ATOMIC_ACQUIRE);
         if ((int32_t)(count - target) >= 0) return true;
         if (turn == BUSY_TURNS) start = now();
         const int64_t waited = turn > BUSY_TURNS ? now() - start : 0;
         if (waited > PATIENCE) return false;
-        waited > AWAKE ? sleep_at(counter, count) : spin(turn);
+        crowded || waited > AWAKE ? sleep_at(counter, count) : spin(turn);
         if (waited) hp_poll();
     }
 }

@@ -16,6 +16,9 @@ typedef struct {
 /* Raise the count by one. Those who wait for `target` wake if that has reached it. */
 void hp_arrive(hp_counter *counter, uint32_t target);
 
+/* Where ranks outnumber the cores, one that waits goes to sleep at once. */
+void hp_set_crowded(bool is_crowded);
+
 /* Spin, then yield, then sleep. Gives up after a twentieth of a second, so that signals are seen.
  */
 bool hp_await(hp_counter *counter, uint32_t target);

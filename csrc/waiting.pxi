@@ -11,6 +11,10 @@ def poll_with(function):
     hp_set_poller(NULL if function is None else &call_poller)
 
 
+def set_crowded(bint is_crowded):
+    hp_set_crowded(is_crowded)
+
+
 cdef hp_counter *counter_in(array) except NULL:
     return <hp_counter *>memory(array, cnp.NPY_UINT32, 2)
 

@@ -1,7 +1,8 @@
 """Kill a random rank of a run at a random moment, again and again, under every strategy.
 
 Each rerun must take up a checkpoint at least as late as the last, and each run must finish with an
-unbroken history. Checkpoints are written after every round, so that many kills land within one.
+unbroken history, and leave nothing in /dev/shm.
+Checkpoints are written after every round, so that many kills land within one.
 
 Under scripts/cached-mounts, the ranks take turns between its two nodes.
 """
@@ -18,6 +19,7 @@ import time
 from pathlib import Path
 
 STRATEGIES = ["allreduce", "cannon", "gossip --compress sign", "average", "server", "hogwild"]
+STRATEGIES += ["auto", "gossip --worker node"]
 RANKS = 3
 
 
@@ -77,9 +79,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=17, help="under each strategy")
     kills = parser.parse_args().kills
+    before = set(Path("/dev/shm").iterdir())
     for strategy in STRATEGIES:
         with tempfile.TemporaryDirectory(dir=os.environ.get("SERVER")) as folder:
             during_saves = soak(Path(folder), strategy, kills)
+        if left := set(Path("/dev/shm").iterdir()) - before:
+            sys.exit(f"{strategy} left {sorted(map(str, left))}")
         print(
             f"{strategy}: whole after {kills} kills, {during_saves} of them during a save",
             flush=True,

@@ -424,6 +424,9 @@ class Cpu(Backend, Protocol):
     def poll_with(self, function: Callable[[], object] | None) -> None:
         """Have this thread's kernels and waits call it often. It must call no kernel itself."""
 
+    def set_crowded(self, is_crowded: bool) -> None:
+        """Whether ranks outnumber the cores, so that one which waits should not spin."""
+
     def arrive(self, counter: Array, target: int) -> None:
         """Raise a counter of two uint32 in shared memory, and at the target wake its waiters."""
 

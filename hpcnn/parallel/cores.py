@@ -77,4 +77,6 @@ def set_threads(world: World, asked: int | None) -> Resources:
             library.set_num_threads(min(threads, library.num_threads))
     cores = len(set[str]().union(*(own for _, _, own in everyones)))
     nodes, all_cores = map(round, world.sums(1 / len(neighbours), cores / len(neighbours)))
-    return Resources(cpu.threads(), nodes, all_cores, len(set[int]().union(*neighbours)))
+    cpus = len(set[int]().union(*neighbours))
+    cpu.set_crowded(len(neighbours) * cpu.threads() > cpus)
+    return Resources(cpu.threads(), nodes, all_cores, cpus)

@@ -10,6 +10,7 @@ from hpcnn.config import TrainConfig
 from hpcnn.config.options import flat
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import AnyEncoding
+from hpcnn.kernels import cpu
 from hpcnn.parallel.cores import set_threads
 from hpcnn.parallel.groups import in_groups
 from hpcnn.parallel.watchdog import Watchdog
@@ -33,10 +34,11 @@ def run_to_the_end(
     watchdog: Watchdog,
     speaks: bool,
 ) -> Outcome:
-    resources = set_threads(world, config.compute.threads)
+    resources, on_node = set_threads(world, config.compute.threads), world.node.size
 
     def run_model(config: TrainConfig, ranks: World) -> Outcome:
-        setup = settle(config, corpus, ranks, resources.cpus)
+        cpus = max(resources.cpus * ranks.node.size // on_node, 1)  # a member has its share
+        setup = settle(config, corpus, ranks, cpus)
 
         def run_on(working: World) -> Outcome:
             trainer, says = trainer_of(setup, working), speaks and world.is_root
@@ -52,6 +54,7 @@ def run_to_the_end(
 
         if setup.choice.ranks == ranks.size:
             return run_on(ranks)
+        cpu.set_crowded(setup.case.on_a_node * cpu.threads() > cpus)
         group = 0 if ranks.place_by_node < setup.choice.ranks else None
         with stopper.among(ranks, rests=group is None):
             return cast(Outcome, ranks.broadcast(in_groups(ranks, group, watchdog, run_on)))

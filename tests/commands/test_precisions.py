@@ -84,3 +84,15 @@ def test_a_few_rows_are_trained_in_fp32(alone, batch, is_rounded):
         for precision in ("fp32", "int8")
     )
     assert (plain != low) == is_rounded
+
+
+def test_the_summary_says_which_precision_really_ran():
+    x, y = blobs(200, width=64)
+    np.savez("d.npz", x=x, y=y)
+    flags = ["--data", "d.npz", "--hidden", "64,64", "--activation", "tanh", "--steps", 3]
+    flags += ["--precision", "int8", "--batch-size"]
+    assert "0% of the multiplications ran in int8" in succeed("train", *flags, 4, "--out", "few")
+    few, many = json.loads(Path("few/summary.json").read_text()), train(*flags, 50)
+    assert (few["precision"], few["precision_share"]) == ("fp32", 1)
+    assert many["precision"] == "int8"
+    assert many["precision_share"] == pytest.approx(5 * 64 / (5 * 64 + 3 * 3))

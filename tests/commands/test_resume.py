@@ -64,6 +64,29 @@ def test_a_run_cut_mid_epoch_ends_bit_equal(strategy):
     ]
 
 
+def test_two_nodes_resume_bit_equal(monkeypatch):
+    monkeypatch.setenv("MPIR_CVAR_NUM_CLIQUES", "2")
+    customers(400).to_csv("table.csv", index=False)
+    table = ["--data", "table.csv", "--target", "loyal", "--schedule", "constant"]
+    cases = [
+        [*SMALL, "--hidden", "40,33", "--precision", "int8", "--batch-size", 99],
+        [*SMALL, "--strategy", "cannon", "--grid", "1x2"],
+        [*table, "--strategy", "allreduce"],
+        [*table, "--strategy", "gossip", "--compress", "sign", "--period", 3, "--worker", "node"],
+    ]
+    legs = [("whole", 20), ("cut", 7), ("cut", 20)]
+    in_turn(
+        *(
+            [*flags, "--out", f"{out}{number}", "--steps", steps]
+            for number, flags in enumerate(cases)
+            for out, steps in legs
+        ),
+        ranks=4,
+    )
+    for number in range(len(cases)):
+        assert state(f"cut{number}").tobytes() == state(f"whole{number}").tobytes(), cases[number]
+
+
 def test_embeddings_resume_bit_equal():
     customers().to_csv("d.csv", index=False)
     flags = [

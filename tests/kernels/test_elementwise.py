@@ -292,3 +292,42 @@ def test_the_sums_of_rows_that_repeat(path, shape, limit):
     (found, sums), (distinct, exact) = cpu.sum_rows(rows, values), oracle.sum_rows(rows, values)
     assert_array_equal(found, distinct)
     assert_allclose(sums, exact, atol=2e-4)
+
+
+def as_bf16(x):
+    import torch
+
+    return torch.from_numpy(np.ascontiguousarray(x)).bfloat16().view(torch.uint16).numpy()
+
+
+def widened(bits):
+    return (bits.astype(np.uint32) << 16).view(np.float32)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7])
+@pytest.mark.parametrize("size", [0, 5, 2051])
+def test_terms_add_up_in_their_order_in_either_width(path, count, size):
+    terms = normal(count, size + 9)[:, 4 : size + 4]
+    out, narrow = np.ones(size, np.float32), np.empty(size, np.uint16)
+    cpu.add_up(terms, out, True)
+    assert_array_equal(out, sum(terms, np.ones(size, np.float32)))
+    cpu.add_up(terms, narrow)
+    assert_array_equal(narrow, as_bf16(sum(terms)))
+    cpu.add_up(as_bf16(terms), out)
+    assert_array_equal(out, sum(widened(as_bf16(terms))))
+
+
+@pytest.mark.parametrize("count", [2, 4, 5])
+def test_an_optimizer_takes_terms_as_it_takes_their_sum(path, count):
+    terms = normal(count, 2060)[:, 9:]
+    for parts, total in (terms, sum(terms)), (as_bf16(terms), sum(widened(as_bf16(terms)))):
+        ours, wanted = (np.abs(normal(3, 2051)) for _ in "ab")
+        for (values, *moments), gradient in (ours, parts), (wanted, total):
+            cpu.adam(values, gradient, *moments, 0.1, 0.5, 0.01, 0.9, 0.99, 1e-8, 3)
+        assert_array_equal(ours, wanted)
+
+
+def test_bytes_are_scaled_as_numpy_would(path):
+    x, (mean, gain) = np.arange(3 * 91).reshape(3, 91).astype(np.uint8), normal(2, 91)
+    cpu.scale_bytes(x, mean, gain, out := np.empty(x.shape, np.float32))
+    assert_array_equal(out, (x - mean) * gain)

@@ -4,13 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from examples.gated import absolute, gated
 from hpcnn import ops
 from hpcnn.data.rows import Rows, StoredRows
-from tests.support import blobs, corpus_of, normal, one_epoch, trainer_for, whole_weights
+from hpcnn.kernels import cpu
+from tests.support import (
+    blobs,
+    corpus_of,
+    normal,
+    one_epoch,
+    train_to_the_end,
+    trainer_for,
+    whole_weights,
+)
 
 
 def tangled(tape, x, outputs):
@@ -63,3 +72,28 @@ def test_a_step_that_numpy_has_a_part_in_is_not_replayed(alone):
         return ops.maximum(tape, ops.dense(tape, x, "out", outputs), 0)
 
     assert not trainer_for(alone, corpus_of(9), forward=forward).passes.replay
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_threads_with_their_own_rows_give_one_threads_result(alone, case, monkeypatch):
+    monkeypatch.setattr("hpcnn.planning.choice.ROWS_A_THREAD", 1)
+    options, rows = CASES[case]
+    corpus = replace(corpus_of(1, valid_rows=90), train=StoredRows(rows))
+    options, found = {"batch_size": 8, "epochs": 3, "optimizer": "sgd", **options}, []
+    for threads in (3, 1):
+        cpu.use_threads(threads)
+        trainer = trainer_for(alone, corpus, **options)
+        assert len(trainer.passes.runs) == threads
+        found.append(np.append(train_to_the_end(trainer), whole_weights(trainer)))
+    assert_allclose(*found, atol=2e-3 if case == "int8" else 1e-5)
+
+
+def test_a_failure_on_another_thread_is_raised():
+    traces, divisors = [cpu.trace(), cpu.trace()], [2.0, 4.0]
+    for number, trace in enumerate(traces):
+        trace.record(lambda number: 1 / divisors[number], number)
+    cpu.use_threads(2)
+    assert cpu.replay(traces) == 0.75
+    divisors[1] = 0
+    with pytest.raises(ZeroDivisionError):
+        cpu.replay(traces)
