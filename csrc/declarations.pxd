@@ -7,6 +7,7 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 cdef extern from "paths.h" nogil:
     ctypedef void (*hp_task)(const void *, ptrdiff_t, ptrdiff_t) noexcept
     void hp_set_threads(int)
+    void hp_set_alone(bint)
     int hp_threads()
     void hp_parallel(hp_task, const void *, ptrdiff_t count, ptrdiff_t grain)
     void hp_side_by_side(hp_task, const void *, ptrdiff_t count)

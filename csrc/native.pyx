@@ -44,6 +44,10 @@ def threads():
     return hp_threads()
 
 
+def set_alone(bint is_alone):
+    hp_set_alone(is_alone)
+
+
 def use_threads(int count):
     hp_set_threads(count)
 

@@ -32,9 +32,10 @@ enum { HUGE_PAGE = 2 << 20 };
 static int thread_count;
 static pthread_key_t scratch_keys[HP_USES];
 static _Thread_local size_t scratch_bytes[HP_USES];
-static _Thread_local bool is_alone; /* within hp_side_by_side */
+static _Thread_local bool is_alone;
 
 void hp_set_threads(int count) { thread_count = count; }
+void hp_set_alone(bool alone) { is_alone = alone; }
 int hp_threads(void) { return is_alone ? 1 : thread_count ? thread_count : omp_get_max_threads(); }
 
 /* OpenMP's threads do not survive a fork, and a child that waited for them would hang. */

@@ -17,6 +17,9 @@ int hp_threads(void);
 /* Share `count` items among the threads, at least `grain` each, with denormals flushed. */
 void hp_parallel(hp_task task, const void *args, ptrdiff_t count, ptrdiff_t grain);
 
+/* While it is alone, a thread runs its kernels without the others. */
+void hp_set_alone(bool alone);
+
 /* Give each of several items a thread, on which its kernels run alone. */
 void hp_side_by_side(hp_task task, const void *args, ptrdiff_t count);
 

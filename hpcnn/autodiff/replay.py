@@ -61,15 +61,8 @@ class Replay:
             self._inputs, self._weights = inputs, weights
             each = zip(self._runs, self._traces, steps, strict=True)
             steps = [partial(_recorded, *parts) for parts in each]
-        return self._in_turn(steps)
-
-    def _in_turn(self, steps: list[Callable[[], float]]) -> float:
-        """With the threads that each would have in a replay, so that it rounds alike."""
-        if len(steps) == 1:
-            return steps[0]()
-        threads = cpu.threads()
-        cpu.use_threads(1)
+        cpu.set_alone(len(steps) > 1)  # as in a replay, so that they round alike
         try:
-            return sum(step() for step in steps)
+            return sum(each() for each in steps)
         finally:
-            cpu.use_threads(threads)
+            cpu.set_alone(False)

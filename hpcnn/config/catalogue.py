@@ -24,3 +24,4 @@ STRATEGIES = {
     "hogwild": "hpcnn.parallel.hogwild:Hogwild",
     "average": "hpcnn.parallel.local_steps:averaging",
 }
+EXACT = ("allreduce", "cannon")  # give the one-rank result

@@ -385,6 +385,9 @@ class Cpu(Backend, Protocol):
 
     def use_threads(self, count: int) -> None: ...
 
+    def set_alone(self, is_alone: bool) -> None:
+        """Whether the calling thread runs its kernels without the others."""
+
     def integer_gemm(self, a: Array, b: Array | Packed) -> Array:
         """uint8 by int8 to int32, or int16 by int16 to int64. hpcnn.products guards the range."""
 

@@ -40,23 +40,28 @@ class Allreduce(Strategy):
     ) -> None:
         """`replicas` are the ranks whose gradients are summed with this one's: by default, all."""
         super().__init__(world, job, layout)
-        p, replicas, is_narrow = self.parameters, replicas or world, job.precision != "fp32"
+        p, replicas = self.parameters, replicas or world
         room = 4 * (4 * p.size + replicas.node.size * job.row_threads * p.dense_size)
         self.team = Team.on_node(replicas, room)
         self.nodes = nodes = self.cleanup.enter_context(Nodes(replicas, self.team))
+        if self.team.size < replicas.node.size:
+            self.remark = "the ranks of a node cannot share memory here, so they send messages"
         if not layout and replicas.size > 1:
             self.layout = SharedBatch(replicas, nodes)
-        values, terms = self.team.zeros(p.size), job.row_threads
-        if nodes.count > 1 or self.layout.is_grid:
-            terms = 1
-        self.reducer = Reducer(nodes, values[p.table_size :], self._spans(), terms, is_narrow)
+        values, (spans, is_narrow) = self.team.zeros(p.size), self._messages()
+        terms = 1 if nodes.count > 1 or self.layout.is_grid else job.row_threads
+        self.buckets = self.reducer = Reducer(
+            nodes, values[p.table_size :], spans, terms, is_narrow
+        )
         self._row_reducer = RowReducer(nodes, is_narrow) if p.tables else None
         self.place(values, self.reducer.gradients)
-        self.buckets, self._moment = self.reducer, self.team.zeros(p.size)
         self.optimizer = self.optimizer_for([shard.span for shard in self.reducer.shards])
+        self._moment = self.team.zeros(p.size)
 
-    def _spans(self) -> list[range]:
-        return self.parameters.buckets(self.nodes.count * self.nodes.lanes)
+    def _messages(self) -> tuple[list[range], bool]:
+        """The buckets, and whether they travel in 16 bits."""
+        shards = self.nodes.count * self.nodes.lanes
+        return self.parameters.buckets(shards), self.job.precision != "fp32"
 
     def update(self, assignment: Assignment) -> bool:
         optimizer, sparse, sums, scale = self.optimizer, {}, None, 1.0

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TypeVar
+from functools import partial
+from typing import TypeVar, cast
 
-from hpcnn.errors import Failure
 from hpcnn.parallel.supervisor import failing_together
 from hpcnn.parallel.watchdog import Watchdog
-from hpcnn.parallel.world import World
+from hpcnn.parallel.world import World, attempt
 
 T = TypeVar("T")
 
 
-def _worst(a: Failure | None, b: Failure | None) -> Failure | None:
-    return min(filter(None, (a, b)), key=lambda failure: failure.status, default=None)
+def _worst(a: Exception | None, b: Exception | None) -> Exception | None:
+    return min(filter(None, (a, b)), key=lambda error: getattr(error, "status", 1), default=None)
 
 
 def in_groups(
@@ -23,20 +23,17 @@ def in_groups(
 
     Groups that have finished, or failed, wait for the others to finish or to save.
     """
-    result, failure = None, None
+
+    def work_together(group: World) -> T:
+        waited_for = world.being_waited_for() if group.is_root else nullcontext()
+        with watchdog.within(group), waited_for, failing_together(group):
+            return work(group)
+
     with world.split(0 if number is None else number + 1) as group:
-        if number is not None:
-            with (
-                watchdog.within(group),
-                world.being_waited_for() if group.is_root else nullcontext(),
-            ):
-                try:
-                    with failing_together(group):
-                        result = work(group)
-                except Failure as error:
-                    failure = error
+        outcome = None if number is None else attempt(partial(work_together, group))
     with watchdog.resting():
         world.patient_barrier()
-    if found := world.combine(failure, _worst):
-        raise found
-    return result
+    failure = outcome if isinstance(outcome, Exception) else None
+    if worst := world.combine(failure, _worst):
+        raise failure if failure and str(failure) == str(worst) else worst
+    return cast("T | None", outcome)

@@ -62,6 +62,7 @@ class Strategy(ABC):
     optimizer: Optimizer
     gradients: Array  # a row for each thread that takes its own rows
     buckets: Buckets | None = None
+    remark = ""  # for the user, at the start
 
     def __init__(self, world: World, job: Job, layout: Layout | None = None) -> None:
         self.world, self.job, self.kernels = world, job, job.kernels

@@ -4,7 +4,7 @@ import os
 import pickle
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, cached_property
 from time import perf_counter, sleep
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # the kernels may refuse to load, which the other ranks must 
 T = TypeVar("T")
 SPIN_SECONDS = 0.002
 HEARTBEAT_TAG, ALERT_TAG = 32767, 32766
+NOTES = memoryview(bytes(range(256)))  # which outlast any message that nobody waits for
 MOST_VALUES = 2**31 - 1  # in one MPI-3 message
 
 
@@ -57,6 +58,8 @@ def attempt(work: Callable[[], T]) -> T | Exception:
 class World:
     heartbeat_seconds = float("inf")  # between a busy rank's messages to those that wait for it
 
+    _last_heartbeat = 0.0
+    _unread = 0  # the notes that this rank has sent on the side channel, less those it has read
     traffic: Traffic
     node_id: int  # the same for ranks that can share memory
     ranks_on_node: int  # of the whole job
@@ -111,6 +114,8 @@ class World:
     def free(self) -> None:
         if vars(self).get("node", self) is not self:
             self.node.free()
+        while self.sum(self._unread):  # or they could turn up in a later communicator
+            list(self._notes(MPI.ANY_TAG))
         self.side_channel.Free()
         self.comm.Free()
 
@@ -164,32 +169,38 @@ class World:
         while not is_over():
             if (waited := perf_counter() - start) > SPIN_SECONDS:
                 sleep(min(waited / 20, 0.01))
-                if self.side_channel.Iprobe(tag=HEARTBEAT_TAG):
-                    self.side_channel.Recv(bytearray(), tag=HEARTBEAT_TAG)
+                if list(self._notes(HEARTBEAT_TAG)):
                     heartbeat.beat()
+                    if self.is_root:
+                        self._pass_on_heartbeat()
 
-    @contextmanager
-    def being_waited_for(self) -> Iterator[None]:
-        """Pass on this rank's heartbeat to the others, which may be at a patient barrier."""
-        last = perf_counter()
+    def being_waited_for(self) -> AbstractContextManager[None]:
+        """Pass on this rank's heartbeat, through the root, to others that wait patiently."""
+        self._last_heartbeat = perf_counter()
+        return heartbeat.listening(self._pass_on_heartbeat)
 
-        def send() -> None:
-            nonlocal last
-            if perf_counter() - last > World.heartbeat_seconds:
-                last = perf_counter()
-                for rank in set(range(self.size)) - {self.rank}:
-                    self.side_channel.Isend(b"", rank, HEARTBEAT_TAG).Free()
+    def _pass_on_heartbeat(self) -> None:
+        if perf_counter() - self._last_heartbeat > World.heartbeat_seconds:
+            self._last_heartbeat = perf_counter()
+            for rank in range(1, self.size) if self.is_root else [0]:
+                self._send_note(0, rank, HEARTBEAT_TAG)
 
-        with heartbeat.listening(send):
-            yield
+    def _send_note(self, number: int, rank: int, tag: int) -> None:
+        self._unread += 1
+        self.side_channel.Isend(NOTES[number : number + 1], rank, tag).Free()
+
+    def _notes(self, tag: int) -> Iterator[int]:
+        while message := self.side_channel.Improbe(tag=tag):
+            self._unread -= 1
+            message.Recv(note := bytearray(1))
+            yield note[0]
 
     def alert(self, number: int) -> None:
         """Tell the root, which need not be listening."""
-        self.side_channel.send(number, 0, ALERT_TAG)
+        self._send_note(number, 0, ALERT_TAG)
 
     def alerts(self) -> Iterator[int]:
-        while message := self.side_channel.improbe(tag=ALERT_TAG):
-            yield message.recv()
+        return self._notes(ALERT_TAG)
 
     def allgather(self, value: T) -> list[T]:
         return self.comm.allgather(value)

@@ -49,8 +49,8 @@ def _counts(case: Case, cpus: int) -> list[int]:
     """Fewer whole nodes, and then fewer ranks of one, descending."""
     powers = [1 << power for power in range(case.ranks.bit_length())]
     counts = {*(p * case.node_size for p in powers), *(p for p in powers if p < case.node_size)}
-    counts |= {max(cpus // cpu.threads(), 1), case.ranks}
-    return sorted((count for count in counts if count <= case.ranks), reverse=True)
+    counts |= {max(cpus // cpu.threads(), 1), case.ranks - case.ranks % case.node_size, case.ranks}
+    return sorted((count for count in counts if 0 < count <= case.ranks), reverse=True)
 
 
 def _reason(case: Case, is_crowded: bool, gain: float) -> str:

@@ -10,6 +10,7 @@ from hpcnn.parallel.grid.shape import GridShape
 from hpcnn.planning.counts import Case, Load, Messages, Sharing
 from hpcnn.system.arithmetic import ceil_div
 
+POSTING = 0.25  # of a latency, for each further node that a rank sends to at once
 GRID_COVER = 0.4  # the first panel of a product has nothing to send yet
 
 
@@ -52,20 +53,25 @@ def _grid_traffic(case: Case, grid: GridShape) -> tuple[Messages, Sharing]:
     ), sharing
 
 
+def _lanes(case: Case, replicas: int) -> int:
+    """The size of the smallest team."""
+    return replicas % case.node_size or case.node_size
+
+
 def _sum_traffic(case: Case, size: float, replicas: int) -> tuple[Messages, Sharing]:
     """Of the gradient of so many dense values, and of the tables."""
     team, nodes = min(replicas, case.node_size), ceil_div(replicas, case.node_size)
     parameters, rows = case.outline.parameters, case.table_values(case.batch)
     buckets = parameters.buckets(replicas) if nodes > 1 else [range(parameters.dense_size)]
-    sharing = Sharing(
-        (2 * size + 3 * rows / team) * (1 - 1 / team), 2 * len(buckets) * math.log2(team)
-    )
+    summed = size * team / _lanes(case, replicas)
+    others = (size + summed + 3 * rows / team) * (1 - 1 / team)
+    sharing = Sharing(others, 2 * len(buckets) * math.log2(team))
     if nodes == 1:
         return Messages(), sharing
     width = (4 if case.precision == "fp32" else 2) * (1 - 1 / nodes)
     first, last = (len(buckets[end]) / max(parameters.dense_size, 1) for end in (0, -1))
     dense, tables = 2 * width * size, width * (case.table_values(case.batch / nodes) + rows)
-    turns = 2 * math.log2(nodes)
+    turns = 2 * (math.log2(nodes) + (nodes - 2) * POSTING)
     # The first bucket is complete last, and needed first. The last one's work hides nothing.
     messages = Messages(dense / team, turns * len(buckets), dense, first, 1 - last)
     return messages + Messages(tables / team, turns * bool(tables), tables), sharing
@@ -76,7 +82,10 @@ def exact_load(case: Case, grid: GridShape) -> Load:
     replicas, size = case.ranks // blocks, p.dense_size / blocks
     team = min(replicas, case.node_size)
     messages, sharing = _sum_traffic(case, size, replicas)
-    rows, updates = ceil_div(case.batch, replicas), size / replicas
+    rows, updates = (
+        ceil_div(case.batch, replicas),
+        size / (_lanes(case, replicas) * ceil_div(replicas, team)),
+    )
     work = case.work(rows, updates + case.table_values(case.batch) / team, grid)
     activations = work.activations
     if blocks > 1:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hpcnn.config import SETTINGS_OF, ClusterConfig, ParallelConfig, PlanConfig, settings_for
+from hpcnn.config.catalogue import EXACT
 from hpcnn.config.flags import without
 from hpcnn.config.options import all_options
 from hpcnn.errors import UserError
@@ -28,7 +29,6 @@ from hpcnn.training import defaults, preparation
 
 MOST_RANKS = 4096
 LEAST_EFFICIENCY = 0.7
-EXACT = ("allreduce", "cannon")
 
 
 class Prediction(NamedTuple):

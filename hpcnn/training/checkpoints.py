@@ -57,8 +57,8 @@ def _state_of(checkpoint: Path) -> dict[str, Any]:
         state: dict[str, Any] = json.loads(text_of(file))
         if file.metadata()["version"] == "1":
             state["run"] = from_version_1(state["run"], state["step"], checkpoint)
-            ranks, settings = state["arrangement"]
-            state["arrangement"] = [ranks, {n: v for n, v in settings.items() if v is not None}]
+        settings = state["arrangement"][1]
+        state["arrangement"][1] = {name: v for name, v in settings.items() if v is not None}
         return state | {"run": Record.of(state["run"])}
 
 

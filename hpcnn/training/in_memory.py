@@ -1,5 +1,6 @@
 """A run on the examples that a program holds, as an estimator's `fit` makes one."""
 
+import gc
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -78,5 +79,7 @@ def fit(parameters: dict[str, Any], read: Reader) -> Fitted:
     comm = parameters.get("comm")  # a pickle has COMM_SELF by its name
     with ExitStack() as cleanup:
         world = cleanup.enter_context(World.of(MPI.COMM_SELF if comm == "COMM_SELF" else comm))
+        if world.size > 1:
+            cleanup.callback(gc.collect)  # the collector cannot see how large shared arrays are
         with failing_together(world):
             return _fit(parameters, read, world, cleanup)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from hpcnn.config import SETTINGS_OF, TrainConfig
+from hpcnn.config.catalogue import EXACT
 from hpcnn.config.options import build, flat
 from hpcnn.data.encoding import AnyEncoding, from_json
 from hpcnn.training.record import FIXED, UNREMARKED, Record, as_flags, check_fixed, run_options
@@ -44,7 +45,7 @@ def take_over(config: Config, earlier: Record, ranks: int) -> tuple[Config, AnyE
     taken = {n: value for n, value in earlier.options.items() if n in now and n not in left_out}
     recalled = [name for name in earlier.given if name in taken]
     # These two give the same result, and auto keeps the earlier one wherever it fits.
-    auto = {"strategy": "auto"} if taken.get("strategy") in ("allreduce", "cannon") else {}
+    auto = {"strategy": "auto"} if taken.get("strategy") in EXACT else {}
     resumed = replace(
         build(type(config), flat(config) | taken | auto),
         given=config.given.union(recalled),

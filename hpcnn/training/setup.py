@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hpcnn import kernels
 from hpcnn.config import ParallelConfig, TrainConfig
-from hpcnn.config.catalogue import STRATEGIES
+from hpcnn.config.catalogue import EXACT, STRATEGIES
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.schedule import Schedule
 from hpcnn.errors import UserError
@@ -44,7 +44,7 @@ def _recorded(config: TrainConfig, corpus: Corpus, world: World) -> Network:
 def _earlier_choice(config: TrainConfig, ranks: int) -> Choice | None:
     """A resumed run rounds as it did, unless auto chose for another number of ranks."""
     record = last_record(config.out)
-    if not record or (strategy := record.options["strategy"]) not in ("allreduce", "cannon"):
+    if not record or (strategy := record.options["strategy"]) not in EXACT:
         return None
     if not record.chosen:
         return Choice(ParallelConfig(strategy), ranks, ranks)
@@ -69,7 +69,7 @@ def settle(config: TrainConfig, corpus: Corpus, world: World, cpus: int | None =
         choice = choose(
             world, case, cpus, world.on_root(lambda: _earlier_choice(config, world.size))
         )
-    elif isinstance(world, LoneWorld):  # the others need MPI, only to give the same result
+    if isinstance(world, LoneWorld):  # the others need MPI, only to give the same result
         choice = choice._replace(parallel=ParallelConfig("allreduce"))
     check_memory(world, case := replace(case, parallel=choice.parallel, ranks=choice.ranks))
     return Setup(replace(config, parallel=choice.parallel), schedule, task, case, choice)

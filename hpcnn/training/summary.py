@@ -49,8 +49,7 @@ def introduction(config: TrainConfig, trainer: Trainer, choice: Choice) -> Itera
         f"{config.parallel.strategy} on {trainer.world.size} x {kernels.cpu.threads()} "
         f"(ranks x threads), {config.compute.precision} on {kernels.cpu.path()} kernels"
     )
-    if choice.reason:
-        yield choice.reason
+    yield from filter(None, (choice.reason, trainer.strategy.remark))
     if trainer.world.is_root and (warning := slowness(config.compute.precision)):
         yield warning
 

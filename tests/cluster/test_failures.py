@@ -171,3 +171,25 @@ from hpcnn.__main__ import main; main()
     training = "train --data d.csv e.csv --target y --steps 1 --out run"
     for command in training, "predict run d.csv e.csv":
         assert python("-c", program, *command.split(), ranks=2).stderr == "set()\n"
+
+
+AT_REST = """
+import threading, numpy as np, hpcnn
+from mpi4py import MPI
+x, y = np.eye(20), np.arange(20) % 2
+try:
+    hpcnn.Classifier(hidden=2, out="blobs.npz/run").fit(x, y)
+except OSError:
+    hpcnn.Classifier(hidden=2, steps=1, strategy="cannon", out="run").fit(x, y)
+    resumed = hpcnn.Classifier(hidden=2, steps=2, out="run", comm=MPI.COMM_SELF)
+    if MPI.COMM_WORLD.rank == 0:
+        (thread := threading.Thread(target=resumed.fit, args=(x, y))).start()
+        thread.join()
+        print(resumed.summary_["steps"])
+"""
+
+
+def test_a_failure_reaches_ranks_at_rest_and_a_thread_resumes_a_grids_run():
+    save_blobs()
+    result = python("-c", AT_REST, ranks=3)
+    assert (result.returncode, result.stdout) == (0, "2\n"), result.stderr

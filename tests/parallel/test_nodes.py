@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from examples.gated import gated
 from hpcnn.parallel.grid.shape import GridShape
 from hpcnn.parallel.nodes import Nodes
 from hpcnn.parallel.team import Mailbox, Team
@@ -49,6 +50,17 @@ def test_every_grid_with_its_replicas(divided, alone, division):
         )
         for ours, reference in zip(found, wanted, strict=True):
             assert_allclose(ours, reference, atol=1e-5, err_msg=str(grid))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int16"])
+def test_what_every_rank_of_a_grid_keeps_whole_stays_the_same_on_all(divided, precision):
+    world = divided("uneven")
+    grid = next(grid for grid in GridShape.within(world.size) if max(grid) > (world.size > 1))
+    options = {"forward": gated, "precision": precision, "batch_size": 40, "steps": 4}
+    trainer = trainer_for(world, corpus_of(160), grid=grid, **options)
+    train_to_the_end(trainer)
+    gain = trainer.strategy.parameters["norm.gain"].values
+    assert (gain != 1).any() and len(set(world.allgather(gain.tobytes()))) == 1
 
 
 @every_division

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import hpcnn
+from hpcnn.parallel.grid.rings import MessageRing
 from tests.support import normal
 
 pytestmark = pytest.mark.mpi
@@ -33,3 +36,15 @@ def test_every_grid_and_each_value_read_once(world, m, n, k):
         exact = np.float64(a.matrix) @ b.matrix
         assert_allclose(part.values, exact[np.ix_(part.rows, part.columns)], atol=1e-4)
         assert world.sums(part.values.size, a.read, b.read) == [m * n, m * k, k * n]
+
+
+@pytest.mark.parametrize("ranks, window", [(5, 2), (4, 3), (7, 5)])
+def test_no_panel_arrives_where_one_may_still_be_leaving(world, ranks, window):
+    """Only grids of ten ranks or more have such rings, and only long messages would show it."""
+    ring = MessageRing(world, SimpleNamespace(dims=[ranks]), 0)
+    sizes = [9] * window + (8 + np.arange((ranks - 1) * window) % 7 % 2).tolist()
+    home, block = np.empty((9 * window, 3)), SimpleNamespace(columns=range(3))
+    for _ in range(2):  # once its spaces have grown
+        panels = ring.traveller(("y", 1), block, sizes, home, True, None).panels
+    for number, panel in enumerate(panels):
+        assert not any(np.shares_memory(panel, p) for p in panels[number + 1 :][: 2 * window])

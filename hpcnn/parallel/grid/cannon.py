@@ -15,7 +15,10 @@ from hpcnn.parallel.grid.matrix_block import MatrixBlock
 from hpcnn.parallel.grid.shifts import Grid
 from hpcnn.parallel.nodes import Nodes
 from hpcnn.parallel.strategy import Assignment, Job
+from hpcnn.parallel.team import Team
 from hpcnn.parallel.world import World
+
+ROOM_A_VALUE = 32  # bytes: itself, its gradient and their copies, in training and in validation
 
 
 class Cannon(Allreduce):
@@ -24,27 +27,30 @@ class Cannon(Allreduce):
     def __init__(self, world: World, job: Job) -> None:
         if part := job.network.beyond_cannon:
             raise UserError(f"cannon cannot train {part}: use --strategy allreduce")
-        self.grid = grid = Grid(world, job.parallel.grid)
+        rows = max(job.schedule.full_batch, job.network.inference_rows)
+        room = ROOM_A_VALUE * rows * job.network.values_an_example
+        self.grid = grid = Grid(world, job.parallel.grid, round(room))
         # T_1 must be the fastest one-rank run, so one rank pays nothing for the grid.
         layout = GridLayout(grid) if math.prod(grid.shape) > 1 else None
         super().__init__(world, job, grid.replicas, layout)
         self.cleanup.enter_context(grid)
         spans = (np.arange(p.start, p.start + p.size) for p in self._kept_whole())
         self._whole = np.concatenate([np.arange(0), *spans])
-        self._grid_nodes = self.cleanup.enter_context(Nodes(grid.world, grid.team))
+        if len(self._whole):
+            self._all_nodes = self.cleanup.enter_context(Nodes(world, Team.on_node(world)))
 
     def _kept_whole(self) -> list[Parameter]:
         """By every rank of a grid, which applies them to its own rows."""
         return [p for p in self.parameters if self.layout.is_grid and not p.is_sharded]
 
-    def _spans(self) -> list[range]:
-        """No bucket may leave before the grid has summed the gradients of those."""
-        return [range(self.parameters.size)] if self._kept_whole() else super()._spans()
+    def _messages(self) -> tuple[list[range], bool]:
+        """The gradient of those must be summed first, and be rounded alike for every block."""
+        return ([range(self.parameters.size)], False) if self._kept_whole() else super()._messages()
 
     def update(self, assignment: Assignment) -> bool:
         if len(self._whole):
-            self._grid_nodes.add_up(total := self.parameters.gradient[self._whole])
-            self.parameters.gradient[self._whole] = total
+            self._all_nodes.add_up(total := self.parameters.gradient[self._whole])
+            self.parameters.gradient[self._whole] = total if self.grid.replicas.is_root else 0
         return super().update(assignment)
 
     def _squares(self, sums: list[Array], sparse: TableGradients) -> float:

@@ -34,7 +34,7 @@ def cannon_matmul(a: Any, b: Any, grid: Sequence[int] | None = None) -> MatrixBl
     set_threads(world, None)
     if grid and math.prod(grid) != world.size:
         raise UserError(f"a grid of {grid} needs {math.prod(grid)} ranks, not {world.size}")
-    ranks = Grid(world, grid)
+    ranks = Grid(world, grid, 8 * height * (depth + width))
     a_block = ranks.block(height, depth)
     c_block, sizes = ranks.result_block(a_block, width), a_block.sizes
     still = cpu.pack(np.ascontiguousarray(_read(b, a_block.columns, c_block.columns)))

@@ -59,7 +59,7 @@ class Shift:
     def start(self) -> None:
         if self.outbox is not self._out:
             cpu.add_up(self._out, self.outbox)
-        receive = self._comm.Irecv(self.inbox, self._source)
+        receive = self._comm.Irecv(self.inbox, self._source, 0)
         self._in_flight.add(
             self.outbox.nbytes, receive, self._comm.Isend(self.outbox, self._destination)
         )
@@ -160,7 +160,10 @@ class SharedRing(Ring):
 
 
 class MessageRing(Ring):
-    """Windows from elsewhere take turns in two spaces a role."""
+    """Windows from elsewhere take turns in three spaces a role.
+
+    Two would not do: panels differ in size, so an arriving one could overlap one that is leaving.
+    """
 
     is_shared = False
 
@@ -183,7 +186,7 @@ class MessageRing(Ring):
         def space(number: int) -> Hashable:
             # The backward pass starts from the window of x that is here at the end.
             is_kept = key[0] == "x" and number == self.size - 1
-            return (key, "kept") if is_kept else (key[0], "passing", number % 2)
+            return (key, "kept") if is_kept else (key[0], "passing", number % 3)
 
         width = len(block.columns)
         return [

@@ -66,7 +66,7 @@ class Routes:
     def _exchange(self, out: Parts, back: Parts) -> None:
         world, comm = self._grid.world, self._grid.comm
         with world.traffic.sending(sum(piece.nbytes for rank, piece in out if rank != world.rank)):
-            receives = [comm.Irecv(piece, rank) for rank, piece in back]
+            receives = [comm.Irecv(piece, rank, 0) for rank, piece in back]
             MPI.Request.Waitall(receives + [comm.Isend(piece, rank) for rank, piece in out])
 
 

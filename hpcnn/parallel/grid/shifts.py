@@ -37,7 +37,8 @@ class Grid(ExitStack):
     The replicas of a block are neighbours, so that their gradients meet within a node.
     """
 
-    def __init__(self, job: World, shape: Sequence[int] | None) -> None:
+    def __init__(self, job: World, shape: Sequence[int] | None, room: int = 0) -> None:
+        """`room` bounds the bytes of its matrices."""
         super().__init__()
         self.shape = shape = GridShape(*shape) if shape else GridShape.squarest(job.size)
         if job.size % (size := math.prod(shape)):
@@ -56,7 +57,7 @@ class Grid(ExitStack):
         self.comm = self.world.comm.Create_cart(list(shape), periods=[True, True], reorder=False)
         self.callback(self.comm.Free)
         self.coords, self.panels, self.window = shape.coords(place), shape.panels, shape.window
-        self.team, self.block = Team.on_node(self.world), cache(self._block)
+        self.team, self.block = Team.on_node(self.world, room), cache(self._block)
         self._rings = [self._ring(axis) for axis in (0, 1)]
 
     def _ring(self, axis: int) -> Ring:

@@ -78,7 +78,7 @@ class TravellingShard(Shard):
             (sizes, starts),
             slice(starts[lane.rank], own.stop - carried.start),
         )
-        self._nodes_terms, self._needs_sum = terms, is_narrow or len(terms) > 1
+        self._ranks_terms, self._needs_sum = terms, is_narrow or len(terms) > 1
         self._outbox = np.empty(len(carried), wire) if self._needs_sum else terms[0]
         self._own_change, self._change = self._outbox[self._own], cpu.empty(len(own) * is_narrow)
         # Nothing goes to the rank itself: MPICH would hold back the rest until it had copied that.
@@ -87,7 +87,7 @@ class TravellingShard(Shard):
         self._received = [self._terms, (others * len(own), np.arange(lane.size) * len(own))]
 
     def send_gradient(self) -> None:
-        terms, own = self._nodes_terms, self._own
+        terms, own = self._ranks_terms, self._own
         for part in (slice(own.start), slice(own.stop, None)) if self._needs_sum else ():
             cpu.add_up(terms[:, part], self._outbox[part])
         cpu.add_up(terms[:, own], self._terms[self._lane.rank])
