@@ -47,6 +47,8 @@ class LocalSteps(Allreduce):
         if world.max(self.team.size < worker.size):
             raise UserError("--worker node needs the ranks of each node to share memory")
         self._workers = workers = self.cleanup.enter_context(Nodes(world, self.team))
+        if job.parallel.worker == "node":
+            self.layout_in_words = f" among {workers.count} node{'s' * (workers.count > 1)}"
         self._members, self._distance = worker.allgather(world.rank), 0.0
         self._rows_of_worker, self._mailbox = cache(self._count_rows), Mailbox(self.team)
         p, by_rows = self.parameters, job.parallel.mix_rows != "all" and workers.count > 1

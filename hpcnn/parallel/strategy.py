@@ -62,7 +62,7 @@ class Strategy(ABC):
     optimizer: Optimizer
     gradients: Array  # a row for each thread that takes its own rows
     buckets: Buckets | None = None
-    remark = ""  # for the user, at the start
+    layout_in_words = remark = ""  # for the user: after the strategy's name, and on a line
 
     def __init__(self, world: World, job: Job, layout: Layout | None = None) -> None:
         self.world, self.job, self.kernels = world, job, job.kernels

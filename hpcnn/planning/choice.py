@@ -53,13 +53,12 @@ def _counts(case: Case, cpus: int) -> list[int]:
     return sorted((count for count in counts if 0 < count <= case.ranks), reverse=True)
 
 
-def _reason(case: Case, is_crowded: bool, gain: float) -> str:
-    cause, remedy = "each would have too little of a batch", "--members or a larger --batch-size"
+def _cause(case: Case, is_crowded: bool) -> str:
     if is_crowded:
-        cause, remedy = "they outnumber the cores", "--members, or a named --strategy,"
-    elif case.nodes > 1:
-        cause, remedy = "the network is too slow for this model", "--members or --strategy gossip"
-    return f"all would take {gain:.1f} times as long, as {cause}. {remedy} would use the rest"
+        return "they outnumber the cores. Name a --strategy to use them all the same"
+    if case.nodes > 1:
+        return "the network is too slow. More --members, or --strategy gossip, would use the rest"
+    return "each has too little to do. More --members, or a larger batch, would use the rest"
 
 
 def _choose(case: Case, machine: Machine, room: int, cpus: int | None) -> Choice:
@@ -78,8 +77,10 @@ def _choose(case: Case, machine: Machine, room: int, cpus: int | None) -> Choice
     if best.ranks == case.ranks:
         return Choice(best.parallel, case.ranks, case.ranks, "")
     gain = min((s for s, each in timed if each.ranks == case.ranks), default=seconds) / seconds
-    why = _reason(case, crowding(case.ranks) > 1 and case.nodes == 1, gain)
-    told = f"auto trains on {best.ranks} of the {case.ranks} ranks: {why}"
+    told = (
+        f"auto trains this model on {best.ranks} of its {case.ranks} ranks. All would take "
+        f"{gain:.1f} times as long, as {_cause(case, crowding(case.ranks) > 1 and case.nodes == 1)}"
+    )
     return Choice(best.parallel, best.ranks, case.ranks, told)
 
 

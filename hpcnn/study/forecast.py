@@ -107,9 +107,17 @@ class Forecast:
         table = [[*header, "MB sent a step", "MB a rank", ""], *(r.as_cells() for r in shown[-12:])]
         verdict = ["No count of ranks fits: ask for more memory a rank, or give more --ranks."]
         if row:
-            gain = f"with a speed-up of {row.speedup:.1f} and an efficiency of {row.efficiency:.2f}"
-            why = gain if row.ranks > 1 else "and more ranks would not repay their cost"
-            verdict = [f"This takes about {row.seconds:,.3g} s, {why}:", str(self.launch(flags))]
+            rule = f"the fastest with an efficiency of {LEAST_EFFICIENCY} or more"
+            if row.efficiency < LEAST_EFFICIENCY:
+                rule = (
+                    "the fewest that fit"
+                    if not self.alone.fits
+                    else "the fewest that were asked for"
+                )
+            elif row.ranks == 1:
+                rule = f"as no row above has an efficiency of {LEAST_EFFICIENCY} on more"
+            verdict = [f"Use P = {row.ranks}, {rule}. It takes about {row.seconds:,.1f} s:"]
+            verdict.append(str(self.launch(flags)))
         lines = ["Predictions, not measurements, from:", *self.basis, "", aligned(table), ""]
         return "\n".join(lines + verdict)
 
@@ -128,7 +136,7 @@ def _cases(case: Case, given: ParallelConfig, machine: Machine, room: float) -> 
 
 
 def forecast(config: PlanConfig, world: World) -> Forecast:
-    given, named = config.cluster, config.parallel.strategy
+    given, named, members = config.cluster, config.parallel.strategy, config.members
     if max(given.ranks, default=0) > MOST_RANKS:
         raise UserError(f"plan predicts up to {MOST_RANKS:,} ranks, not {max(given.ranks):,}")
     inherited, encoding = preparation.inherit(config, world)
@@ -146,21 +154,23 @@ def forecast(config: PlanConfig, world: World) -> Forecast:
     basis.append(f"  memory: {room / 1e9:.3g} GB a rank")
     basis.append(f"  run: {steps:,} steps of {schedule.full_batch:,} rows, with no early stop")
 
-    def predicted(case: Case, load: Load) -> Prediction:
-        step, grid = machine.step_seconds(load), case.parallel.grid
-        name = str(case.parallel.strategy), (grid and "x".join(map(str, grid))) or None, case.ranks
-        figures = step, step * steps, t_1 / step, t_1 / step / case.ranks, load.messages.bytes
-        return Prediction(*name, *figures, load.memory, load.memory <= room)
+    def predicted(case: Case, load: Load, ranks: int) -> Prediction:
+        """The case is that of one member, and so many ranks take all the members."""
+        step = machine.step_seconds(load) * ceil_div(members, min(members, ranks))
+        grid, speedup = "x".join(map(str, case.parallel.grid or ())) or None, members * t_1 / step
+        figures = step, step * steps, speedup, speedup / ranks, load.messages.bytes, load.memory
+        return Prediction(str(case.parallel.strategy), grid, ranks, *figures, load.memory <= room)
 
     powers = [1 << power for power in range(MOST_RANKS.bit_length())]
-    usual = {n for p in powers for n in (min(p, each), p * each) if n <= MOST_RANKS}
+    usual = {members * n for p in powers for n in (min(p, each), p * each)} | {1}
     rows, best = [], []
-    for ranks in sorted(set(given.ranks) or usual):
-        cases = _cases(replace(one_rank, ranks=ranks), config.parallel, machine, room)
-        found = [predicted(case, load) for case in cases if (load := load_of(case))]
+    for ranks in sorted(set(given.ranks) or {n for n in usual if n <= MOST_RANKS}):
+        member = replace(one_rank, ranks=max(ranks // members, 1))
+        cases = _cases(member, config.parallel, machine, room)
+        found = [predicted(case, load, ranks) for case in cases if (load := load_of(case))]
         allowed = [row for row in found if named or row.strategy in EXACT]
         rows += found
         best += sorted(allowed, key=lambda row: (not row.fits, row.step_seconds))[:1]
     if not best:
         raise UserError(f"--strategy {named or 'cannon'} cannot train this model on those --ranks")
-    return Forecast(basis, rows, best, predicted(one_rank, one_rank_load(one_rank)), each)
+    return Forecast(basis, rows, best, predicted(one_rank, one_rank_load(one_rank), 1), each)

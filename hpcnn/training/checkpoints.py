@@ -217,6 +217,8 @@ class Checkpoints:
             with FORMAT.open(self._own_file(path), verify=False) as file:
                 for number, array in enumerate(strategy.own_state()):
                     array[...] = file.get_tensor(str(number))
+        elif state["own_files"]:
+            say("the workers have changed, so all of them start from the mean of the earlier ones")
         return True
 
     def restore_best_model(self) -> None:

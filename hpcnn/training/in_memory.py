@@ -26,6 +26,8 @@ from hpcnn.training.preparation import inherit, shared_corpus
 from hpcnn.training.run import Outcome
 from hpcnn.training.stopping import Stopper
 
+COLLECTED_PARAMETERS = 1 << 18
+
 
 class Fitted(NamedTuple):
     saved: Saved
@@ -79,7 +81,9 @@ def fit(parameters: dict[str, Any], read: Reader) -> Fitted:
     comm = parameters.get("comm")  # a pickle has COMM_SELF by its name
     with ExitStack() as cleanup:
         world = cleanup.enter_context(World.of(MPI.COMM_SELF if comm == "COMM_SELF" else comm))
-        if world.size > 1:
-            cleanup.callback(gc.collect)  # the collector cannot see how large shared arrays are
         with failing_together(world):
-            return _fit(parameters, read, world, cleanup)
+            fitted = _fit(parameters, read, world, cleanup)
+    # A trainer has cycles, and the collector cannot see how much memory they hold.
+    if world.size > 1 or fitted.outcome.summary["parameters"] > COLLECTED_PARAMETERS:
+        gc.collect()
+    return fitted

@@ -46,7 +46,7 @@ def introduction(config: TrainConfig, trainer: Trainer, choice: Choice) -> Itera
         f"{name}: {trainer.strategy.parameters.count:,} parameters; "
         f"{len(corpus.train):,} training and {len(corpus.valid):,} validation rows; "
         f"{config.update.optimizer} at {config.update.lr:g}, batch {config.update.batch_size}\n"
-        f"{config.parallel.strategy} on {trainer.world.size} x {kernels.cpu.threads()} "
+        f"{config.parallel.strategy}{trainer.strategy.layout_in_words} on {trainer.world.size} x {kernels.cpu.threads()} "
         f"(ranks x threads), {config.compute.precision} on {kernels.cpu.path()} kernels"
     )
     yield from filter(None, (choice.reason, trainer.strategy.remark))

@@ -67,8 +67,10 @@ def test_auto_sends_the_smaller_thing_or_nothing():
     slow = chosen((500, 500), 256, 8, 4, 1e8)
     assert slow.ranks == 4 and "network" in slow.reason and "gossip" in slow.reason
     crowded = chosen((500, 500), 256, 64, 64, 1e9, cpus=2)
-    assert crowded.ranks == 2 and "cores" in crowded.reason and "--members" in crowded.reason
-    assert chosen((8,), 16, 64, 64, 1e9).ranks < 8
+    assert crowded.ranks == 2 and "cores" in crowded.reason
+    tiny = chosen((8,), 16, 64, 64, 1e9)
+    assert tiny.ranks < 8 and "--members" in tiny.reason
+    assert chosen((900, 900), 50_000, 129, 128, 1e11).ranks == 128, "the odd rank costs its lanes"
     assert chosen((9000, 9000), 8, 4, 1, 1e6, memory=5e8).ranks == 4, "one cannot hold it"
 
 
@@ -81,7 +83,10 @@ def test_resting_ranks_are_told_of_and_stay_at_rest_on_resuming():
         named = train(*flags, "--steps", 9, "--strategy", "allreduce", ranks=3, out="named")
     finally:
         os.sched_setaffinity(0, before)
-    assert said.count("auto trains on 1 of the 3 ranks") == 1 and named["working_ranks"] == 3
+    assert (
+        said.count("auto trains this model on 1 of its 3 ranks") == 1
+        and named["working_ranks"] == 3
+    )
     resumed = train(*flags, "--steps", 9, "--threads", 1, ranks=3)
     assert (resumed["ranks"], resumed["working_ranks"]) == (3, 1)
     assert resumed["valid"] == train(*flags, "--steps", 9, "--threads", 1, out="one")["valid"]
@@ -141,3 +146,9 @@ def test_plan_ends_in_a_line_that_trains_and_never_advises_a_slowdown():
     launcher, _, given = lines[-1].partition(" python -m hpcnn.train ")
     assert len(lines) < 25 and launcher == "srun -N 1 -n 1 -c 1"
     assert train(*shlex.split(given))["steps"] == 3
+
+
+def test_plan_gives_each_member_of_a_small_ensemble_a_rank():
+    flags = ["--data", save_blobs(), "--hidden", 4, "--members", 6, "--gflops", 50, "--json"]
+    found = json.loads(succeed("plan", *flags, "--ranks-per-node", 16))["advised"]
+    assert (found["ranks"], found["speedup"]) == (6, pytest.approx(6))

@@ -34,6 +34,8 @@ class Cannon(Allreduce):
         layout = GridLayout(grid) if math.prod(grid.shape) > 1 else None
         super().__init__(world, job, grid.replicas, layout)
         self.cleanup.enter_context(grid)
+        grids = f"{grid.replicas.size} grids" if grid.replicas.size > 1 else "a grid"
+        self.layout_in_words = f" with {grids} of {self.report()['grid']}"
         spans = (np.arange(p.start, p.start + p.size) for p in self._kept_whole())
         self._whole = np.concatenate([np.arange(0), *spans])
         if len(self._whole):
