@@ -10,8 +10,15 @@ from hpcnn.autodiff.passes import Pass
 from hpcnn.kernels import Array, Backend, cpu
 from hpcnn.kernels.backend import Trace
 
+MOST_FORMS = 3  # such as a full batch and an epoch's last
 Inputs = Sequence[Array | None]
 Step = Callable[[int], float]  # takes the pass of this number through, and gives its loss
+
+
+class _Traced(NamedTuple):
+    traces: list[Trace]
+    inputs: Inputs
+    weights: Array  # kept, so that no other array gets their id
 
 
 class _Recorder(NamedTuple):
@@ -40,27 +47,29 @@ class Replay:
     """
 
     def __init__(self, runs: list[Pass]) -> None:
-        self._runs, self._traces, self._inputs = runs, list[Trace](), cast(Inputs, ())
-        self._traced = self._last = cast(Hashable, None)
+        self._runs, self._known = runs, dict[Hashable, _Traced]()
+        self._last: Hashable = None
 
     def __call__(self, form: Hashable, inputs: Inputs, key: int, step: Step) -> float:
         """Steps of the same form differ only in their inputs' values and their random key."""
         weights = self._runs[0].parameters.dense_ones[0].values  # which a strategy may move
         form, last = (form, id(weights)), self._last
         self._last = form
-        if form == self._traced:
-            for own, given in zip(self._inputs, inputs, strict=True):
+        if known := self._known.get(form):
+            for own, given in zip(known.inputs, inputs, strict=True):
                 if own is not given and own is not None and given is not None:
                     np.copyto(own, given)  # which is free where they are the same memory
             for run in self._runs:
                 run.renew_keys(key)
-            return cpu.replay(self._traces)
+            return cpu.replay(known.traces)
         steps: list[Callable[[], float]] = [partial(step, n) for n in range(len(self._runs))]
-        if form == last:
-            self._traces, self._traced = [cpu.trace() for _ in steps], form
-            self._inputs, self._weights = inputs, weights
-            each = zip(self._runs, self._traces, steps, strict=True)
-            steps = [partial(_recorded, *parts) for parts in each]
+        if form == last and len(self._known) == MOST_FORMS:
+            self._known.clear()
+        if len(self._known) < MOST_FORMS:
+            self._known[form] = new = _Traced([cpu.trace() for _ in steps], inputs, weights)
+            steps = [
+                partial(_recorded, *p) for p in zip(self._runs, new.traces, steps, strict=True)
+            ]
         cpu.set_alone(len(steps) > 1)  # as in a replay, so that they round alike
         try:
             return sum(each() for each in steps)

@@ -46,8 +46,9 @@ def introduction(config: TrainConfig, trainer: Trainer, choice: Choice) -> Itera
         f"{name}: {trainer.strategy.parameters.count:,} parameters; "
         f"{len(corpus.train):,} training and {len(corpus.valid):,} validation rows; "
         f"{config.update.optimizer} at {config.update.lr:g}, batch {config.update.batch_size}\n"
-        f"{config.parallel.strategy}{trainer.strategy.layout_in_words} on {trainer.world.size} x {kernels.cpu.threads()} "
-        f"(ranks x threads), {config.compute.precision} on {kernels.cpu.path()} kernels"
+        f"{config.parallel.strategy}{trainer.strategy.layout_in_words} "
+        f"on {trainer.world.size} x {kernels.cpu.threads()} (ranks x threads), "
+        f"{config.compute.precision} on {kernels.cpu.path()} kernels"
     )
     yield from filter(None, (choice.reason, trainer.strategy.remark))
     if trainer.world.is_root and (warning := slowness(config.compute.precision)):
