@@ -1,5 +1,6 @@
 /* Operands to panels. Compiled once for each instruction set. */
 
+enum { LINE_VALUES = 16 };
 enum { ROWS_AT_ONCE = 8 }; /* source rows read together: long runs on both sides of the copy */
 
 /* The source runs across the lines, as a panel does, so runs of it are dealt out to the panels. */
@@ -7,8 +8,12 @@ INLINE void deal(const float *from, ptrdiff_t stride, ptrdiff_t lines, ptrdiff_t
                  ptrdiff_t panel_depth, const int width, hp_lane *to) {
     ptrdiff_t line = 0;
     for (; line + width <= lines; line += width, to += panel_depth * width)
-        for (ptrdiff_t k = 0; k < depth; k++)
+        for (ptrdiff_t k = 0; k < depth; k++) {
+            /* Weights are in another core's cache, in runs too short for the hardware to follow. */
+            for (int i = 0; i + LINE_VALUES <= width; i += LINE_VALUES)
+                __builtin_prefetch(from + (k + ROWS_AT_ONCE) * stride + line + i);
             memcpy(to + k * width, from + k * stride + line, width * sizeof(hp_lane));
+        }
     if (line == lines) return;
     for (ptrdiff_t k = 0; k < depth; k++)
         for (int i = 0; i < width; i += WIDTH) {
@@ -33,6 +38,9 @@ INLINE void transpose(const float *from, ptrdiff_t stride, ptrdiff_t lines, ptrd
                       hp_lane *to) {
     ptrdiff_t k = 0;
     for (; lines >= WIDTH && k + 4 <= depth; k += 4) {
+        /* Four turns fetch a cache line of each of the next WIDTH lines. */
+        UNROLLED for (int i = 0; i < WIDTH / 4; i++)
+            __builtin_prefetch(from + (WIDTH + k / 4 % 4 * (WIDTH / 4) + i) * stride + k);
         floats q[4];
         UNROLLED for (int i = 0; i < 4; i++) q[i] = load_quads(from + i * stride + k, 4 * stride);
         floats low[2] = {interleave_low(q[0], q[2]), interleave_low(q[1], q[3])};
