@@ -85,6 +85,7 @@ cdef extern from "paths.h" nogil:
         ptrdiff_t columns
         float *out
         int *has_infinity
+        int is_bytes
 
     ctypedef struct hp_terms:
         const void *values
@@ -268,7 +269,7 @@ cdef extern from "paths.h" nogil:
 
     ctypedef struct hp_path:
         hp_gemm_kernels gemm[4]
-        hp_task scale_bytes, add_up, sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
+        hp_task scale_pixels, add_up, sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
         hp_task winograd, winograd_kernel, slide, slide_kernel, softmax, standardise
         hp_task combine, chain, normalise, normalise_back
         hp_task column_sums, row_squares, encode_signs, add_signs

@@ -11,7 +11,7 @@ typedef struct {
     hp_task add_up, sgd, adam;
     hp_task softmax, softmax_loss, squared_loss;
     hp_task activate, combine, chain, normalise, normalise_back, uniform, dropout;
-    hp_task standardise, scale_bytes, encode_numbers, expand;
+    hp_task standardise, scale_pixels, encode_numbers, expand;
     hp_task column_sums, row_squares;
     hp_task encode_signs, add_signs;
     hp_task channel_sums, channel_affine, sample;

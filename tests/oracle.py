@@ -42,7 +42,7 @@ def add_up(terms, out, accumulate=False):
     out[...] = np.reshape(terms, (-1, *out.shape)).sum(axis=0) + (out if accumulate else 0)
 
 
-def scale_bytes(x, mean, gain, out):
+def scale_pixels(x, mean, gain, out):
     out[...] = (np.float64(x) - mean) * gain
 
 

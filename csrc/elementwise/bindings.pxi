@@ -143,13 +143,14 @@ def standardise(x, mean, gain, out):
     return not has_infinity
 
 
-def scale_bytes(x not None, mean, gain, out):
+def scale_pixels(cnp.ndarray x not None, mean, gain, out):
     cdef hp_standardising args
     cdef Py_ssize_t rows = extent(x, 0)
     args.columns = extent(x, 1)
     args.mean, args.gain = floats(mean, args.columns), floats(gain, args.columns)
-    args.x, args.out = memory(x, cnp.NPY_UINT8, rows * args.columns), floats(out, rows * args.columns)
-    keep(current.path.scale_bytes, &args, sizeof(args), rows, args.columns)
+    args.is_bytes, args.out = cnp.PyArray_TYPE(x) == cnp.NPY_UINT8, floats(out, rows * args.columns)
+    args.x = memory(x, cnp.NPY_UINT8 if args.is_bytes else cnp.NPY_FLOAT32, rows * args.columns)
+    keep(current.path.scale_pixels, &args, sizeof(args), rows, args.columns)
 
 
 def encode_numbers(list columns, fits, knots, knot_starts, slots, out):

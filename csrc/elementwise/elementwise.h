@@ -148,7 +148,7 @@ typedef struct {
     float *out;
 } hp_expansion;
 
-/* Items are rows. out = (x - mean) * gain, with 0 for NaN. x is floats, or for scale_bytes uint8.
+/* Items are rows. out = (x - mean) * gain, with 0 for NaN.
  */
 typedef struct {
     const void *x;
@@ -156,6 +156,7 @@ typedef struct {
     ptrdiff_t columns;
     float *out;
     int *has_infinity; /* set if a result is infinite */
+    int is_bytes;      /* x is uint8, which only scale_pixels takes */
 } hp_standardising;
 
 /* Items are the rows of a table. Each column of numbers has a fit, some ascending knots, and the

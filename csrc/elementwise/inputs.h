@@ -13,12 +13,16 @@ static void standardise(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     if (sign_bits((floats)infinite)) *s.has_infinity = 1;
 }
 
-static void scale_bytes(const void *args, ptrdiff_t begin, ptrdiff_t end) {
+static void scale_pixels(const void *args, ptrdiff_t begin, ptrdiff_t end) {
     const hp_standardising s = *(const hp_standardising *)args;
     for (ptrdiff_t row = begin * s.columns; row < end * s.columns; row += s.columns) {
-        const uint8_t *restrict x = (const uint8_t *)s.x + row;
+        const uint8_t *restrict bytes = (const uint8_t *)s.x + row;
         float *restrict out = s.out + row;
-        for (ptrdiff_t j = 0; j < s.columns; j++) out[j] = (x[j] - s.mean[j]) * s.gain[j];
+        if (s.is_bytes)
+            for (ptrdiff_t j = 0; j < s.columns; j++) out[j] = bytes[j];
+        else
+            memcpy(out, (const float *)s.x + row, s.columns * sizeof(float));
+        for (ptrdiff_t j = 0; j < s.columns; j++) out[j] = (out[j] - s.mean[j]) * s.gain[j];
     }
 }
 

@@ -258,8 +258,8 @@ class Backend(Protocol):
     ) -> None:
         """Zero where that block, on [0, 1), is under `rate`, and x / (1 - rate) elsewhere."""
 
-    def scale_bytes(self, x: Array, mean: Array, gain: Array, out: Array) -> None:
-        """out = (x - mean) * gain, for a matrix of uint8 and a row of each."""
+    def scale_pixels(self, x: Array, mean: Array, gain: Array, out: Array) -> None:
+        """out = (x - mean) * gain, for a matrix of uint8 or float32, and a row of each."""
 
     def expand(self, x: Array, plain: int, sizes: Array, ramps: int, out: Array) -> None:
         """Widen the codes in x, as hpcnn.data.rows.Expansion describes. Sizes are int32."""

@@ -63,7 +63,7 @@ class RowProgram:
     def __call__(self, run: Pass, rows: Rows) -> Value:
         x, expansion = rows.x, self._expansion
         if expansion.pixels:
-            run.kernels.scale_bytes(x, *expansion.mean_and_gain, scaled := run.buffer(*x.shape))
+            run.kernels.scale_pixels(x, *expansion.mean_and_gain, scaled := run.buffer(*x.shape))
             x = scaled
         elif expansion.ramps or expansion.one_hots:
             wide = run.buffer(len(x), expansion.width)

@@ -200,8 +200,9 @@ static void run(const hp_path *path, int kernel, ptrdiff_t m, ptrdiff_t n, ptrdi
         path->encode_numbers(&(hp_numbers){&numbers, (double[]){-1, 0, 9}, &fit, (int64_t[]){0, 3},
                                            (int64_t[]){0, 1, 2}, 1, 3, out},
                              0, m);
-        path->scale_bytes(&(hp_standardising){inputs[2], x, y, n, out + 2 * SIZE, NULL}, 0, m);
-        path->standardise(&(hp_standardising){x, y, inputs[2], n, out + SIZE, &(int){0}}, 0, m);
+        path->scale_pixels(
+            &(hp_standardising){inputs[2], x, y, n, out + 2 * SIZE, NULL, choices & 1}, 0, m);
+        path->standardise(&(hp_standardising){x, y, inputs[2], n, out + SIZE, &(int){0}, 0}, 0, m);
         classes.gradient = out + 2 * SIZE;
         path->softmax(&classes, 0, m);
         break;

@@ -327,7 +327,8 @@ def test_an_optimizer_takes_terms_as_it_takes_their_sum(path, count):
         assert_array_equal(ours, wanted)
 
 
-def test_bytes_are_scaled_as_numpy_would(path):
-    x, (mean, gain) = np.arange(3 * 91).reshape(3, 91).astype(np.uint8), normal(2, 91)
-    cpu.scale_bytes(x, mean, gain, out := np.empty(x.shape, np.float32))
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_pixels_of_either_depth_are_scaled_as_numpy_would(path, dtype):
+    x, (mean, gain) = np.arange(3 * 91).reshape(3, 91).astype(dtype), normal(2, 91)
+    cpu.scale_pixels(x, mean, gain, out := np.empty(x.shape, np.float32))
     assert_array_equal(out, (x - mean) * gain)
