@@ -1,3 +1,4 @@
+import os
 import sys
 from functools import cache
 
@@ -47,8 +48,10 @@ def path(request):
 def world():
     from hpcnn.parallel.world import World
 
+    world = World.start()
     cpu.use_threads(1)
-    return World.start()
+    cpu.set_crowded(world.size > len(os.sched_getaffinity(0)))
+    return world
 
 
 @pytest.fixture

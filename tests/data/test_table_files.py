@@ -13,6 +13,7 @@ from hpcnn.data.table.cells import QUOTED_NA
 from hpcnn.data.table.formulas import as_text
 from hpcnn.errors import UserError
 from tests.data.tables import opened, read
+from tests.support import corpus_from
 
 
 def table_in(content, expected=(), **how):
@@ -216,3 +217,12 @@ def test_each_of_many_files_keeps_its_own_order_of_day_and_month():
 )
 def test_what_a_spreadsheet_would_run_gets_an_apostrophe(column, expected):
     assert as_text(column).to_pylist() == expected
+
+
+@pytest.mark.parametrize("title", ["", "Sales in 2026\n\n"])
+def test_a_bad_rows_line_counts_those_within_quoted_cells(title):
+    rows = [f'{n},"one\nand\nmore",{n % 2}\n' + "\n" * (n == 7) for n in range(60)]
+    text = f"{title}a,note,y\n{''.join(rows)}1,2,3,4,5\n6,x,0\n"
+    Path("d.csv").write_text(text)
+    with pytest.raises(UserError, match=f"line {text.splitlines().index('1,2,3,4,5') + 1}:"):
+        corpus_from("d.csv", target="y")

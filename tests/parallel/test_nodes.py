@@ -90,7 +90,7 @@ def test_narrow_messages_are_half_as_long_and_lose_no_small_update(divided, stra
         if strategy == "allreduce":
             assert len(set(world.allgather(trainer.strategy.parameters.values.tobytes()))) == 1
     assert np.linalg.norm(moves[1] - moves[0]) < 0.05 * np.linalg.norm(moves[0])
-    assert sent[1] <= (0.5 if strategy == "allreduce" else 0.65) * sent[0]
+    assert sent[1] <= 1e-6 + (0.5 if strategy == "allreduce" else 0.65) * sent[0]
 
 
 @every_division

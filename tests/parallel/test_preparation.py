@@ -32,12 +32,6 @@ def folder(world, monkeypatch):
     world.barrier()
 
 
-@pytest.fixture
-def three_ranks(world):
-    if world.size != 3:
-        pytest.skip("too slow to repeat on every number of ranks")
-
-
 def prepared(world, alone, data, **options):
     """On the root, the files that all ranks make and those that one does."""
 
@@ -66,7 +60,7 @@ def save_customers(form):
         frame.to_csv(form, index=False)
 
 
-@pytest.mark.usefixtures("three_ranks")
+@pytest.mark.three_ranks
 @pytest.mark.parametrize(
     "form, target, is_shared",
     [
@@ -143,7 +137,7 @@ def test_the_first_fault_is_the_one_that_is_told(world, alone, folder, early, la
     assert world.on_root(lambda: list(Path("together").iterdir())) == []
 
 
-@pytest.mark.usefixtures("three_ranks")
+@pytest.mark.three_ranks
 @pytest.mark.parametrize("few_outputs", [32, 1])
 def test_predictions_are_the_same(world, alone, folder, few_outputs, monkeypatch):
     monkeypatch.setattr(files, "FEW_OUTPUTS", few_outputs)

@@ -204,11 +204,20 @@ class CsvFile(Part):
                 hive_partitioning = false, store_rejects = true
             ) {"WHERE c0 IS NOT NULL" * (width == 1)}"""
 
+    def _line_of(self, row: int) -> int:
+        """DuckDB counts a row as one line, however many its quoted cells have."""
+        if not self._source.has_quoted_ends:
+            return row
+        with self._source.text.open() as text:
+            rows = records(islice(text, self._top, None), self.separator)
+            found = next(islice(rows, max(row - self._top - 1, 0), None), None)
+            return self._top + found.start + 1 if found else row
+
     def _check_rejects(self, cursor: duckdb.DuckDBPyConnection) -> None:
         query = "SELECT line, error_message, csv_line FROM reject_errors ORDER BY line LIMIT 1"
         if reject := cursor.execute(query).fetchone():
-            line, message, text = reject
-            line += self._skipped_lines * self._source.is_copy
+            row, message, text = reject
+            line = self._line_of(row) + self._skipped_lines * self._source.is_copy
             raise UserError(f"{self.name}, line {line}: {message} in {text.strip()[:80]!r}")
 
     def _read(self, names: Sequence[str], rows: int, path: Path, has_top: bool) -> Iterator[Batch]:
