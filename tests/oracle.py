@@ -46,6 +46,10 @@ def scale_pixels(x, mean, gain, out):
     out[...] = (np.float64(x) - mean) * gain
 
 
+def total(x):
+    return float(np.sum(x))
+
+
 def sgd(values, gradient, velocity, rate, scale, decay, momentum):
     velocity[...] = momentum * velocity + scale * gradient + decay * values
     values -= rate * velocity

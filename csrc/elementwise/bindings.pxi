@@ -61,9 +61,9 @@ cdef void add_parts(const void *args, ptrdiff_t begin, ptrdiff_t end) noexcept n
     (<const Total *>args).out[0] = result
 
 
-cdef double total(cnp.ndarray parts) except? -1:
+cpdef double total(cnp.ndarray parts) except? -1:
     cdef double result
-    cdef Total args = Total(<float *>cnp.PyArray_DATA(parts), &result)
+    cdef Total args = Total(floats(parts, cnp.PyArray_SIZE(parts)), &result)
     add_parts(&args, 0, cnp.PyArray_SIZE(parts))
     if recording:
         (<Trace>recording).kept.append(parts)

@@ -85,6 +85,12 @@ class Pass:
         array.fill(0)
         return array
 
+    def constant(self, value: float) -> Array:
+        """1 x 1. It is no buffer, which a later pass could overwrite before a replay."""
+        array = self.kernels.empty(1).reshape(1, 1)
+        array.fill(value)
+        return array
+
     def copy(self, array: Array) -> Array:
         copy = self.buffer(*array.shape)
         copy[...] = array

@@ -266,6 +266,9 @@ class Backend(Protocol):
 
     def column_sums(self, x: Array, out: Array, accumulate: bool = False) -> None: ...
 
+    def total(self, x: Array) -> float:
+        """Added up in float64."""
+
     def sum_of_squares(self, x: Array) -> float: ...
 
     def encode_signs(self, x: Array, reference: Array, scales: Array, bits: Array) -> None:

@@ -1,6 +1,7 @@
 """The usual ends of a pass. Each returns the summed loss, and starts the backward pass."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -48,18 +49,12 @@ def soft_loss(
 def summed_losses(run: Pass, losses: Value, weights: Array | None, scale: float) -> float:
     """For any other loss. A row's is the mean of its values, and `scale` is for the gradient."""
     rows = losses.data.reshape(len(losses.data), math.prod(losses.data.shape[1:]))
-    width = max(rows.shape[1], 1)
-
-    def fill(gradient: Array) -> None:
-        gradient.fill(scale / width)
-        if weights is not None:
-            gradient *= weights[:, None]
-
-    def total() -> float:
-        weighted = rows if weights is None else rows * weights[:, None]
-        return float(np.add.reduce(weighted.ravel(), dtype=np.float64)) / width
-
+    multiply = partial(run.kernels.combine, "multiply")
+    share = run.buffer(1, 1) if weights is None else run.buffer(len(rows), 1)  # of each value
+    one, mean, gain = (run.constant(x) for x in (1, 1 / max(rows.shape[1], 1), scale))
+    multiply(one if weights is None else weights.reshape(-1, 1), mean, share)
     if run.training:
-        run.do(fill, gradient := run.buffer(*rows.shape))
+        multiply(share, gain, gradient := run.buffer(*rows.shape))
         run.add_gradient(losses, gradient.reshape(losses.data.shape))
-    return float(run.do(total))
+    multiply(rows, share, weighted := run.buffer(*rows.shape))
+    return run.kernels.total(weighted)

@@ -1,4 +1,4 @@
-"""A rank's peak private memory while a large model trains, above that of a rank with a tiny one."""
+"""A rank's peak memory with a large model, above that with a tiny one. Shared pages are divided."""
 
 import re
 import subprocess
@@ -16,10 +16,11 @@ def peak_megabytes(ranks: int, *flags: str) -> float:
         job = subprocess.Popen([*command, "--out", out], stdout=subprocess.DEVNULL)
         while job.poll() is None:
             for process in Path("/proc").glob("[0-9]*"):
-                with suppress(OSError, TypeError):  # it has just ended
+                with suppress(OSError):  # it has just ended
                     if out.encode() in (process / "cmdline").read_bytes():
-                        status = (process / "status").read_text()
-                        peak = max(peak, int(re.search(r"RssAnon:\s*(\d+)", status)[1]))
+                        usage = (process / "smaps_rollup").read_text()
+                        sizes = re.findall(r"Pss_(?:Anon|Shmem):\s*(\d+)", usage)
+                        peak = max(peak, sum(map(int, sizes)))
             time.sleep(0.05)
     if job.returncode:
         sys.exit(job.returncode)
