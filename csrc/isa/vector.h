@@ -118,7 +118,7 @@ INLINE floats exp_of_negative(floats x) {
 /* ln(x) for a normal x > 0, as n ln(2) + 2 atanh((m - 1) / (m + 1)) where x = 2^n m and m is
  * near 1. */
 INLINE floats logarithm(floats x) {
-    const ints n = ((ints)x - (ints)splat(0.70710678f)) >> 23;
+    const ints n = (ints)((words)x - (words)splat(0.70710678f)) >> 23;
     const floats m = (floats)((words)x - ((words)n << 23)), s = (m - 1) / (m + 1);
     floats series = splat(0);
     UNROLLED for (int term = 9; term > 0; term -= 2) series =
