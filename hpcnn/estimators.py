@@ -17,15 +17,15 @@ from hpcnn.config.options import all_options, build
 from hpcnn.data.array_features import WrongShape
 from hpcnn.data.conversion import as_labels
 from hpcnn.data.examples import Examples
-from hpcnn.data.gaps import label_gaps
-from hpcnn.data.target import Classes
+from hpcnn.data.gaps import label_gaps, without_blanks
+from hpcnn.data.target import Classes, blanks_of
 from hpcnn.errors import UserError, suggestion
 from hpcnn.inference.loading import model_of
 from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
 from hpcnn.system.files import replacing
 
-GIVEN_TO_FIT = {"data", "valid", "target", "weight", "task", "config"}
+GIVEN_TO_FIT = {"data", "valid", "target", "weight", "task", "config", "row_per_file"}
 OWN_PARAMETERS = {"forward", "verbose", "comm", "random_state"}
 PARAMETERS = {*OWN_PARAMETERS, *all_options(TrainConfig)} - GIVEN_TO_FIT
 
@@ -210,12 +210,12 @@ class Regressor(_Estimator):
 
     def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
         """R2, as a mean over the targets."""
-        labels = as_labels(y)
+        target = self._fitted().encoding.target
+        labels = without_blanks(as_labels(y), blanks_of(target))
         y = np.asarray(labels, np.float64).reshape(len(labels), -1)
-        has_label = ~label_gaps(labels, self._fitted().encoding.target.missing).reshape(
-            y.shape
-        ).any(1)
+        has_label = ~label_gaps(labels, target.missing).reshape(y.shape).any(1)
         weights = None if sample_weight is None else np.asarray(sample_weight)[has_label]
-        errors, y = (self.predict(x).reshape(y.shape) - y)[has_label], y[has_label]
+        answers = np.asarray(without_blanks(np.ma.array(self.predict(x)), blanks_of(target)))
+        errors, y = (answers.reshape(y.shape) - y)[has_label], y[has_label]
         mean = partial(np.average, axis=0, weights=weights)
         return float(np.mean(1 - mean(errors**2) / mean((y - mean(y)) ** 2)))

@@ -16,7 +16,7 @@ command -v uv >/dev/null || pip install --quiet uv
 python -c 'import tomllib
 print(*tomllib.load(open("copy/pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")' >build.txt
 uv pip install --resolution lowest-direct --upgrade --only-binary :all: \
-    -r build.txt -r copy/pyproject.toml --extra mpich --extra images --extra text --extra onnx
+    -r build.txt -r copy/pyproject.toml --extra mpich --extra images --extra text --extra onnx --extra science
 uv pip freeze >lowest.txt
 uv pip install --quiet --no-build-isolation --no-deps --editable ./copy
 
@@ -55,7 +55,7 @@ grep -q '<svg' study/report.html
 
 echo "Ranks can limit NumPy's BLAS, and the extras load"
 python -c 'import numpy, threadpoolctl; assert threadpoolctl.ThreadpoolController().select(user_api="blas")'
-python -c 'import onnx, PIL.Image, sacrebleu, sentencepiece'
+python -c 'import h5py, netCDF4, onnx, PIL.Image, sacrebleu, sentencepiece'
 
 echo "The tests of the table readers, which ask the most of pyarrow and DuckDB"
 uv pip install --quiet --constraint lowest.txt \

@@ -28,11 +28,19 @@ class DataConfig(Options):
     data: tuple[str, ...] = option(
         ("synthetic",),
         kinds.SOURCES,
-        "CSV, JSON Lines or Parquet files; a .npz with x and y; an IDX folder; "
+        "CSV, JSON Lines or Parquet files; HDF5, NetCDF, .npz or .npy files; an IDX folder; "
         "a folder of class folders of images; two parallel text files; or synthetic[:ROWS]",
     )
     target: tuple[str, ...] = option(
-        (), kinds.NAMES, "a table's column to predict, by name or by position such as -1"
+        (),
+        kinds.NAMES,
+        "the columns or arrays to predict, by name or glob, or a position such as -1",
+    )
+    inputs: tuple[str, ...] = option(
+        (), kinds.NAMES, "the columns or arrays to predict from; by default all the rest"
+    )
+    row_per_file: bool = option(
+        False, kinds.SWITCH, "arrays: each file is one row, though its arrays are equally long"
     )
     valid: tuple[str, ...] = option((), kinds.SOURCES, "validation data")
     valid_fraction: float | None = option(
@@ -61,7 +69,7 @@ class DataConfig(Options):
         one_of("variables", "channels", "standard", "none"),
         "arrays: by default each of the variables by itself, or resnet20's channels",
     )
-    ignore: tuple[str, ...] = option((), kinds.NAMES, "columns to leave out")
+    ignore: tuple[str, ...] = option((), kinds.NAMES, "columns or arrays to leave out")
     weight: str | None = option(None, kinds.COLUMN, "the column of the rows' weights in the loss")
     class_weight: str | None = option(None, kinds.CLASS_WEIGHTS, "the classes' weights in the loss")
     embed: str | None = option(
@@ -85,5 +93,6 @@ class DataConfig(Options):
     spelling: SpellingConfig = SpellingConfig()
 
     def refuse_columns(self, what: str) -> None:
-        if self.target or self.categorical or self.numeric or self.ignore or self.weight:
+        named = self.target, self.inputs, self.categorical, self.numeric, self.ignore, self.weight
+        if any(named) or self.row_per_file:
             raise UserError(f"{what} has no columns for options to name")

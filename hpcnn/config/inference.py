@@ -45,9 +45,11 @@ class EvaluateConfig(Options):
 @dataclass(frozen=True)
 class PredictConfig(EvaluateConfig):
     out: Path | None = option(
-        None, kinds.PATH, "a .csv or .parquet file, or any for text; by default standard output"
+        None,
+        kinds.PATH,
+        "a .csv, .parquet, .npy, .npz or .h5 file, or any for text; by default standard output",
     )
-    keep: tuple[str, ...] = option((), kinds.NAMES, "a table's columns to copy beside the answers")
+    keep: tuple[str, ...] = option((), kinds.NAMES, "columns or arrays to copy beside the answers")
 
 
 @dataclass(frozen=True)

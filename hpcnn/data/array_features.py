@@ -4,11 +4,15 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from hpcnn.data.conversion import as_rows, dense
 from hpcnn.data.gaps import SENTINELS, are_sentinels, with_gaps
+from hpcnn.data.named_arrays import NamedArray, fits, listed, side_by_side, value_names
 from hpcnn.data.rows import Expansion
+from hpcnn.data.sampling import EvenSample
 from hpcnn.data.scaling import Z_LIMIT, fit_taming, moments, typical_distance
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
@@ -26,10 +30,6 @@ class WrongShape(UserError):
         return tuple(self.args[1])
 
 
-def _sides(shape: Sequence[int]) -> list[int]:
-    return [side for side in shape if side != 1]
-
-
 @dataclass(frozen=True)
 class ArrayFeatures:
     """(x - mean) / scale, with NaN as the mean. Short lists repeat, as for an image's channels."""
@@ -40,6 +40,7 @@ class ArrayFeatures:
     tamed: Sequence[Sequence[float]] = ()  # a variable's place, and the Taming that it has instead
     missing: Sequence[str] = ()
     is_float32: bool = False  # whether that type held all the training values
+    arrays: Sequence[NamedArray] = ()  # that make up x in a file, unless that is just x
 
     @cached_property
     def width(self) -> int:
@@ -56,10 +57,26 @@ class ArrayFeatures:
     @property
     def origins(self) -> tuple[list[str], list[str]]:
         """The raw column behind each column of x, and of the ids."""
-        return list(map(str, range(self.width))), []
+        return value_names(self.arrays) or list(map(str, range(self.width))), []
 
     def describe(self) -> list[str]:
-        return []
+        return [f"inputs: {listed(self.arrays)}"] if self.arrays else []
+
+    def gathered(self, x: Any) -> Any:
+        """From anything that has the model's arrays by name. All else is returned as it is."""
+        if not (self.arrays and hasattr(x, "keys")) or hasattr(x, "tocsr"):
+            return x
+        parts: list[Array] = []
+        for array in self.arrays:
+            if array.name not in x:
+                raise UserError(f"x has no array {array.name!r}: it needs {listed(self.arrays)}")
+            parts.append(part := dense(as_rows(x[array.name]), array.name))
+            if not (part.ndim and len(part) == len(parts[0]) and fits(part.shape[1:], array.shape)):
+                raise UserError(
+                    f"x needs as many rows of each of {listed(self.arrays)}, but {array.name!r} "
+                    f"has the shape {part.shape}"
+                )
+        return side_by_side(parts)
 
     @cached_property
     def tamed_places(self) -> Array:
@@ -94,11 +111,9 @@ class ArrayFeatures:
         return mean.astype(np.float32), gain.astype(np.float32)
 
     def _check(self, x: Array) -> None:
-        """Rows may be flattened, but not laid out in another way."""
-        own, given = _sides(self.shape), _sides(x.shape[1:])
-        fits = own == given or (min(len(own), len(given)) == 1 and math.prod(given) == self.width)
-        if x.ndim < 1 or not fits:
-            wanted = f"{self.width} numbers" if len(own) < 2 else f"shape {tuple(self.shape)}"
+        if x.ndim < 1 or not fits(x.shape[1:], self.shape):
+            is_flat = sum(side != 1 for side in self.shape) < 2
+            wanted = f"{self.width} numbers" if is_flat else f"shape {tuple(self.shape)}"
             raise WrongShape(
                 f"the model takes rows of {wanted}, but x has the shape {x.shape}", x.shape
             )
@@ -152,16 +167,17 @@ def _robust(sample: Array, scale: Array) -> tuple[Array, list[list[float]]]:
 
 
 def fit_array(
-    shape: Sequence[int], chunks: Iterable[Array], sample: Array, scaling: str
+    shape: Sequence[int], chunks: Iterable[Array], rows: int, scaling: str
 ) -> tuple[list[float], list[float], Sequence[Sequence[float]]]:
-    """The means, scales and tamings, from all the training rows and a sample of them."""
+    """The means, scales and tamings, from so many training rows."""
     width = math.prod(shape)
+    sample = EvenSample(rows, width)
     if scaling == "channels" and len(shape) == 3:
         width = shape[-1]
     elif scaling == "pooled" or (scaling != "variables" and len(shape) > 1):
         width = 1
     with np.errstate(invalid="ignore", over="ignore"):
-        found = moments(chunk.reshape(-1, width) for chunk in chunks)
+        found = moments(chunk.reshape(-1, width) for chunk in sample.drawn_from(chunks))
     if not np.isfinite(found.mean + found.deviation).all():
         raise UserError("x holds an infinite value")
     if scaling == "none":
@@ -169,5 +185,5 @@ def fit_array(
     if scaling != "variables":
         return found.mean.tolist(), found.scale.tolist(), ()
     # A constant keeps the scale 0, since nothing is learned about its other values.
-    scale, tamed = _robust(sample.reshape(-1, width), found.deviation)
+    scale, tamed = _robust(sample.rows.reshape(-1, width), found.deviation)
     return found.mean.tolist(), scale.tolist(), tamed or ()

@@ -3,8 +3,7 @@
 import zlib
 from functools import cache
 
-import numpy as np
-
+from hpcnn.data.spool import as_bytes
 from hpcnn.kernels import Array
 
 # CRC-32 is arithmetic on polynomials over GF(2), whose highest bit here is the constant term.
@@ -36,8 +35,8 @@ class Digest(dict[str, int]):
         self._sizes: dict[str, int] = {}
 
     def add(self, name: str, values: Array) -> None:
-        raw = np.ascontiguousarray(values).ravel().view(np.uint8)
-        self[name] = zlib.crc32(raw.data, self.get(name, 0))
+        raw = as_bytes(values)
+        self[name] = zlib.crc32(raw, self.get(name, 0))
         self._sizes[name] = self._sizes.get(name, 0) + len(raw)
 
     def extend(self, later: "Digest") -> None:

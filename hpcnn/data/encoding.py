@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, cast
 from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.gaps import joined
 from hpcnn.data.image_features import ImageFeatures
+from hpcnn.data.named_arrays import NamedArray
 from hpcnn.data.table.columns import Category, Number, TableFeatures
 from hpcnn.data.target import Classes, Target, Values
 from hpcnn.data.text.encoding import TextEncoding, Vocabulary
@@ -38,6 +39,7 @@ AnyEncoding: TypeAlias = Encoding | TextEncoding
 KINDS: dict[str, Any] = {
     "rows": Encoding,
     "array": ArrayFeatures,
+    "named array": NamedArray,
     "images": ImageFeatures,
     "table": TableFeatures,
     "number": Number,

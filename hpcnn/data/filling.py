@@ -1,5 +1,6 @@
 """From the data that the options name to an entry of the cache."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -15,11 +16,12 @@ from hpcnn.data.encoding import AnyEncoding, Encoding
 from hpcnn.data.folders import expand, has_test_part
 from hpcnn.data.formats import open_source
 from hpcnn.data.gaps import joined
+from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.rows import Rows
 from hpcnn.data.schedule import held_out_rows, split
 from hpcnn.data.source import Source
 from hpcnn.data.table.columns import TableFeatures
-from hpcnn.data.target import Classes
+from hpcnn.data.target import Classes, array_names
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.data.text.files import encode_text
 from hpcnn.data.weighting import weight_factors
@@ -83,7 +85,8 @@ def in_the_cache(config: DataConfig) -> Iterator[Path]:
 
 
 def _header_names(config: DataConfig) -> list[str]:
-    return [name for name in config.target if not name.removeprefix("-").isdecimal()]
+    """Those that are neither positions nor patterns."""
+    return [name for name in config.target if not re.search(r"^-?\d+$|[*?]", name)]
 
 
 def like(encoding: Encoding, config: DataConfig) -> DataConfig:
@@ -103,6 +106,16 @@ def like(encoding: Encoding, config: DataConfig) -> DataConfig:
     return replace(config, **own, target=config.target or tuple(target.names if is_table else ()))
 
 
+def like_in_files(encoding: Encoding, config: DataConfig) -> DataConfig:
+    """As `like`, and with the names of the model's arrays, unless the options name others."""
+    config, features = like(encoding, config), encoding.features
+    if isinstance(features, TableFeatures | ImageFeatures):
+        return config
+    target = config.target or tuple(array_names(encoding.target))
+    inputs = [array.name for array in features.arrays] or ["x"] * bool(target and not config.target)
+    return replace(config, target=target, inputs=config.inputs or tuple(inputs))
+
+
 def _filler(
     config: DataConfig,
     seed: int,
@@ -115,7 +128,7 @@ def _filler(
         fraction = valid_fraction(config, bool(valid_paths))
         write = partial(encode_text, config, seed, paths, valid_paths, fraction, given)
         return lambda entry: write_notes(entry, *write(entry))
-    config = like(given, config) if isinstance(given, Encoding) else config
+    config = like_in_files(given, config) if isinstance(given, Encoding) else config
     names = _header_names(config)
     data = partial(open_source, paths, "train", config.spelling, names, workers=workers)
     valid = partial(open_source, valid_paths, "test", config.spelling, names, workers=workers)

@@ -6,7 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from hpcnn.data.array_files import idx_parts
+from hpcnn.data.array_files.groups import natural
+from hpcnn.data.array_files.idx import idx_parts
+from hpcnn.data.array_files.shards import has_array_suffix
 from hpcnn.errors import UserError
 
 IMAGE_NAME = re.compile(r"\.(jpe?g|jfif|png|bmp|gif|webp|tiff?|p[pg]m|avif)$", re.I)
@@ -48,11 +50,14 @@ def files_under(folder: Path) -> list[str]:
 
 
 def _contents(folder: Path) -> list[Path]:
-    """The parts of a table, or else the folder itself, which is read as one data set."""
+    """The shards of a table or of arrays, or else the folder itself, which is one data set."""
     if idx_parts(folder):
         return [folder]
     files = files_under(folder)
     images, tables = sum(map(is_image, files)), len(list(filter(TABLE_NAME.search, files)))
+    arrays = list(filter(has_array_suffix, map(Path, files)))
+    if len(arrays) > images and len(arrays) >= tables:
+        return arrays  # without the logs and plots that lie beside them
     return [folder] if images >= max(tables, 1) else list(map(Path, files))
 
 
@@ -66,7 +71,7 @@ def expand(patterns: Sequence[str]) -> list[Path]:
             found = _contents(path)
         if not found:
             raise UserError(f"there is no file {'in ' * path.is_dir()}{pattern}")
-        paths += found
+        paths += sorted(found, key=natural) if all(map(has_array_suffix, found)) else found
     return paths
 
 

@@ -3,14 +3,16 @@
 import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpcnn.config import SpellingConfig
-from hpcnn.data.array_files import idx_parts, open_idx, open_npz
-from hpcnn.data.arrays import ArraySource
+from hpcnn.data.array_files.idx import idx_parts, open_idx
+from hpcnn.data.array_files.shards import holds_arrays
+from hpcnn.data.array_files.source import ArrayFileSource
+from hpcnn.data.arrays import BlockSource
 from hpcnn.data.conversion import as_rows, columns_of
 from hpcnn.data.folders import is_image
 from hpcnn.data.images import ImageSource
@@ -37,10 +39,11 @@ def open_source(
 ) -> Iterator[Source]:
     """`part` is "train" or "test", for a folder with both. A header has the `expected` names."""
     first, scratch_in = paths[0], scratch_in or Path(tempfile.gettempdir())
-    if first.is_dir() or first.suffix.lower() == ".npz" or is_image(first):
-        source = _arrays_or_images(paths, part, scratch_in)
-        source.workers = workers
-        yield source
+    if first.is_dir() or is_image(first) or holds_arrays(first):
+        with ExitStack() as cleanup:
+            source = _arrays_or_images(paths, part, scratch_in, cleanup)
+            source.workers = workers
+            yield source
         return
     workers = _table_readers(paths, workers)
     with scratch_folder(scratch_in / "table") as scratch:
@@ -65,14 +68,16 @@ def _table_readers(paths: list[Path], workers: Workers) -> Workers:
     return workers
 
 
-def _arrays_or_images(paths: list[Path], part: str, scratch: Path) -> ArraySource | ImageSource:
+def _arrays_or_images(
+    paths: list[Path], part: str, scratch: Path, cleanup: ExitStack
+) -> BlockSource | ImageSource:
     first = paths[0]
     if is_image(first) and not first.is_dir():
         return ImageSource(list(map(str, paths)))
-    if len(paths) > 1:
-        raise UserError(f"arrays and images come from one file or folder, not from {len(paths)}")
     if not first.is_dir():
-        return open_npz(first, scratch)
+        return ArrayFileSource(paths, scratch, cleanup)
+    if len(paths) > 1:
+        raise UserError(f"images come from one folder, not from {len(paths)}")
     return (
         open_idx(first, part, scratch) if idx_parts(first) else ImageSource.of_folder(first, part)
     )

@@ -1,6 +1,6 @@
 """Values that stand for no value: those that --missing names, and those that usually do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -49,6 +49,27 @@ def label_gaps(y: np.ma.MaskedArray[Any, Any], missing: Sequence[str]) -> Array:
     if missing:
         gaps = gaps | np.isin(values, gap_numbers(missing) if y.dtype.kind in "uif" else missing)
     return gaps
+
+
+def never_filled(
+    blocks: Iterable[np.ma.MaskedArray[Any, Any]], missing: Sequence[str]
+) -> list[int]:
+    """The places in a row of labels that are a gap in every row, as land is in an ocean's field."""
+    always: Any = np.True_
+    for y in blocks:
+        always = always & label_gaps(y, missing).reshape(len(y), -1).all(axis=0)
+        if not always.any():
+            break
+    return [] if always.all() else np.flatnonzero(always).tolist()
+
+
+def without_blanks(
+    y: np.ma.MaskedArray[Any, Any], blanks: Sequence[int]
+) -> np.ma.MaskedArray[Any, Any]:
+    if not blanks:
+        return y
+    y = y.reshape(len(y), -1)
+    return y[:, np.isin(np.arange(y.shape[1]), blanks, invert=True)]
 
 
 def with_gaps(values: Array, missing: Sequence[str]) -> Array:

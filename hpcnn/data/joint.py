@@ -28,7 +28,8 @@ class _JointArrays(ArrayFeatures):
 
     @property
     def origins(self) -> tuple[list[str], list[str]]:
-        return [origin for part in self.parts for origin in part.origins[0]], []
+        columns = sum(len(part.origins[0]) for part in self.parts)
+        return super().origins[0] * (columns // self.width), []
 
     def encode(self, x: Array) -> Array:
         return np.hstack([part.encode(x) for part in self.parts])
@@ -63,6 +64,8 @@ def _inputs(encoding: Encoding) -> str:
         return f"the columns {', '.join(sorted(set(features.layout) - set(encoding.target.names)))}"
     if isinstance(features, ImageFeatures):
         return features.describe()[0]
+    if features.arrays[1:]:  # whose order matters
+        return f"the arrays {', '.join(map(str, features.arrays))}"
     return f"rows of {features.width} numbers"
 
 
@@ -108,7 +111,8 @@ class Joint:
         if tables[1:]:
             first = _JointTable(tables[0].layout, [], [], [], tables[0].missing, parts=tables)
         elif arrays[1:]:
-            first = _JointArrays(arrays[0].shape, [], [], parts=arrays)
+            named = next((own.arrays for own in arrays if own.arrays), ())
+            first = _JointArrays(arrays[0].shape, [], [], arrays=named, parts=arrays)
         missing = joined(*(encoding.target.missing for encoding in encodings))
         self.encoding = Encoding(first, replace(encodings[0].target, missing=missing))
 

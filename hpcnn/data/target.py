@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from hpcnn.data.gaps import SENTINELS, ask_about
+from hpcnn.data.named_arrays import NamedArray, apart, listed
 from hpcnn.data.spellings import Lookup
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
@@ -105,6 +106,8 @@ class Values:
     scale: list[float]
     floors: Sequence[float] = ()  # above 0 for a logarithm: what then stands in for the value 0
     missing: Sequence[str] = ()
+    arrays: Sequence[NamedArray] = ()  # that hold the values, unless they are columns, or a flat y
+    blanks: Sequence[int] = ()  # places in a row that never had a value, and so have no output
 
     @property
     def width(self) -> int:
@@ -120,6 +123,8 @@ class Values:
 
     def describe(self) -> str:
         names = ", ".join(self.names) if self.width <= 10 else f"{self.width} values"
+        names = listed(self.arrays) or names
+        names += f", but for {len(self.blanks):,} values that no row has" * bool(self.blanks)
         if not self.floors:
             return f"regression of {names}"
         logs = [name for name, is_log in zip(self.names, self.is_log, strict=True) if is_log]
@@ -151,6 +156,18 @@ class Values:
             np.exp(values.clip(-LARGEST_LOG, LARGEST_LOG), out=values, where=self.is_log)
         return values
 
+    def with_blanks(self, values: Array) -> Array:
+        """From [rows, width], with NaN put in at the blanks."""
+        places = np.array(self.blanks, np.int64) - np.arange(len(self.blanks))
+        return np.insert(values, places, np.nan, axis=1) if self.blanks else values
+
+    def shaped(self, values: Array) -> Array:
+        """From [rows, width] to the target's own shape. Several arrays stay side by side."""
+        values = self.with_blanks(values)
+        if len(self.arrays) == 1:
+            return values.reshape(len(values), *self.arrays[0].shape)
+        return values[:, 0] if values.shape[1] == 1 else values
+
     @cached_property
     def units(self) -> Array:
         """The size of each target's values, or of their spread."""
@@ -173,6 +190,24 @@ def on_log_scale(values: Array, floors: Sequence[float]) -> Array:
 
 
 Target: TypeAlias = Classes | Values
+
+
+def blanks_of(target: Target) -> Sequence[int]:
+    return target.blanks if isinstance(target, Values) else ()
+
+
+def array_names(target: Target) -> list[str]:
+    """Of the arrays that hold the labels of a model of arrays, unless that is just y."""
+    names = target.names if isinstance(target, Classes) else [a.name for a in target.arrays]
+    return [] if names == ["y"] else names
+
+
+def by_name(target: Target, answers: Array) -> dict[str, Array]:
+    if isinstance(target, Classes):
+        return {target.names[0]: answers}
+    if target.arrays:
+        return apart(target.with_blanks(answers), target.arrays)
+    return dict(zip(target.names, answers.T, strict=True))
 
 
 def rescaled(outputs: Array, source: Target, target: Target) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -84,9 +84,14 @@ def predict_rows(model: Model, config: PredictConfig, world: World) -> None:
     encoding, compute = model.encoding, _on_each_rank([model])
 
     def write(workers: Workers) -> None:
-        from hpcnn.inference import output
+        from hpcnn.inference import array_output, output
 
-        spell = partial(output.spelt, encoding.target, output.is_csv(config.out))
+        if config.out and array_output.is_asked_for(config):
+            spell: Callable[..., Any] = partial(array_output.spelt, config.out, encoding.target)
+            finish: Callable[..., None] = array_output.write
+        else:
+            spell = partial(output.spelt, encoding.target, output.is_csv(config.out))
+            finish = output.write
         answer = partial(_answer, partial(_shared, compute, workers), spell)
         readers = workers if _has_few_outputs(encoding) else ALONE
         with open_for(encoding, config.file, config.spelling, workers=readers) as source:
@@ -99,7 +104,7 @@ def predict_rows(model: Model, config: PredictConfig, world: World) -> None:
                     for part in _parts(rows, encoding.target)
                 )
                 answers = workers.map(answer, parts)
-            output.write(config.out, encoding.target, answers)
+            finish(config.out, encoding.target, answers)
 
     with_workers(world, write)
 

@@ -19,7 +19,7 @@ from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.images import ImageSource
 from hpcnn.data.rows import Rows
 from hpcnn.data.source import CHUNK_VALUES, Source
-from hpcnn.data.target import Classes, Label
+from hpcnn.data.target import Classes, Label, by_name
 from hpcnn.errors import UserError
 from hpcnn.inference.frozen import frozen
 from hpcnn.kernels import Array
@@ -64,7 +64,7 @@ class Model(ABC):
         elif isinstance(features, ArrayFeatures):
             if type(x) is np.ndarray and x.dtype.kind in "buif" and x.size <= CHUNK_VALUES:
                 return self.outputs(Rows(features.encode(x)))
-            source = ArraySource("x", x, None)
+            source = ArraySource("x", features.gathered(x), None)
         else:
             source = table_in_memory(x, self.spelling)
         chunks = source.unlabelled_chunks(self.encoding)
@@ -72,9 +72,14 @@ class Model(ABC):
         return np.concatenate([none, *(self.outputs(rows) for rows, _ in chunks)])
 
     def predict(self, x: Any) -> Array:
-        """A label or a number for each row, or a row of numbers if there are several targets."""
-        answers = self.encoding.target.decode(self._outputs_for(x))
-        return answers[:, 0] if answers.shape[1:] == (1,) else answers
+        """A label or a number for each row, or numbers in the target's shape."""
+        target = self.encoding.target
+        answers = target.decode(self._outputs_for(x))
+        return answers if isinstance(target, Classes) else target.shaped(answers)
+
+    def predict_arrays(self, x: Any) -> dict[str, Array]:
+        """Each target by its name, in its own shape."""
+        return by_name(self.encoding.target, self.encoding.target.decode(self._outputs_for(x)))
 
     def predict_proba(self, x: Any) -> Array:
         return self._classes().probabilities(self._outputs_for(x), in_place=True)

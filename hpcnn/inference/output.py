@@ -62,7 +62,7 @@ def is_csv(path: Path | None) -> bool:
     """Rather than Parquet."""
     suffix = path.suffix.lower() if path else ".csv"
     if path and suffix not in (".csv", ".parquet") and not is_stream(path):
-        raise UserError(f"--out must end in .csv or .parquet, not {path}")
+        raise UserError(f"--out must end in .csv, .parquet, .npy, .npz or .h5, not {path}")
     return suffix != ".parquet"
 
 

@@ -14,7 +14,7 @@ from hpcnn.data import cache
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.corruption import corrupted
 from hpcnn.data.encoding import AnyEncoding, Encoding
-from hpcnn.data.filling import cached, like, training_rows
+from hpcnn.data.filling import cached, like_in_files, training_rows
 from hpcnn.data.folders import expand
 from hpcnn.data.joint import Joint, check_alike
 from hpcnn.data.rows import Rows, StoredRows
@@ -40,8 +40,8 @@ from hpcnn.training.preparation import load_corpus
 def _like_the_teachers(source: DataConfig, teacher: Encoding) -> DataConfig:
     if source.weight or source.class_weight:
         raise UserError("distill takes no weights: a student inherits those of its teacher")
-    source = like(teacher, source)
-    if source.ignore or not isinstance(teacher.features, TableFeatures):
+    source = like_in_files(teacher, source)
+    if source.ignore or source.inputs or not isinstance(teacher.features, TableFeatures):
         return source
     ignored = (name for name, why in teacher.features.unused if why in ("ignored", "weights"))
     return replace(source, ignore=tuple(ignored))

@@ -26,6 +26,7 @@ OF_THE_JOB = (
 )
 FIXED = (
     *("target", "valid_fraction", "categorical", "numeric", "ignore", "weight", "threshold"),
+    *("inputs", "row_per_file"),
     *("missing", "target_scale", "scaling", "embed", "hash_buckets", "image_size"),
     *("tokens", "vocabulary", *ARCHITECTURE, "seed", "loss", "optimizer", "batch_size"),
 )

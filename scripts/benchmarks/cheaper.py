@@ -17,7 +17,7 @@ from common import FASHION_MNIST, output_of, train
 from matplotlib import pyplot, ticker
 
 import hpcnn
-from hpcnn.data.array_files import open_idx
+from hpcnn.data.array_files.idx import open_idx
 
 STUDENT = ["--hidden", 128, "--steps", 12000, "--schedule", "cosine", "--lr", 0.002]
 MEMBER = ["--hidden", "512,256", "--dropout", 0.2, "--epochs", 15, "--schedule", "cosine"]

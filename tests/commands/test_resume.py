@@ -283,7 +283,7 @@ def test_options_that_are_not_given_come_from_the_checkpoint():
 def test_a_resumed_run_keeps_its_encoding_and_its_cache_entry(monkeypatch):
     x, y = blobs(100)
     first = hpcnn.Classifier(steps=2, out="run").fit(x, y).model_.encoding
-    monkeypatch.delattr("hpcnn.data.arrays.ArraySource.fit")
+    monkeypatch.delattr("hpcnn.data.arrays.BlockSource.fit")
     assert hpcnn.Classifier(steps=9, out="run").fit(x, y).model_.encoding == first
     in_turn(*([*SMALL, "--steps", steps, "--out", "files"] for steps in (2, 4)), ranks=1)
     assert len(list(Path("cache/hpcnn").iterdir())) == 1

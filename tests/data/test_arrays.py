@@ -97,7 +97,7 @@ def test_an_idx_folder_uses_its_test_part_unless_a_fraction_is_given():
     [
         ({"a": normal(9, 2)}, "named x and y"),
         ({"x": normal(9, 2)}, "no labels"),
-        ({"x": normal(9, 2), "y": normal(8)}, "9 rows and labels of shape"),
+        ({"x": normal(9, 2), "y": normal(8)}, "9 rows of 'x', but 8 of 'y'"),
         ({"x": normal(9, 2), "y": np.full(9, np.nan)}, "row 0"),
         ({"x": np.full((9, 2), np.inf), "y": normal(9)}, "infinite"),
         ({"x": np.array([{}] * 9), "y": normal(9)}, "damaged"),

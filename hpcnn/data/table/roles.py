@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hpcnn.config import DataConfig
-from hpcnn.data.table.names import choose
+from hpcnn.data.table.names import choose, inputs_among
 from hpcnn.errors import UserError, suggestion
 
 MOST_COLUMNS = 20_000
@@ -22,6 +22,8 @@ class Roles(NamedTuple):
     def of(names: Sequence[str], config: DataConfig) -> "Roles":
         if not config.target:
             raise UserError(f"a table needs --target, the column to predict{suggestion('', names)}")
+        if config.row_per_file:
+            raise UserError("--row-per-file is for arrays, not for tables")
         if len(names) > MOST_COLUMNS:
             raise UserError(
                 f"a table can have {MOST_COLUMNS:,} columns: save {len(names):,} as .npz"
@@ -29,8 +31,11 @@ class Roles(NamedTuple):
         targets = choose("--target", config.target, names)
         weight = choose("--weight", [config.weight] if config.weight else [], names)
         ignored = choose("--ignore", config.ignore, names)
-        taken = {*targets, *weight, *ignored}
-        inputs = [name for name in names if name not in taken]
+        asked = choose("--inputs", config.inputs, names)
+        inputs = inputs_among(asked or names, config.inputs, targets, [*targets, *weight, *ignored])
+        if asked:
+            used = {*inputs, *targets, *weight}
+            ignored = [name for name in names if name not in used]
         categorical = choose("--categorical", config.categorical, names)
         numeric = choose("--numeric", config.numeric, names)
         if both := [name for name in numeric if name in categorical]:
@@ -46,7 +51,7 @@ class Roles(NamedTuple):
         if self.targets != targets:
             raise UserError(f"--target differs from the trained model's, {', '.join(targets)}")
         changes = [
-            ("--ignore", self.ignored, inputs),
+            ("--ignore or --inputs", self.ignored, inputs),
             ("--categorical", self.categorical, numbers),
             ("--numeric", self.numeric, set(inputs) - set(numbers)),
         ]
