@@ -47,6 +47,10 @@ def make_data() -> None:
     np.savetxt("train.txt", rows % [2, 9, 9, 9], "%d", "\t")
     for name in ("a", "b"):
         np.save(name, random.random((50, 50), np.float32))
+    Path("simulations").mkdir()
+    for name in ("designs", "simulations/1", "simulations/2"):
+        shapes = {"Re": 200, "shape": (200, 3), "T": (200, 4, 4)}
+        np.savez(name, **{array: random.random(shape) for array, shape in shapes.items()})
     for number in range(90):
         (folder := Path("cifar10", str(number % 3))).mkdir(parents=True, exist_ok=True)
         Image.fromarray(random.integers(256, size=(32, 32, 3), dtype="u1")).save(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from hpcnn.config import DataConfig
-from hpcnn.data.gaps import are_sentinels, ask_about
+from hpcnn.data.gaps import SENTINELS, are_sentinels, ask_about
 from hpcnn.data.scaling import moments
 from hpcnn.data.spellings import merged
 from hpcnn.data.target import Classes, Label, Values, on_log_scale
@@ -46,7 +46,8 @@ def check_sentinels(names: list[str], seen: Array, config: DataConfig, are_class
     """`seen` are some rows of the labels, with each one's least and greatest among them."""
     if "" in config.missing or (are_classes and config.task and config.threshold is None):
         return
-    for name, values in zip(names, seen.T, strict=True):
+    for place in np.flatnonzero(np.isin(seen, SENTINELS).any(axis=0)).tolist():
+        name, values = names[place], seen[:, place]
         # A class may well be numbered 99 or 999.
         if odd := [v for v in values[are_sentinels(values)] if v < -99 or not are_classes]:
             raise ask_about(name, odd[0])
@@ -83,7 +84,13 @@ def fit_values(
 ) -> Values:
     """`seen` is as for `check_sentinels`, and `training` has all the training rows."""
     scale = config.target_scale
-    found = [_floor(name, values, scale) for name, values in zip(names, seen.T, strict=True)]
+    # The extremes clear most of a field's many values at once.
+    is_wide = np.where(seen > 0, seen, np.inf).min(axis=0) * LOG_RANGE <= seen.max(axis=0)
+    may_be_log = (is_wide & (seen.min(axis=0) >= 0)) | (scale == "log")
+    found = [
+        _floor(name, values, scale) if may else 0.0
+        for name, values, may in zip(names, seen.T, may_be_log, strict=True)
+    ]
     floors = found if any(found) else ()
     spread = moments(on_log_scale(chunk, floors) for chunk in training)
     return Values(names, spread.mean.tolist(), spread.scale.tolist(), floors, config.missing)

@@ -95,7 +95,7 @@ def _write_hdf5(sink: IO[bytes], arrays: Mapping[str, Spool]) -> None:
     # By its name, since HDF5 also reads what it has written.
     with h5py.File(sink.name, "w", locking=False) as file:
         for name, array in arrays.items():
-            is_text, top = array.dtype.kind in "UM", 0  # HDF5 has no type for dates
+            is_text, top = array.dtype.kind in "UMm", 0  # HDF5 has no type for times
             dataset = file.create_dataset(
                 name, array.shape, h5py.string_dtype() if is_text else array.dtype
             )

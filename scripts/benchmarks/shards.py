@@ -76,8 +76,8 @@ def measure(save: Callable[[Path, Arrays], None], rows: int, files: int) -> list
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
-    parser.add_argument("--rows", type=int, default=50_000)
-    parser.add_argument("--files", type=int, default=500)
+    parser.add_argument("--rows", type=int, default=30_000)
+    parser.add_argument("--files", type=int, default=300)
     options = parser.parse_args()
     print(f"| Data | {options.rows:,} rows | {10 * options.rows:,} rows | Ratio of times |")
     print("|---|---|---|---|")

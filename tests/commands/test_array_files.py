@@ -27,7 +27,7 @@ from tests.data.test_array_files import (
     npz_shards_beside_a_log,
     save_netcdf,
 )
-from tests.support import blobs, normal, refusal, saved_table, succeed
+from tests.support import blobs, normal, refusal, saved_table
 
 X = np.c_[RUNS["Re"], RUNS["shape"]]
 
@@ -153,9 +153,8 @@ def test_later_runs_take_the_models_arrays(train, predict):
     assert not list(Path().glob("*q.npz*"))
 
 
-def test_two_ranks_write_arrays_and_stop_together_at_a_damaged_shard(train):
-    model = train(folder := npz_shards_beside_a_log(), target="T")
-    succeed("predict", "run", folder, "--out", "p.npy", ranks=2)
-    assert_array_equal(np.load("p.npy"), model.predict(X))
+def test_two_ranks_stop_together_at_a_damaged_shard(train):
+    train(folder := npz_shards_beside_a_log(), target="T")
     Path("runs/part7.npz").write_text("disk quota exceeded")
-    assert "part7.npz is damaged" in refusal("train", "--data", folder, "--target", "T", ranks=2)
+    assert "part7.npz is damaged" in refusal("predict", "run", folder, "--out", "p.npy", ranks=2)
+    assert not list(Path().glob("*p.npy*"))

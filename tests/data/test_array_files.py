@@ -257,6 +257,11 @@ def test_names_and_globs_choose_arrays_or_columns(data, options, inputs, targets
     assert sorted(encoding.target.names) == sorted(targets)
 
 
+def test_a_glob_finds_columns_in_another_case():
+    saved_table(a=normal(30), **{"Flux 1": normal(30, seed=1)})
+    assert corpus_from("d.csv", target="flux_*").encoding.target.names == ["Flux 1"]
+
+
 def truncated(path, lost):
     Path(path).write_bytes(Path(path).read_bytes()[:-lost])
 

@@ -105,7 +105,10 @@ def _files(
         return
     for path in paths:
         if path.is_fifo() or not (opener := _opener(path)):
-            raise UserError(f"{path} is not an HDF5, NetCDF or .npz file, as the others are")
+            raise UserError(
+                f"{path} cannot be read with the other files: give HDF5, NetCDF and .npz files, "
+                "or else only .npy files"
+            )
         yield str(path), partial(opener, path)
 
 

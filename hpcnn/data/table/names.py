@@ -44,6 +44,10 @@ def globbed(pattern: str, names: Collection[str]) -> list[str]:
     return []
 
 
+def _like(pattern: str, names: Sequence[str]) -> list[str]:
+    return [name for name in names if globbed(loose(pattern), [loose(name)])]
+
+
 def choose(option: str, wanted: Sequence[str], names: Sequence[str]) -> list[str]:
     """The columns that an option names, by name, position or glob, or as a struct or a list."""
     if len(wanted) > 1 and (whole := find(",".join(wanted), names)):
@@ -53,7 +57,7 @@ def choose(option: str, wanted: Sequence[str], names: Sequence[str]) -> list[str
         is_position = re.fullmatch(r"-?\d+", name) and -len(names) <= int(name) < len(names)
         column = find(name, names) or (names[int(name)] if is_position else None)
         members = [n for n in names if not column and n.startswith((f"{name}.", f"{name}["))]
-        members = members or ([] if column else globbed(name, names))
+        members = members or ([] if column else globbed(name, names) or _like(name, names))
         if not (column or members):
             raise UserError(f"{option}: there is no column {name!r}{suggestion(name, names)}")
         chosen += [column] if column else members
