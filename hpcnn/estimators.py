@@ -160,6 +160,16 @@ class _Estimator:
         with self._answering() as model:
             return model.predict(x)
 
+    def jacobian(self, x: Any) -> Array:
+        """[rows, outputs, inputs], in the data's own units."""
+        with self._answering() as model:
+            return model.jacobian(x)
+
+    def outside_range(self, x: Any) -> Array:
+        """[rows, inputs]: which are below or above all those of the training data."""
+        with self._answering() as model:
+            return model.outside_range(x)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, for `hpcnn.load` and the commands."""
         self._fitted()
@@ -207,6 +217,11 @@ class Classifier(_Estimator):
 class Regressor(_Estimator):
     __doc__ = _Estimator.__doc__
     task = "regression"
+
+    def predict_interval(self, x: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Lower and upper ends that hold this share of the true values."""
+        with self._answering() as model:
+            return model.predict_interval(x, coverage)
 
     def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
         """R2, as a mean over the targets."""

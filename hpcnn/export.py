@@ -1,6 +1,7 @@
-"""Write a model, with the encoding of its inputs, for ONNX Runtime.
+"""Write a model, with the encoding of its inputs, for ONNX Runtime or as C source.
 
 hpcnn export runs/houses houses.onnx
+hpcnn export runs/flow model.c
 """
 
 import sys
@@ -18,9 +19,15 @@ if TYPE_CHECKING:
 
 
 def _export(config: ExportConfig, world: "World") -> None:
-    if not find_spec("onnx"):
+    suffix = config.out.suffix.lower()
+    if suffix == ".c":
+        from hpcnn.interop.c_model import export
+    elif suffix != ".onnx" and not is_stream(config.out):
+        raise UserError(f"the exported file must end in .onnx or .c, not {config.out}")
+    elif not find_spec("onnx"):
         raise UserError("export needs the onnx package: `pip install onnx`")
-    from hpcnn.interop.onnx_model import export
+    else:
+        from hpcnn.interop.onnx_model import export
 
     log = sys.stderr if is_stream(config.out) else sys.stdout
     world.on_root(lambda: print("\n".join(export(config)), file=log))

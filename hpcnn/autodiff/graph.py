@@ -10,7 +10,8 @@ from hpcnn.autodiff.operation import OPERATIONS, ROWS, Declaration, Operation, S
 from hpcnn.errors import UserError
 
 MOST_NODES, MOST_AXES, MOST_VALUES = 100_000, 8, 1 << 40
-RESERVED_NAMES = ("json", "checksum", "__metadata__")  # a model file has its own uses for them
+# A model file has its own uses for these.
+RESERVED_NAMES = ("json", "checksum", "__metadata__", "hpcnn/range", "hpcnn/errors", "hpcnn/floors")
 
 
 class Node(NamedTuple):

@@ -48,6 +48,9 @@ class PredictConfig(EvaluateConfig):
         None, kinds.PATH, "a .csv or .parquet file, or any for text; by default standard output"
     )
     keep: tuple[str, ...] = option((), kinds.NAMES, "a table's columns to copy beside the answers")
+    interval: float | None = option(
+        None, kinds.COVERAGE, "add lower and upper ends that hold this share of the true values"
+    )
 
 
 @dataclass(frozen=True)
@@ -72,5 +75,5 @@ class CascadeConfig(Options):
 @dataclass(frozen=True)
 class ExportConfig(Options):
     run: Path = option(Path(), kinds.PATH, "a run or a model file, or RUN,RUN,...", positional=True)
-    out: Path = option(Path(), kinds.PATH, "the .onnx file to write", positional=True)
-    precision: str = option("fp32", one_of("fp32", "int8"), "int8 makes it a quarter the size")
+    out: Path = option(Path(), kinds.PATH, "the .onnx or .c file to write", positional=True)
+    precision: str = option("fp32", one_of("fp32", "int8"), "int8 makes ONNX a quarter the size")

@@ -155,6 +155,7 @@ POSITIVE = Kind("X", "a number above 0", _such_that(float, lambda x: 0 < x < mat
 DURATION = Kind("T", "seconds or H:MM:SS", _such_that(_seconds, lambda t: 0 < t < math.inf))
 AMOUNT = Kind("X", "a number from 0 up", _such_that(float, lambda x: 0 <= x < math.inf))
 FRACTION = Kind("F", "at least 0 and under 1", _such_that(float, lambda x: 0 <= x < 1))
+COVERAGE = Kind("F", "above 0 and under 1, such as 0.9", _such_that(float, lambda x: 0 < x < 1))
 SHARE = Kind("F", "above 0 and at most 1", _such_that(float, lambda x: 0 < x <= 1))
 WIDTHS = Kind(
     "N,N,...",

@@ -11,12 +11,14 @@ from hpcnn.data import cache, synthetic
 from hpcnn.data.blocks import RowsInBlocks, rows_in_a_block
 from hpcnn.data.digest import Digest
 from hpcnn.data.encoding import AnyEncoding, Encoding, Features, from_json, to_json
+from hpcnn.data.extent import extent_in
 from hpcnn.data.rows import Dataset, StoredRows
 from hpcnn.data.schedule import held_out_count
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.data.text.files import open_pairs
 from hpcnn.data.weighting import Weighted
 from hpcnn.errors import UserError
+from hpcnn.kernels import Array
 
 DEFAULT_VALID_FRACTION = 0.1
 BLOCK_ROWS = "block_rows"
@@ -31,6 +33,7 @@ class Corpus:
     # What a resumed run must find the same: those of the labels and inputs, and any BLOCK_ROWS.
     checksums: dict[str, int] = field(default_factory=dict)
     temperature: float = 1.0  # at which a teacher gave the training targets
+    extent: Array | None = None  # of the encoded inputs
 
     @property
     def features(self) -> Features | None:
@@ -93,6 +96,7 @@ def open_corpus(entry: Path, copy: cache.Folder | None = None, in_blocks: bool =
             pairs = open_pairs(files, "train"), open_pairs(files, "valid")
             return Corpus(encoding, *pairs, unlabelled, checksums)
         rows = {part: cache.map_part(files, part) for part in ("train", "valid")}
+        extent = extent_in(entry)
     except (ValueError, FileNotFoundError) as error:
         raise UserError(f"the cached data is damaged: delete {entry} and run again") from error
     if in_blocks:
@@ -103,6 +107,5 @@ def open_corpus(entry: Path, copy: cache.Folder | None = None, in_blocks: bool =
         else StoredRows(own)
         for part, own in rows.items()
     )
-    return Corpus(
-        encoding, Weighted(train, factors) if factors else train, valid, unlabelled, checksums
-    )
+    weighted = Weighted(train, factors) if factors else train
+    return Corpus(encoding, weighted, valid, unlabelled, checksums, extent=extent)

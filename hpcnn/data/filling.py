@@ -12,6 +12,7 @@ from hpcnn.config.options import flag
 from hpcnn.data import cache
 from hpcnn.data.corpus import open_corpus, valid_fraction, write_notes
 from hpcnn.data.encoding import AnyEncoding, Encoding
+from hpcnn.data.extent import noting_extent
 from hpcnn.data.folders import expand, has_test_part
 from hpcnn.data.formats import open_source
 from hpcnn.data.gaps import joined
@@ -46,7 +47,8 @@ def encode(
             held_out = held_out_rows(source.count(config, target), fraction, seed)
             encoding = given if isinstance(given, Encoding) else source.fit(config, ~held_out)
             encoding = replace(encoding, target=target or encoding.target)
-            for training, validating in split(source.chunks(encoding), held_out):
+            chunks = noting_extent(source.chunks(encoding), encoding, entry)
+            for training, validating in split(chunks, held_out):
                 kept.append(training)
                 held.append(validating._replace(weights=None))
             unlabelled, digests = source.unlabelled, [source.digest]

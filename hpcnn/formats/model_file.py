@@ -3,19 +3,22 @@
 import json
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from hpcnn.config import ModelConfig
 from hpcnn.data.encoding import AnyEncoding, from_json, to_json
 from hpcnn.errors import UserError
+from hpcnn.formats.calibration import Calibration
 from hpcnn.formats.tensor_file import Format, Pieces, Tensors, text_of
 from hpcnn.kernels import Array
 
 NAME = "model.safetensors"
 FORMAT = Format("hpcnn-model", 2)
+RANGE, ERRORS, FLOORS = "hpcnn/range", "hpcnn/errors", "hpcnn/floors"  # tensors, but no weights
 
 
 class _Checked(ABC):
@@ -32,6 +35,8 @@ class SavedModel(_Checked):
     encoding: AnyEncoding
     tensors: dict[str, Array]
     network: dict[str, Any] | None = None  # its graphs, which version 1 lacks
+    extent: Array | None = None  # the least and greatest encoded inputs in training
+    calibration: Calibration | None = None
 
     def singles(self) -> "list[SavedModel]":
         return [self]
@@ -49,20 +54,23 @@ class SavedGroup(_Checked):
 
     members: "list[Saved]"
     rule: dict[str, Any] | None = None
+    calibration: Calibration | None = None  # a file keeps none of the members' own
 
     def singles(self) -> list[SavedModel]:
         return [single for member in self.members for single in member.singles()]
 
     def map(self, change: Callable[[SavedModel], SavedModel]) -> "Saved":
-        return SavedGroup([member.map(change) for member in self.members], self.rule)
+        return replace(self, members=[member.map(change) for member in self.members])
 
     def serialised(self) -> Pieces:
         singles = self.singles()
         tensors = {
-            f"{n}/{name}": t for n, one in enumerate(singles) for name, t in one.tensors.items()
+            f"{n}/{name}": tensor
+            for n, one in enumerate(singles)
+            for name, tensor in (one.tensors | {RANGE: one.extent}).items()
         }
         text = json.dumps([to_json(single.encoding) for single in singles])
-        return FORMAT.serialise({"model": json.dumps(_outline(self))}, _whole(tensors), text)
+        return _file(self, _whole(tensors), text)
 
 
 Saved: TypeAlias = SavedModel | SavedGroup
@@ -74,15 +82,28 @@ def _outline(saved: Saved) -> dict[str, Any]:
     return {"parts": list(map(_outline, saved.members)), "rule": saved.rule}
 
 
-def _whole(tensors: dict[str, Array]) -> Tensors:
-    return ((name, tensor.shape, [tensor]) for name, tensor in tensors.items())
+def _whole(tensors: Mapping[str, Array | None]) -> Tensors:
+    return ((name, t.shape, [t]) for name, t in tensors.items() if t is not None)
+
+
+def _file(saved: Saved, tensors: Tensors, text: str) -> Pieces:
+    about = {"model": json.dumps(_outline(saved))}
+    if found := saved.calibration:
+        about["error_ranks"] = json.dumps(found.ranks)
+        tensors = chain(tensors, _whole({ERRORS: found.errors, FLOORS: found.floors}))
+    return FORMAT.serialise(about, tensors, text)
+
+
+def _calibration_in(file: Any) -> Calibration | None:
+    if not (ranks := file.metadata().get("error_ranks")):
+        return None
+    floors = file.get_tensor(FLOORS) if FLOORS in file.offset_keys() else None
+    return Calibration(json.loads(ranks), file.get_tensor(ERRORS), floors)
 
 
 def serialise(model: SavedModel, tensors: Tensors) -> Pieces:
     """With these tensors, which may arrive in strips, in place of its own."""
-    return FORMAT.serialise(
-        {"model": json.dumps(_outline(model))}, tensors, to_json(model.encoding)
-    )
+    return _file(model, chain(tensors, _whole({RANGE: model.extent})), to_json(model.encoding))
 
 
 def locate(path: Path) -> Path:
@@ -95,7 +116,7 @@ def locate(path: Path) -> Path:
 
 def read(path: Path, with_tensors: bool = True) -> Saved:
     with FORMAT.open(locate(path)) as file:
-        names = [name for name in file.offset_keys() if name not in ("json", "checksum")]
+        names = [n for n in file.offset_keys() if n not in ("json", "checksum", ERRORS, FLOORS)]
         outline, text = json.loads(file.metadata()["model"]), text_of(file)
         parts = enumerate(json.loads(text)) if "parts" in outline else [(None, text)]
         singles = iter(parts)
@@ -107,7 +128,7 @@ def read(path: Path, with_tensors: bool = True) -> Saved:
             prefix = "" if number is None else f"{number}/"
             own = (name for name in names if with_tensors and name.startswith(prefix))
             tensors = {name.removeprefix(prefix): file.get_tensor(name) for name in own}
-            network = outline.pop("network", None)
-            return SavedModel(ModelConfig(**outline), from_json(encoding), tensors, network)
+            network, extent = outline.pop("network", None), tensors.pop(RANGE, None)
+            return SavedModel(ModelConfig(**outline), from_json(encoding), tensors, network, extent)
 
-        return rebuilt(outline)
+        return replace(rebuilt(outline), calibration=_calibration_in(file))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcnn.data.joint import Joint
 from hpcnn.data.rows import Rows
+from hpcnn.errors import UserError
+from hpcnn.inference.group import Group
 from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
 from hpcnn.models.losses import Loss
@@ -45,15 +46,17 @@ def for_accuracy(logits: Array, y: Array, costly_is_right: Array, loss: float) -
     return Rule(float(doubts[order[beyond[0]]]) if len(beyond) else 1.0)
 
 
-class Cascade(Model):
+class Cascade(Group):
     def __init__(self, cheap: Model, costly: Model, rule: Rule) -> None:
+        super().__init__([cheap, costly])
         self.cheap, self.costly, self.rule = cheap, costly, rule
-        self.joint = Joint([cheap.encoding, costly.encoding])
-        self.encoding = self.joint.encoding
 
     @property
     def loss(self) -> Loss:
         return self.cheap.loss
+
+    def derivatives(self, rows: Rows) -> Array:
+        raise UserError("a cascade has no Jacobian, but each of its members has")
 
     def outputs(self, rows: Rows) -> Array:
         outputs, (threshold, positive) = self.cheap.outputs(self.joint.rows_of(0, rows)), self.rule

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,15 +17,16 @@ from hpcnn.data.source import Kept, Source
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Target
 from hpcnn.data.workers import ALONE, Workers
-from hpcnn.errors import UserError
-from hpcnn.inference.metrics import Scores, Tally
+from hpcnn.errors import UserError, tell
+from hpcnn.inference.metrics import FullTally, Tally
 from hpcnn.inference.model import Model
+from hpcnn.inference.ranges import Strays
 from hpcnn.kernels import Array
 from hpcnn.parallel.helpers import OnEachRank, with_workers
 from hpcnn.parallel.world import World
 from hpcnn.system.arithmetic import as_slice, block_range
 
-Compute = Callable[[Rows], Array]  # gives the outputs of each model
+Compute = Callable[[Rows], Array]  # gives a stack of outputs, such as those of each model
 Answered = tuple[Array, Array]  # outputs, and the true labels
 T = TypeVar("T")
 FEW_OUTPUTS = 32  # for a row
@@ -75,19 +76,43 @@ def _parts(rows: Rows, target: Target) -> Iterator[slice]:
     return (slice(top, top + step) for top in range(0, rows.size, step))
 
 
-def _answer(compute: Compute, spell: Callable[[Array, Kept], T], chunk: tuple[Rows, Kept]) -> T:
+def _answer(
+    compute: Compute,
+    spell: Callable[[Array, Kept], T],
+    count: Callable[[Rows], Strays],
+    chunk: tuple[Rows, Kept],
+) -> tuple[T, Strays]:
     rows, kept = chunk
-    return spell(compute(rows)[0], kept)
+    return spell(compute(rows), kept), count(rows)
+
+
+def _adding_up(strays: Strays, answers: Iterator[tuple[T, Strays]]) -> Iterator[T]:
+    for answer, own in answers:
+        strays.add(own)
+        yield answer
+
+
+def _predictor(model: Model, interval: float | None) -> Compute:
+    """Its stack has the outputs, and then the half widths of any intervals."""
+    if not interval:
+        return _on_each_rank([model])
+    errors = model.interval_errors(interval)
+    return OnEachRank("intervals", partial(model.outputs_and_half_widths, errors))
 
 
 def predict_rows(model: Model, config: PredictConfig, world: World) -> None:
-    encoding, compute = model.encoding, _on_each_rank([model])
+    encoding, compute = model.encoding, world.on_each(lambda: _predictor(model, config.interval))
+
+    def strays_among(rows: Rows) -> Strays:
+        return Strays.among(model.outside(rows)) if model.knows_range else Strays()
+
+    count, strays = OnEachRank("strays", strays_among), Strays()
 
     def write(workers: Workers) -> None:
         from hpcnn.inference import output
 
         spell = partial(output.spelt, encoding.target, output.is_csv(config.out))
-        answer = partial(_answer, partial(_shared, compute, workers), spell)
+        answer = partial(_answer, partial(_shared, compute, workers), spell, count)
         readers = workers if _has_few_outputs(encoding) else ALONE
         with open_for(encoding, config.file, config.spelling, workers=readers) as source:
             if _has_few_outputs(encoding):
@@ -99,7 +124,10 @@ def predict_rows(model: Model, config: PredictConfig, world: World) -> None:
                     for part in _parts(rows, encoding.target)
                 )
                 answers = workers.map(answer, parts)
-            output.write(config.out, encoding.target, answers)
+            none = np.empty((1 + bool(config.interval), 0, encoding.target.width), np.float32)
+            output.write(config.out, _adding_up(strays, answers), partial(spell, none, {}))
+        if strays.outside:
+            tell(f"hpcnn: {strays.describe(model.input_names)}\n")
 
     with_workers(world, write)
 
@@ -114,18 +142,18 @@ def _score(
 
 def score_rows(
     models: list[Model], config: EvaluateConfig, world: World
-) -> tuple[list[Scores], dict[str, int]]:
+) -> tuple[list[dict[str, Any]], dict[str, int]]:
     encoding, compute = models[0].encoding, _on_each_rank(models)
 
     def tally_of(answered: Answered) -> Tally:
-        (tally := Tally()).observe(*answered, encoding.target, models[0].loss)
+        (tally := FullTally()).observe(*answered, encoding.target, models[0].loss)
         return tally
 
     tally = OnEachRank("tally", tally_of)
 
-    def score(workers: Workers) -> tuple[list[Scores], dict[str, int]]:
+    def score(workers: Workers) -> tuple[list[dict[str, Any]], dict[str, int]]:
         work = partial(_score, partial(_shared, compute, workers), encoding.target, tally)
-        totals = [Tally() for _ in models]
+        totals = [FullTally() for _ in models]
         with open_for(encoding, config.file, config.spelling, workers=workers) as source:
             for tallies in chain.from_iterable(source.chunks(encoding, work)):
                 for total, later in zip(totals, tallies, strict=True):
@@ -133,6 +161,6 @@ def score_rows(
         if not (count := int(totals[0].sums.get("rows", 0))):
             raise UserError("the data has no labelled rows")
         counts = {"rows": count, "unlabelled_rows": source.unlabelled}
-        return [total.scores(encoding.target) for total in totals], counts
+        return [total.report(encoding.target) for total in totals], counts
 
     return with_workers(world, score)

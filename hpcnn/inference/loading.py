@@ -13,6 +13,12 @@ from hpcnn.models.rows import Forward
 def model_of(
     saved: Saved, precision: str = "fp32", combine: str = "mean", forward: Forward | None = None
 ) -> Model:
+    model = _uncalibrated(saved, precision, combine, forward)
+    model.calibration = saved.calibration
+    return model
+
+
+def _uncalibrated(saved: Saved, precision: str, combine: str, forward: Forward | None) -> Model:
     if isinstance(saved, SavedGroup):
         members = [model_of(member, precision, combine, forward) for member in saved.members]
         if saved.rule:
@@ -22,4 +28,5 @@ def model_of(
         )
     if not isinstance(saved.encoding, Encoding):
         raise UserError("this needs a model of classes or numbers, not a translator")
-    return SingleModel(network_in(saved, forward), saved.encoding, saved.tensors, precision)
+    network = network_in(saved, forward)
+    return SingleModel(network, saved.encoding, saved.tensors, precision, saved.extent)

@@ -8,26 +8,39 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-import numpy as np
 import pyarrow as pa
 from pyarrow.csv import WriteOptions, write_csv
 
 from hpcnn.data.source import Kept
 from hpcnn.data.table.formulas import as_text
-from hpcnn.data.target import Classes, Target
+from hpcnn.data.target import Classes, Target, Values
 from hpcnn.errors import UserError
+from hpcnn.inference.intervals import ends_of
 from hpcnn.kernels import Array, cpu
 from hpcnn.system.arithmetic import ceil_div
 from hpcnn.system.files import is_stream, replacing
 
 
-def _answers(target: Target, outputs: Array, protect: Callable[[pa.Array], pa.Array]) -> Kept:
+def values_of(target: Values, stack: Array) -> dict[str, Array]:
+    """From the outputs, and the half widths of any intervals."""
+    values = {"prediction": target.decode(stack[0])}
+    if len(stack) > 1:
+        values["lower"], values["upper"] = ends_of(target, *stack)
+    return values
+
+
+def _answers(target: Target, stack: Array, protect: Callable[[pa.Array], pa.Array]) -> Kept:
+    outputs = stack[0]
     if isinstance(target, Classes):
         probabilities = zip(target.labels, target.probabilities(outputs).T, strict=True)
         labels = protect(pa.array(target.label_array)).take(outputs.argmax(axis=1))
         return {"prediction": labels, **{f"p_{label}": column for label, column in probabilities}}
-    names = [f"prediction_{name}" for name in target.names] if target.width > 1 else ["prediction"]
-    return dict(zip(names, target.decode(outputs).T, strict=True))
+    endings = [f"_{name}" for name in target.names] if target.width > 1 else [""]
+    return {
+        kind + ending: column
+        for kind, values in values_of(target, stack).items()
+        for ending, column in zip(endings, values.T, strict=True)
+    }
 
 
 def _decoded(values: Any) -> pa.Array:
@@ -35,9 +48,9 @@ def _decoded(values: Any) -> pa.Array:
     return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
 
 
-def _table(target: Target, outputs: Array, kept: Kept, for_csv: bool) -> pa.Table:
+def _table(target: Target, stack: Array, kept: Kept, for_csv: bool) -> pa.Table:
     protect = as_text if for_csv else lambda column: column
-    answers = _answers(target, outputs, protect)
+    answers = _answers(target, stack, protect)
     names = pa.array([f"input_{name}" if name in answers else name for name in kept], pa.string())
     return pa.table(
         [*(protect(_decoded(column)) for column in kept.values()), *answers.values()],
@@ -66,9 +79,9 @@ def is_csv(path: Path | None) -> bool:
     return suffix != ".parquet"
 
 
-def spelt(target: Target, as_csv: bool, outputs: Array, kept: Kept) -> Text | pa.Table:
+def spelt(target: Target, as_csv: bool, stack: Array, kept: Kept) -> Text | pa.Table:
     """Ready to be written. Spelling out numbers is slow, so the threads share it."""
-    table = _table(target, outputs, kept, as_csv)
+    table = _table(target, stack, kept, as_csv)
     if not as_csv:
         return table
     step = ceil_div(len(table), cpu.threads()) or 1
@@ -77,10 +90,12 @@ def spelt(target: Target, as_csv: bool, outputs: Array, kept: Kept) -> Text | pa
         return Text(_csv(table.schema.empty_table(), header=True), list(pool.map(_csv, parts)))
 
 
-def write(path: Path | None, target: Target, answers: Iterator[Text | pa.Table]) -> None:
+def write(
+    path: Path | None, answers: Iterator[Text | pa.Table], no_rows: Callable[[], Text | pa.Table]
+) -> None:
     """A file appears only when it is whole, and bad input leaves no header behind."""
     if (first := next(answers, None)) is None:
-        first = spelt(target, is_csv(path), np.empty((0, target.width), np.float32), {})
+        first = no_rows()
     with replacing(path) if path else nullcontext(sys.stdout.buffer) as sink:
         if isinstance(first, Text):
             sink.write(first.header)

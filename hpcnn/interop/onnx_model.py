@@ -14,7 +14,7 @@ from hpcnn.interop.onnx_builder import Builder
 from hpcnn.interop.onnx_inputs import inputs_of
 from hpcnn.interop.onnx_operations import write
 from hpcnn.models.recording import network_in
-from hpcnn.system.files import is_stream, protect, replacing
+from hpcnn.system.files import protect, replacing
 from hpcnn.tasks.loading import paths_of, read_all
 
 MOST_BYTES = 2**31 - 2**24  # of one protobuf message
@@ -65,8 +65,6 @@ def _outputs(g: Builder, saved: Saved, precision: str) -> tuple[str, Target]:
 def export(config: ExportConfig) -> list[str]:
     """Returns a line about each input."""
     saved, g = read_all(config.run), Builder()
-    if config.out.suffix.lower() != ".onnx" and not is_stream(config.out):
-        raise UserError(f"the exported file must end in .onnx, not {config.out}")
     protect(list(map(locate, paths_of(config.run))), [config.out])
     if sum(t.nbytes for one in saved.singles() for t in one.tensors.values()) > MOST_BYTES:
         raise UserError("an ONNX file holds at most 2 GB of weights")

@@ -11,7 +11,7 @@ from hpcnn.autodiff.passes import Pass
 from hpcnn.autodiff.program import Program
 from hpcnn.autodiff.values import Value
 from hpcnn.data.encoding import Encoding
-from hpcnn.data.rows import Rows
+from hpcnn.data.rows import Expansion, Rows
 from hpcnn.ops import Tape, Tensor
 from hpcnn.ops.embeddings import BOUND, EmbeddedColumns
 from hpcnn.ops.fusion import fused
@@ -50,6 +50,20 @@ def record(forward: Forward, encoding: Encoding, embedding: int | None = None) -
     return graph
 
 
+def graph_inputs(run: Pass, rows: Rows, expansion: Expansion) -> dict[str, Value]:
+    x = rows.x
+    if expansion.pixels:
+        run.kernels.scale_pixels(x, *expansion.mean_and_gain, scaled := run.buffer(*x.shape))
+        x = scaled
+    elif expansion.ramps or expansion.one_hots:
+        wide = run.buffer(len(x), expansion.width)
+        run.kernels.expand(x, expansion.plain, expansion.sizes, len(expansion.ramps), wide)
+        x = wide
+    if rows.ids is None:
+        return {"x": Value(x, None, False)}
+    return {"x": Value(x, None, False), "ids": Value(rows.ids.astype(np.int64), None, False)}
+
+
 class RowProgram:
     """From a batch's encoded columns to its outputs."""
 
@@ -61,15 +75,4 @@ class RowProgram:
         self.is_replayable = self._program.is_replayable
 
     def __call__(self, run: Pass, rows: Rows) -> Value:
-        x, expansion = rows.x, self._expansion
-        if expansion.pixels:
-            run.kernels.scale_pixels(x, *expansion.mean_and_gain, scaled := run.buffer(*x.shape))
-            x = scaled
-        elif expansion.ramps or expansion.one_hots:
-            wide = run.buffer(len(x), expansion.width)
-            run.kernels.expand(x, expansion.plain, expansion.sizes, len(expansion.ramps), wide)
-            x = wide
-        if rows.ids is None:
-            return self._program(run, x=Value(x, None, False))
-        ids = Value(rows.ids.astype(np.int64), None, False)
-        return self._program(run, x=Value(x, None, False), ids=ids)
+        return self._program(run, **graph_inputs(run, rows, self._expansion))

@@ -53,4 +53,5 @@ def evaluate_files(config: EvaluateConfig, world: World) -> dict[str, object]:
         (scores, *fp32), counts = task_of(models[0].encoding).score_files(models, config, world)
     if not fp32:
         return {**scores, **counts}
-    return {**scores, **counts, "change_from_fp32": {k: scores[k] - fp32[0][k] for k in scores}}
+    change = {name: scores[name] - fp32[0][name] for name in scores if name != "targets"}
+    return {**scores, **counts, "change_from_fp32": change}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from hpcnn.data.rows import Dataset, Rows
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
+from hpcnn.formats.calibration import Calibration
 from hpcnn.formats.model_file import Saved
+from hpcnn.inference.intervals import ErrorSample
 from hpcnn.inference.loading import model_of
 from hpcnn.inference.metrics import Scores, Tally
 from hpcnn.inference.model import Model
@@ -39,18 +41,30 @@ def _score(
     target: Target,
     loss: Loss,
     batch: int,
-    outputs: Callable[[Rows, range, int], Array],
-) -> Scores:
-    """`outputs` gets this rank's rows of a batch, their places in it, and its size."""
-    tally = Tally()
+    answer: Callable[[Rows, range, int], tuple[Array, Array | None]],
+) -> tuple[Scores, ErrorSample]:
+    """`answer` gives the outputs, and any spreads, of this rank's rows of a batch.
+
+    It also gets their places in the batch, and its size.
+    """
+    tally, sample = Tally(), ErrorSample(len(valid), target.width)
     for start in range(0, len(valid), batch):
         heartbeat.beat()
         size = min(batch, len(valid) - start)
         places = world.share(size)
         rows = valid.take(np.arange(start + places.start, start + places.stop))
-        tally.observe(outputs(rows, places, size), np.asarray(rows.y), target, loss)
+        (outputs, spreads), y = answer(rows, places, size), np.asarray(rows.y)
+        tally.observe(outputs, y, target, loss)
+        if not isinstance(target, Classes):
+            sample.observe(start + places.start, outputs, y, spreads)
     tallies = world.gather(tally)
-    return world.on_root(lambda: Tally.merged(tallies).scores(target))
+    return world.on_root(lambda: Tally.merged(tallies).scores(target)), sample
+
+
+def _calibration(world: "World", sample: ErrorSample) -> Calibration | None:
+    """Only the root, which writes the model, gets it."""
+    samples = world.gather(sample)
+    return ErrorSample.calibration(samples) if world.is_root else None
 
 
 class Supervised(Task):
@@ -61,6 +75,7 @@ class Supervised(Task):
         encoding = cast(Encoding, corpus.encoding)
         self._outputs, self._loss = RowProgram(network.graph, encoding), Loss(network.loss)
         self._target, self._has_classes = encoding.target, isinstance(encoding.target, Classes)
+        self._errors = ErrorSample(0, 1)  # of the last validation
         self.is_replayable = self._outputs.is_replayable and self._loss.is_replayable
         if network.loss and not self._has_classes:
             places = np.linspace(0, len(corpus.train) - 1, SAMPLE_ROWS).astype(np.int64)
@@ -93,12 +108,16 @@ class Supervised(Task):
         return self._loss(run, outputs, rows.y, rows.weights, totals.divisor)
 
     def validate(self, run: Pass, world: "World", batch_size: int) -> Scores:
-        def outputs(rows: Rows, places: range, size: int) -> Array:
+        def outputs(rows: Rows, places: range, size: int) -> tuple[Array, None]:
             run.begin(places, size)
-            return self._outputs(run, rows).data
+            return self._outputs(run, rows).data, None
 
-        batch = max(batch_size, self.network.inference_rows)
-        return _score(world, self.corpus.valid, self._target, self._loss, batch, outputs)
+        batch, valid = max(batch_size, self.network.inference_rows), self.corpus.valid
+        scores, self._errors = _score(world, valid, self._target, self._loss, batch, outputs)
+        return scores
+
+    def calibration(self, world: "World") -> Calibration | None:
+        return None if self._has_classes else _calibration(world, self._errors)
 
     @staticmethod
     def check_members(encodings: Sequence[Encoding], paths: Sequence[Path]) -> None:
@@ -109,11 +128,13 @@ class Supervised(Task):
         return model_of(saved, precision, combine, forward)
 
     @staticmethod
-    def score(model: Model, corpus: Corpus, world: "World") -> Scores:
+    def assess(model: Model, corpus: Corpus, world: "World") -> tuple[Scores, Calibration | None]:
+        def answer(rows: Rows, *_: object) -> tuple[Array, Array | None]:
+            return model.outputs_and_spreads(rows)
+
         batch, target = SCORED_AT_ONCE * world.size, model.encoding.target
-        return _score(
-            world, corpus.valid, target, model.loss, batch, lambda rows, *_: model.outputs(rows)
-        )
+        scores, errors = _score(world, corpus.valid, target, model.loss, batch, answer)
+        return scores, _calibration(world, errors)
 
     @staticmethod
     def predict_files(model: Model, config: PredictConfig, world: "World") -> None:
@@ -124,7 +145,7 @@ class Supervised(Task):
     @staticmethod
     def score_files(
         models: list[Model], config: EvaluateConfig, world: "World"
-    ) -> tuple[list[Scores], dict[str, int]]:
+    ) -> tuple[list[dict[str, Any]], dict[str, int]]:
         from hpcnn.inference.files import score_rows
 
         return score_rows(models, config, world)

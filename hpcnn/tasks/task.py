@@ -13,6 +13,7 @@ from hpcnn.data.encoding import AnyEncoding, Encoding
 from hpcnn.data.rows import Rows
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.text.encoding import TextEncoding
+from hpcnn.formats.calibration import Calibration
 from hpcnn.formats.model_file import Saved
 from hpcnn.inference.metrics import Scores
 from hpcnn.kernels import Array
@@ -71,6 +72,10 @@ class Task(ABC):
     def validate(self, run: Pass, world: "World", batch_size: int) -> Scores:
         """Score the parameters of a pass. All ranks take part."""
 
+    def calibration(self, world: "World") -> Calibration | None:
+        """For intervals, from the last validation. All ranks take part."""
+        return None
+
     @staticmethod
     @abstractmethod
     def check_members(encodings: Sequence[Any], paths: Sequence[Path]) -> None:
@@ -82,7 +87,7 @@ class Task(ABC):
 
     @staticmethod
     @abstractmethod
-    def score(model: Any, corpus: Corpus, world: "World") -> Scores:
+    def assess(model: Any, corpus: Corpus, world: "World") -> tuple[Scores, Calibration | None]:
         """An opened model, on the validation data."""
 
     @staticmethod
@@ -93,7 +98,7 @@ class Task(ABC):
     @abstractmethod
     def score_files(
         models: list[Any], config: EvaluateConfig, world: "World"
-    ) -> tuple[list[Scores], dict[str, int]]:
+    ) -> tuple[list[dict[str, Any]], dict[str, int]]:
         """Each model's scores, and the counts of rows."""
 
 

@@ -54,7 +54,7 @@ class Translation(Task):
     def validate(self, run: Pass, world: "World", batch_size: int) -> Scores:
         member = self.network, {p.name: p.values for p in run.parameters}
         translator = Translator(cast(TextEncoding, self.corpus.encoding), [member], "fp32")
-        return self.score(translator, self.corpus, world)
+        return self.assess(translator, self.corpus, world)[0]
 
     @staticmethod
     def check_members(encodings: Sequence[TextEncoding], paths: Sequence[Path]) -> None:
@@ -73,8 +73,8 @@ class Translation(Task):
         return Translator(cast(TextEncoding, saved.singles()[0].encoding), members, precision)
 
     @staticmethod
-    def score(model: Translator, corpus: Corpus, world: "World") -> Scores:
-        return score_pairs(model, cast(Pairs, corpus.valid).texts, SearchConfig(), world)
+    def assess(model: Translator, corpus: Corpus, world: "World") -> tuple[Scores, None]:
+        return score_pairs(model, cast(Pairs, corpus.valid).texts, SearchConfig(), world), None
 
     @staticmethod
     def predict_files(model: Translator, config: PredictConfig, world: "World") -> None:

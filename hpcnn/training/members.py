@@ -88,14 +88,14 @@ def train_members(
 
     members = _train_all(config.members, folder, watchdog, train_one)
     saved = model_file.SavedGroup([member.saved for member in members])
-    folder.write(model_file.NAME, saved.serialised())
+    scores, calibration = task_of(corpus.encoding).assess(open_saved(saved), corpus, world)
+    folder.write(model_file.NAME, replace(saved, calibration=calibration).serialised())
     summaries = [member.outcome.summary for member in members]
     history = [
         {"member": number, **epoch}
         for number, member in enumerate(members, 1)
         for epoch in member.outcome.history
     ]
-    scores = task_of(corpus.encoding).score(open_saved(saved), corpus, world)
     summary = _summary(summaries, world.size) | {"valid": scores}
     folder.write_history(history)
     folder.write_summary(summary)

@@ -168,8 +168,10 @@ class Run:
             model=None if network.is_own else architecture.model,
             loss=OWN if is_own(architecture.loss) else architecture.loss,
         )
-        encoding = self.trainer.corpus.encoding
-        return model_file.SavedModel(architecture, encoding, {}, self.record.network)
+        corpus, calibration = self.trainer.corpus, self.trainer.task.calibration(self.world)
+        return model_file.SavedModel(
+            architecture, corpus.encoding, {}, self.record.network, corpus.extent, calibration
+        )
 
     def _end_epoch(self) -> None:
         record, strategy = self.record, self.strategy

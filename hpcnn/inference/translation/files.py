@@ -19,6 +19,8 @@ def translate_files(translator: Translator, config: PredictConfig, world: World)
     def write(spread: Spread[list[str], list[tuple[str, bool]]]) -> None:
         if config.keep:
             raise UserError("text has no columns to --keep")
+        if config.interval:
+            raise UserError("--interval is for numbers, and this model translates text")
         paths = (
             [Path(STANDARD_INPUT)]
             if config.file in ((), (STANDARD_INPUT,))
