@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.rows import Rows
@@ -16,13 +17,18 @@ NAME = "extent.json"
 
 def noting_extent(chunks: Iterable[Rows], encoding: Encoding, entry: Path) -> Iterator[Rows]:
     """Passes the chunks on. Images have none, since a pixel is no variable of its own."""
-    plain = 0 if isinstance(encoding.features, ImageFeatures) else encoding.features.expansion.plain
+    features = encoding.features
+    plain = 0 if isinstance(features, ImageFeatures) else features.expansion.plain
     low, high = np.full(plain, np.inf), np.full(plain, -np.inf)
     for rows in chunks:
         if plain and rows.size:
             x = rows.x[:, :plain]
             low, high = np.minimum(low, x.min(axis=0)), np.maximum(high, x.max(axis=0))
         yield rows
+    if plain and isinstance(features, ArrayFeatures) and list(features.scale) != [1]:
+        # Places that share a scale are one field. Most rows would set a record at some place.
+        low = np.resize(low.reshape(-1, len(features.scale)).min(axis=0), plain)
+        high = np.resize(high.reshape(-1, len(features.scale)).max(axis=0), plain)
     (entry / NAME).write_text(json.dumps([low.tolist(), high.tolist()]))
 
 

@@ -62,7 +62,7 @@ def _arithmetic(op: Any, y: Tensor, xs: Tensors, dxs: Tensors) -> Tensor:
 
 def _power(op: Any, y: Tensor, xs: Tensors, dxs: Tensors) -> Tensor:
     exponent: float = op.exponent
-    return dxs[0] * exponent * xs[0] ** (exponent - 1 if exponent else 0)
+    return dxs[0] * exponent * ops.power(y.tape, xs[0], exponent - 1 if exponent else 0)
 
 
 def _norm(op: Any, y: Tensor, xs: Tensors, dxs: Tensors) -> Tensor:
@@ -70,7 +70,10 @@ def _norm(op: Any, y: Tensor, xs: Tensors, dxs: Tensors) -> Tensor:
         return ops.mean(y.tape, values, -1, keepdims=True)
 
     x, dx = (each - mean(each) if op.is_centred else each for each in (*xs, *dxs))
-    square, gain = mean(x * x) + op.epsilon, ops.parameter(y.tape, f"{op.name}.gain", x.width)
+    square, gain = (
+        mean(x * x) + float(op.epsilon),
+        ops.parameter(y.tape, f"{op.name}.gain", x.width),
+    )
     return (dx - x * (mean(x * dx) / square)) / ops.sqrt(y.tape, square) * gain
 
 

@@ -88,7 +88,9 @@ class Member:
             "(void)dx;",
             *code.for_each_dx,
             loop(
-                "i", self.target.width, f"sums[(size_t)i * {len(inputs)} + {places}[v]] += {term};"
+                "i",
+                self.target.width,
+                f"sums[(size_t)i * {len(inputs)} + (size_t){places}[v]] += {term};",
             ),
         ]
         lines = [*code.once, loop("v", len(self._variables), *along_a_variable)]

@@ -10,9 +10,8 @@ from numpy.testing import assert_allclose
 
 import hpcnn
 from hpcnn.errors import UserError
-from hpcnn.inference import intervals
 from tests.inference.surrogates import command, fitted, frame_of, runs
-from tests.support import corpus_from, normal, trainer_for
+from tests.support import normal
 
 
 def noisy(rows, seed):
@@ -51,20 +50,6 @@ def test_a_log_scale_covers_true_zeros():
     y = np.where(x[:, 0] > 0, np.exp(x[:, 1]), 0)
     ends = fitted(x, y, target_scale="log", steps=100, lr=0.02).predict_interval(x)
     assert covered(ends, y)[y == 0].mean() > 0.8
-
-
-@pytest.mark.mpi
-def test_all_ranks_calibrate_on_the_rows_that_one_would(world, alone, monkeypatch):
-    monkeypatch.setattr(intervals, "MOST_ROWS", 20)
-    np.savez("d.npz", x=normal(200, 3), y=normal(200, 2))
-    corpus, found = corpus_from("d.npz", valid_fraction=0.5), []
-    for ranks in (world, alone):
-        trainer = trainer_for(ranks, corpus, model="mlp", hidden=4, strategy="allreduce")
-        trainer.validate()
-        found.append(trainer.task.calibration(ranks))
-    if world.is_root:
-        assert found[0].ranks == found[1].ranks and found[0].ranks[-1] == 20
-        assert_allclose(found[0].errors, found[1].errors, atol=1e-5)
 
 
 def test_a_model_that_cannot_give_an_interval_says_why():
@@ -112,6 +97,9 @@ def test_an_array_is_outside_where_it_passes_its_least_or_greatest_value():
     wanted = (new < x.min(0)) | (new > x.max(0))
     assert wanted.any(0).all()
     assert np.array_equal(fitted(x, y, members=2).outside_range(new), wanted)
+    field, new = normal(30, 4, 5), 1.5 * normal(99, 4, 5)
+    wanted = (new < field.min()) | (new > field.max())
+    assert np.array_equal(fitted(field, y).outside_range(new), wanted.reshape(99, 20))
 
 
 def test_evaluate_gives_each_targets_errors(monkeypatch):

@@ -7,10 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from hpcnn.autodiff.values import Value
-from hpcnn.data.rows import Rows
+from hpcnn.data.rows import Rows, StoredRows
+from hpcnn.data.target import Values
 from hpcnn.models.rows import RowProgram
 from hpcnn.ops.dropout import Dropout
-from tests.support import corpus_of, train_to_the_end, trainer_for, whole_weights
+from tests.support import corpus_of, normal, train_to_the_end, trainer_for, whole_weights
 
 pytestmark = pytest.mark.mpi
 both = pytest.mark.parametrize("strategy", ["allreduce", "cannon"])
@@ -55,6 +56,22 @@ def test_accuracy_counts_each_row_once(world, alone, strategy):
     valid = type(corpus.valid)(Rows(rows.x.copy(), labels))
     corpus = type(corpus)(corpus.encoding, corpus.train, valid)
     assert trainer_for(world, corpus, strategy=strategy).validate()["accuracy"] == 0.7
+
+
+@both
+@pytest.mark.three_ranks
+def test_intervals_are_calibrated_on_the_same_rows(world, alone, strategy, monkeypatch):
+    monkeypatch.setattr("hpcnn.inference.intervals.MOST_ROWS", 20)
+    plain, rows = corpus_of(1), StoredRows(Rows(normal(100, 11), normal(100, 2)))
+    encoding = replace(plain.encoding, target=Values(["a", "b"], [0, 0], [1, 1]))
+    corpus, found = replace(plain, encoding=encoding, train=rows, valid=rows), []
+    for ranks in (world, alone):
+        trainer = trainer_for(ranks, corpus, hidden=(4,), strategy=strategy)
+        trainer.validate()
+        found.append(trainer.task.calibration(ranks))
+    if world.is_root:
+        assert found[0].ranks == found[1].ranks and found[0].ranks[-1] == 20
+        assert_allclose(found[0].errors, found[1].errors, atol=1e-5)
 
 
 def test_ranks_and_steps_have_their_own_dropout_masks(world):
