@@ -37,6 +37,7 @@ def make_data() -> None:
     for seed, name in enumerate(("digits", "valid", "new", "more")):
         x, y = blobs(2000, seed=seed)
         np.savez(name, x=x, y=y)
+    np.savez("runs", x=x, y=np.sin(x[:, :2]))
     houses = customers().rename(columns={"spent": "price"}).drop(columns=["age", "loyal"])
     for name in ("houses", "test", "new"):
         houses.assign(id=[f"house {n}" for n in houses.index]).to_csv(f"{name}.csv", index=False)
@@ -63,6 +64,7 @@ def examples() -> Iterator[tuple[str, str]]:
     """Each one's language and text: a shell command, or a whole block of Python."""
     for run in ("a", "b"):
         yield "sh", f"hpcnn train --data digits.npz --out runs/{run}"
+    yield "sh", "hpcnn train --data runs.npz --out runs/flow"
     pages = sorted((ROOT / "docs").glob("*.md"), key=lambda page: page.name == "python.md")
     for page in (ROOT / "README.md", *pages):
         for language, block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.S):

@@ -76,3 +76,11 @@ def ends_of(target: Values, outputs: Array, half_widths: Array) -> tuple[Array, 
     if target.floors:
         lower[target.is_log & (lower <= np.multiply(target.floors, 1 + 1e-5))] = 0
     return lower, target.decode(outputs + half_widths)
+
+
+def values_of(target: Values, stack: Array) -> dict[str, Array]:
+    """From the outputs, and the half widths of any intervals."""
+    values = {"prediction": target.decode(stack[0])}
+    if len(stack) > 1:
+        values["lower"], values["upper"] = ends_of(target, *stack)
+    return values

@@ -13,20 +13,12 @@ from pyarrow.csv import WriteOptions, write_csv
 
 from hpcnn.data.source import Kept
 from hpcnn.data.table.formulas import as_text
-from hpcnn.data.target import Classes, Target, Values
+from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
-from hpcnn.inference.intervals import ends_of
+from hpcnn.inference.intervals import values_of
 from hpcnn.kernels import Array, cpu
 from hpcnn.system.arithmetic import ceil_div
 from hpcnn.system.files import is_stream, replacing
-
-
-def values_of(target: Values, stack: Array) -> dict[str, Array]:
-    """From the outputs, and the half widths of any intervals."""
-    values = {"prediction": target.decode(stack[0])}
-    if len(stack) > 1:
-        values["lower"], values["upper"] = ends_of(target, *stack)
-    return values
 
 
 def _answers(target: Target, stack: Array, protect: Callable[[pa.Array], pa.Array]) -> Kept:
