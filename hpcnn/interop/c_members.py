@@ -66,32 +66,24 @@ class Member:
     def write_answers(self, source: Source, inputs: Sequence[str]) -> Written:
         code = self._code(source, self._graph, inputs)
         gains, offsets = (source.constant(each, "double") for each in (self._gains, self._offsets))
-        add = loop(
-            "i", self.target.width, f"sums[i] += {code.output}[i] * {gains}[i] + {offsets}[i];"
-        )
-        return Written(
-            source.function("add_answers", PARAMETERS, [*code.once, add]), 4 * code.stack_values
-        )
+        add = f"sums[i] += {code.output}[i] * {gains}[i] + {offsets}[i];"
+        lines = [*code.once, loop("i", self.target.width, add)]
+        return Written(source.function("add_answers", PARAMETERS, lines), 4 * code.stack_values)
 
     def write_slopes(self, source: Source, inputs: Sequence[str]) -> Written:
-        code, width = (
-            self._code(source, tangent_graph(self._graph), inputs),
-            self.features.expansion.width,
-        )
+        code = self._code(source, tangent_graph(self._graph), inputs)
+        width = self.features.expansion.width
         owners = source.constant(owners_of(self._variables, width), "int")
         places = source.constant(places_among(inputs, self.input_names), "int")
         units = source.constant([variable.unit for variable in self._variables], "double")
         term = f"{code.output}[i] * ({source.constant(self._gains, 'double')}[i] / {units}[v])"
+        place = f"sums[(size_t)i * {len(inputs)} + (size_t){places}[v]]"
         along_a_variable = [
             f"float dx[{width + 1}];",
             loop("i", width, f"dx[i] = {owners}[i] == v ? slopes[i] : 0;"),
-            "(void)dx;",
+            "(void)dx;",  # which the answers may not depend on
             *code.for_each_dx,
-            loop(
-                "i",
-                self.target.width,
-                f"sums[(size_t)i * {len(inputs)} + (size_t){places}[v]] += {term};",
-            ),
+            loop("i", self.target.width, f"{place} += {term};"),
         ]
         lines = [*code.once, loop("v", len(self._variables), *along_a_variable)]
         return Written(source.function("add_slopes", PARAMETERS, lines), 4 * code.stack_values)
