@@ -118,9 +118,9 @@ class Model(ABC):
     def _over(self, x: Any, answer: Callable[[Rows], Array], dtype: type, *each: int) -> Array:
         """The answers for raw inputs. A row's have this type and shape."""
         parts = list(map(answer, self._chunks_of(x)))
-        return (
-            parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, *each), dtype), *parts])
-        )
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate([np.empty((0, *each), dtype), *parts])
 
     def _outputs_for(self, x: Any) -> Array:
         return self._over(x, self.outputs, np.float32, self.encoding.target.width)

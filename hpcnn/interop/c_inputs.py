@@ -59,10 +59,8 @@ def encoder_of(source: Source, features: Features, places: Sequence[int]) -> str
         number, raw = variable.number, f"raw[{place}]"
         is_gap = f"is_gap({raw}, {marks})"
         if number and number.edges is not None:
-            (field, first), below = (
-                next(firsts),
-                f"count_below({raw}, {_listed(source, number.edges)})",
-            )
+            field, first = next(firsts)
+            below = f"count_below({raw}, {_listed(source, number.edges)})"
             lines.append(f"ids[{field}] = (float)({first} + ({is_gap} ? 0 : 1 + {below}));")
         elif number:
             lines += _number(source, variable, number, raw, is_gap)

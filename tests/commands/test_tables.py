@@ -43,6 +43,10 @@ def test_scores_are_good_and_agree_with_scikit_learn(runs):
     for target, (name, score) in expected.items():
         saved = json.loads((runs / target / "summary.json").read_text())["valid"]
         evaluated = json.loads(succeed("evaluate", runs / target, runs / "test.csv", ranks=3))
+        if name == "r2":
+            assert (
+                evaluated.pop("max_error") > evaluated.pop("mae") > evaluated.pop("relative_error")
+            )
         assert evaluated == pytest.approx({**saved, "rows": 300, "unlabelled_rows": 0}, rel=1e-5)
         assert saved[name] == pytest.approx(score, abs=1e-4) and score > 0.9
     curves = ElementTree.parse(runs / "spent/curves.svg").findall(".//{*}g[@id]")
