@@ -99,7 +99,7 @@ def test_an_array_is_outside_where_it_passes_its_least_or_greatest_value():
     assert np.array_equal(fitted(x, y, members=2).outside_range(new), wanted)
     field, new = normal(30, 4, 5), 1.5 * normal(99, 4, 5)
     wanted = (new < field.min()) | (new > field.max())
-    found = fitted(field, y, scaling="pooled").outside_range(new)
+    found = fitted(field, y, scaling="standard").outside_range(new)
     assert np.array_equal(found, wanted.reshape(99, 20))
 
 
