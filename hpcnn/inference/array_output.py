@@ -2,7 +2,7 @@
 
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
@@ -15,8 +15,9 @@ from hpcnn.config import PredictConfig
 from hpcnn.data.array_files.groups import library
 from hpcnn.data.source import Kept
 from hpcnn.data.spool import Spool, as_bytes
-from hpcnn.data.target import Classes, Target, Values, by_name
+from hpcnn.data.target import Target, Values, by_name
 from hpcnn.errors import UserError
+from hpcnn.inference.intervals import values_of
 from hpcnn.kernels import Array
 from hpcnn.system.files import is_stream, replacing
 
@@ -26,8 +27,9 @@ Arrays = dict[str, Array]  # by name, all for the same rows
 def is_asked_for(config: PredictConfig) -> bool:
     """Whether --out names a file of arrays. What cannot be written is refused before any work."""
     suffix = config.out.suffix.lower() if config.out else ""
-    if suffix == ".npy" and config.keep:
-        raise UserError("a .npy file holds one array: for --keep, give --out a .npz or .h5")
+    if suffix == ".npy" and (config.keep or config.interval):
+        more = "--keep" if config.keep else "--interval"
+        raise UserError(f"a .npy file holds one array: for {more}, give --out a .npz or .h5")
     if WRITERS.get(suffix) is _write_hdf5:
         library("h5py", config.out)
     return suffix in WRITERS
@@ -42,8 +44,6 @@ def shaped(path: Path, target: Values, answers: Mapping[str, Array]) -> Arrays:
 
     Each becomes an array for each of several targets, as prediction_T, except in a .npy file.
     """
-    if _is_npy(path) and len(answers) > 1:
-        raise UserError(f"a .npy file cannot hold {', '.join(answers)}: give --out a .npz or .h5")
     if len(target.arrays) < 2 or _is_npy(path):
         return {kind: target.shaped(values) for kind, values in answers.items()}
     return {
@@ -65,12 +65,12 @@ def with_kept(answers: Arrays, kept: Kept) -> Arrays:
     return answers | columns
 
 
-def spelt(path: Path, target: Target, outputs: Array, kept: Kept) -> Arrays:
-    """Ready to be written."""
-    answers = {"prediction": target.decode(outputs)}
-    if isinstance(target, Classes):
-        return with_kept(answers | {"probabilities": target.probabilities(outputs)}, kept)
-    return with_kept(shaped(path, target, answers), kept)
+def spelt(path: Path, target: Target, stack: Array, kept: Kept) -> Arrays:
+    """From the outputs and any half widths, ready to be written."""
+    if isinstance(target, Values):
+        return with_kept(shaped(path, target, values_of(target, stack)), kept)
+    answers = target.decode(stack[0]), target.probabilities(stack[0])
+    return with_kept(dict(zip(("prediction", "probabilities"), answers, strict=True)), kept)
 
 
 def _write_array(sink: IO[bytes], array: Spool) -> None:
@@ -109,9 +109,9 @@ def _write_hdf5(sink: IO[bytes], arrays: Mapping[str, Spool]) -> None:
 WRITERS = {".npy": _write_npy, ".npz": _write_npz, ".h5": _write_hdf5, ".hdf5": _write_hdf5}
 
 
-def write(path: Path, target: Target, answers: Iterator[Arrays]) -> None:
+def write(path: Path, answers: Iterator[Arrays], no_rows: Callable[[], Arrays]) -> None:
     """Each array waits on disk until its length is known. The file appears when it is whole."""
-    first = next(answers, None) or spelt(path, target, np.empty((0, target.width), np.float32), {})
+    first = next(answers, None) or no_rows()
     folder = None if is_stream(path) else path.resolve().parent
     with replacing(path) as sink, ExitStack() as cleanup:
         arrays = defaultdict[str, Spool](lambda: cleanup.enter_context(closing(Spool(folder))))

@@ -99,12 +99,11 @@ def test_each_of_several_targets_has_its_own_array(train, predict):
 def test_the_writer_takes_several_answers():
     target = Values(["a", "b"], [0, 0], [1, 1], arrays=[NamedArray("a", []), NamedArray("b", [1])])
     answers = {"prediction": np.eye(2), "lower": -np.eye(2)}
-    array_output.write(
-        Path("p.npz"), target, iter([array_output.shaped(Path("p.npz"), target, answers)] * 2)
-    )
+    block = array_output.shaped(Path("p.npz"), target, answers)
+    array_output.write(Path("p.npz"), iter([block] * 2), dict)
     assert np.load("p.npz")["lower_b"].tolist() == [[0], [-1]] * 2
-    with pytest.raises(UserError, match="cannot hold prediction, lower"):
-        array_output.shaped(Path("p.npy"), target, answers)
+    with pytest.raises(UserError, match="one array: for --interval"):
+        array_output.is_asked_for(PredictConfig(out="p.npy", interval=0.9))
 
 
 def test_classes_and_a_tables_columns_as_arrays(train, predict):
