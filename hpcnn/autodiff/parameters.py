@@ -23,6 +23,10 @@ def padded(size: int, unit: int = CACHE_LINE) -> int:
     return ceil_div(size, unit) * unit
 
 
+Cut = Callable[[range, int, int], range]
+"""From a span of a flat buffer, a number of parts and one of them, to that part."""
+
+
 def lines_of(span: range, parts: int, part: int) -> range:
     """One of so many nearly equal parts of a span, in whole cache lines."""
     lines = block_range(len(span) // CACHE_LINE, parts, part)
@@ -128,6 +132,13 @@ class Parameters:
             if edges[-1] - start >= least and start:
                 edges.append(start)
         return [range(start, stop) for start, stop in pairwise([0, *reversed(edges)])]
+
+    def whole_ones_of(self, span: range, parts: int, part: int) -> range:
+        """As `lines_of`, but cut only where a parameter starts."""
+        starts = (parameter.start - self.table_size for parameter in self.dense_ones)
+        edges = [span.start, *(start for start in starts if start in span), span.stop]
+        even = lines_of(span, parts, part)
+        return range(*(min(edges, key=lambda e: abs(e - end)) for end in (even.start, even.stop)))
 
     def place(self, values: Array, gradient: Array | None = None) -> None:
         """Make the parameters views of this buffer."""

@@ -2,6 +2,7 @@
 
 MODELS = {
     "mlp": "hpcnn.models.mlp:MLP",
+    "surrogate": "hpcnn.models.surrogate:SURROGATE",
     "npt-1": "hpcnn.models.mlp:NPT_1",
     "npt-2": "hpcnn.models.mlp:NPT_2",
     "npt-big": "hpcnn.models.mlp:NPT_BIG",
@@ -15,6 +16,7 @@ OPTIMIZERS = {
     "adam": "hpcnn.optim.adam:Adam",
     "adamw": "hpcnn.optim.adam:AdamW",
     "sgd": "hpcnn.optim.sgd:Sgd",
+    "soap": "hpcnn.optim.soap:Soap",
 }
 STRATEGIES = {
     "allreduce": "hpcnn.parallel.allreduce:Allreduce",

@@ -61,6 +61,11 @@ class DataConfig(Options):
         one_of("variables", "channels", "standard", "none"),
         "arrays: by default each of the variables by itself, or resnet20's channels",
     )
+    ramps: int | None = option(
+        None,
+        kinds.WHOLE,
+        "tables: the most parts of a number's range; by default 48, or none for surrogate",
+    )
     ignore: tuple[str, ...] = option((), kinds.NAMES, "columns to leave out")
     weight: str | None = option(None, kinds.COLUMN, "the column of the rows' weights in the loss")
     class_weight: str | None = option(None, kinds.CLASS_WEIGHTS, "the classes' weights in the loss")

@@ -24,7 +24,8 @@ class ModelConfig(Options):
         None,
         MODEL,
         f"{', '.join(MODELS)}, or your own; "
-        "by default npt-big on synthetic data, resnet20 on image files, and else mlp",
+        "by default npt-big on synthetic data, resnet20 on image files, "
+        "surrogate on arrays with numeric targets, and else mlp",
     )
     loss: str | None = option(
         None,
@@ -59,10 +60,10 @@ class OptimizerConfig(Options):
     """Optimizer"""
 
     optimizer: str | None = option(
-        None, one_of(*OPTIMIZERS), "by default adam, and sgd for the npt models"
+        None, one_of(*OPTIMIZERS), "by default adam, soap for surrogate, and sgd for the npt models"
     )
     lr: float | None = option(None, kinds.POSITIVE, "the learning rate; by default 0.001 for adam")
-    momentum: float = option(0.9, kinds.FRACTION, "sgd's momentum, or adam's first beta")
+    momentum: float = option(0.9, kinds.FRACTION, "sgd's momentum, or the others' first beta")
     weight_decay: float | None = option(None, kinds.AMOUNT, "the L2 penalty, or adamw's decay")
     clip: float | None = option(None, kinds.POSITIVE, "the largest gradient norm to apply")
     schedule: str | None = option(
@@ -72,6 +73,9 @@ class OptimizerConfig(Options):
         "step divides it by 10 at 50% and 75% of the run",
     )
     warmup: int | None = option(None, kinds.WHOLE, "the steps over which the rate rises from 0")
+    ema: float | None = option(
+        None, kinds.FRACTION, "score and save a running average of the weights, with this decay"
+    )
     batch_size: int | None = option(
         None, kinds.COUNT, "the rows in a step over all ranks, or seq2seq's target tokens"
     )

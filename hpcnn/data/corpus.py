@@ -55,6 +55,7 @@ def synthetic_corpus(config: DataConfig, rows: int, width: int, seed: int) -> Co
         cache_dir=config.cache_dir,
         embed=config.embed,
         scaling=config.scaling,
+        ramps=config.ramps,
         target_scale=config.target_scale and "linear",
         missing=("",) * bool(config.missing),
     ):

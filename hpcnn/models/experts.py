@@ -34,5 +34,6 @@ MOE = Recipe(
     _record,
     ModelConfig(hidden=(128, 512, 512), activation="relu", experts=8, active_experts=1),
     batch_factor=4,
+    epoch_steps=32,
     own_options=("experts", "active_experts"),
 )

@@ -19,7 +19,10 @@ class Recipe:
     network: ModelConfig
     update: OptimizerConfig = OptimizerConfig()
     epochs: int | None = None
+    steps: int | None = None  # or about so many, over which the rate falls
+    decay_rows: float | None = None  # over the training rows, SOAP's weight decay
     batch_factor: int = 1  # of the batch that the data suggests
+    epoch_steps: int = 64  # at least, unless the batch would be tiny
     strategy: str = "auto"
     source: DataConfig = DataConfig()
     own_options: tuple[str, ...] = ()  # that the other models refuse

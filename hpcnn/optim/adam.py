@@ -1,15 +1,17 @@
 """Adam, and AdamW after Loshchilov and Hutter, "Decoupled Weight Decay Regularization"."""
 
+from typing import ClassVar
+
 from hpcnn.autodiff.operation import Role
 from hpcnn.kernels import Array
 from hpcnn.optim.optimizer import Optimizer
 
-BETA2, EPSILON = 0.999, 1e-8
+EPSILON = 1e-8
 
 
 class Adam(Optimizer):
     moment_names = ("first_moment", "second_moment")
-    is_adaptive = True
+    is_adaptive, beta2 = True, 0.999
     is_decoupled = False  # the decay shrinks the values, and is no part of the gradient
 
     def update(
@@ -17,7 +19,7 @@ class Adam(Optimizer):
     ) -> None:
         values, gradient, first, second = arrays
         penalty, shrink = (0.0, rate * decay) if self.is_decoupled else (decay, 0.0)
-        settings = rate, scale, penalty, self.config.momentum, BETA2, EPSILON, self.updates
+        settings = rate, scale, penalty, self.config.momentum, self.beta2, EPSILON, self.updates
         self.kernels.adam(values, gradient, first, second, *settings, rows, shrink)
 
 
@@ -25,7 +27,7 @@ class AdamW(Adam):
     """Biases and gains do not decay."""
 
     is_decoupled = True
-    usual_decay = 0.01
+    usual_decay: ClassVar[float | None] = 0.01
 
     def decay_of(self, role: Role) -> float:
         return 0.0 if role in (Role.VECTOR, Role.STATISTIC) else super().decay_of(role)

@@ -1,11 +1,12 @@
 """What all optimizers share: their span of a flat buffer, its groups, and their named state."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, groupby
 from pkgutil import resolve_name
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from hpcnn.config.catalogue import OPTIMIZERS
 from hpcnn.kernels import Array
 from hpcnn.optim.schedules import learning_rate
 from hpcnn.system.arithmetic import as_slice
+
+AVERAGE = "average"  # of the dense values, under --ema. It is kept as their moments are
+AVERAGE_RAMP = 8  # at first, it follows about the last part in this many of the updates
 
 
 class Group(NamedTuple):
@@ -35,7 +39,10 @@ class Optimizer(ABC):
 
     moment_names: ClassVar[tuple[str, ...]]
     is_adaptive: ClassVar[bool] = False  # divides by the size of the gradient
-    usual_decay: ClassVar[float | None] = None  # None leaves it to the model and the data
+    needs_whole_matrices: ClassVar[bool] = False
+    relative_cost: ClassVar[float] = 1  # of updating a value
+    usual_rate: ClassVar[float | None] = None  # None leaves it to the model and the data
+    usual_decay: ClassVar[float | None] = None  # likewise
 
     def __init__(
         self,
@@ -52,7 +59,9 @@ class Optimizer(ABC):
         self.rows = {t.name: t.rows for t in parameters.tables} if rows is None else rows
         self.updates, self._rate, self._scale = 0, 0.0, 1.0
         size = sum(map(len, self.spans))
-        self.keep_moments({name: parameters.zeros(size) for name in self.moment_names})
+        names = *self.moment_names, *[AVERAGE] * bool(config.ema)
+        self.keep_moments({name: parameters.zeros(size) for name in names})
+        self.factors: dict[str, Array] = {}  # the state that has no parameter's shape
         zeros = table_moment or (lambda *shape: parameters.zeros(math.prod(shape)).reshape(shape))
         self.row_moments = {
             table: {name: zeros(len(own), parameters[table].shape[1]) for name in self.moment_names}
@@ -62,8 +71,21 @@ class Optimizer(ABC):
     def keep_moments(self, moments: dict[str, Array]) -> None:
         """Each has the spans end to end."""
         self.moments = moments
-        parts = zip(self.spans, *map(self._by_span, moments.values()), strict=True)
+        parts = zip(
+            self.spans, *(self._by_span(moments[n]) for n in self.moment_names), strict=True
+        )
         self._groups = [self._groups_in(span, own) for span, *own in parts]
+        self._averages = self._by_span(moments[AVERAGE]) if AVERAGE in moments else []
+
+    def understudy(self) -> Self:
+        """A copy with room for its own moments, to try an update with. It changes no factor."""
+        other = copy.copy(self)
+        other.keep_moments({name: np.zeros_like(own) for name, own in self.moments.items()})
+        return other
+
+    def factor_shapes(self) -> dict[str, tuple[int, int]]:
+        """Those of the whole model, on whichever ranks they are."""
+        return {}
 
     def _by_span(self, moment: Array) -> list[Array]:
         return np.split(moment, list(accumulate(map(len, self.spans[:-1]))))
@@ -90,13 +112,14 @@ class Optimizer(ABC):
 
     @property
     def state(self) -> list[Array]:
-        return [a for each in (self.moments, *self.row_moments.values()) for a in each.values()]
+        kinds = self.moments, *self.row_moments.values(), self.factors
+        return [array for each in kinds for array in each.values()]
 
     def places_of(self, moment: str, flat: Array, tables: bool = True) -> list[tuple[Array, Array]]:
         """The parts of a moment, each with its place in a flat buffer of all the parameters."""
         dense = (flat[self.parameters.table_size :][as_slice(span)] for span in self.spans)
         places = list(zip(self._by_span(self.moments[moment]), dense, strict=True))
-        for table, rows in self.rows.items() if tables else ():
+        for table, rows in self.rows.items() if tables and moment != AVERAGE else ():
             own = self.parameters[table].view(flat)[as_slice(rows)]
             places.append((self.row_moments[table][moment], own))
         return places
@@ -126,6 +149,14 @@ class Optimizer(ABC):
 
     def apply_to_span(self, number: int, values: Array, gradient: Array) -> None:
         """The gradient may have rows, which are its terms."""
+        self._step(number, values, gradient)
+        if self._averages and (ema := self.config.ema):
+            share = max(1 - ema, AVERAGE_RAMP / (self.updates + AVERAGE_RAMP - 1))
+            (old, new), average = np.array([[1 - share], [share]], np.float32), self._averages[number]
+            self.kernels.combine("multiply", average, old, average)
+            self.kernels.combine("multiply", values, new, average, True)
+
+    def _step(self, number: int, values: Array, gradient: Array) -> None:
         groups = self._groups[number]
         for places, decay, moments in groups:
             own = [values[places], gradient[..., places]] if groups[1:] else [values, gradient]

@@ -51,7 +51,7 @@ class Allreduce(Strategy):
         values, (spans, is_narrow) = self.team.zeros(p.size), self._messages()
         terms = 1 if nodes.count > 1 or self.layout.is_grid else job.row_threads
         self.buckets = self.reducer = Reducer(
-            nodes, values[p.table_size :], spans, terms, is_narrow
+            nodes, values[p.table_size :], spans, terms, is_narrow, self.cut
         )
         self._row_reducer = RowReducer(nodes, is_narrow) if p.tables else None
         self.place(values, self.reducer.gradients)

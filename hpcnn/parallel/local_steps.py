@@ -134,7 +134,7 @@ class LocalSteps(Allreduce):
 
     def own_state(self) -> list[Array]:
         """The leader saves what the worker's ranks share."""
-        state = list(self.optimizer.moments.values())
+        state = [*self.optimizer.moments.values(), *self.optimizer.factors.values()]
         state = [self.parameters.values, *self.optimizer.state] if self.team.is_leader else state
         marks = [touched.marks for touched in self.touched.values()]
         return [*state, *marks, *(self.mixer.state if self.mixer else ())]

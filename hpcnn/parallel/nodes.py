@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from hpcnn.autodiff.parameters import lines_of
+from hpcnn.autodiff.parameters import Cut, lines_of
 from hpcnn.kernels import Array
 from hpcnn.kernels.workspace import Workspace
 from hpcnn.parallel.team import Team
@@ -27,11 +27,9 @@ class Nodes(ExitStack):
             lane = self.enter_context(world.split(min(team.rank, self.lanes), leader))
             self.lane = lane if team.rank < self.lanes else None
 
-    def carried(self, span: range) -> range:
+    def carried(self, span: range, cut: Cut = lines_of) -> range:
         """This rank's part of a span of a flat buffer."""
-        return (
-            lines_of(span, self.lanes, self.team.rank) if self.team.rank < self.lanes else span[:0]
-        )
+        return cut(span, self.lanes, self.team.rank) if self.team.rank < self.lanes else span[:0]
 
     def add_up(self, values: Array) -> None:
         """Replace a short vector by its sum over all ranks."""

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from hpcnn.autodiff.layout import Layout
-from hpcnn.autodiff.parameters import Parameter
+from hpcnn.autodiff.parameters import Parameter, lines_of
 from hpcnn.autodiff.passes import Buckets
 from hpcnn.config import OptimizerConfig, ParallelConfig
 from hpcnn.data.schedule import Schedule
 from hpcnn.formats.tensor_file import Tensors
 from hpcnn.kernels import Array, Backend
 from hpcnn.models.network import Network
-from hpcnn.optim.optimizer import Optimizer, optimizer_named
+from hpcnn.optim.optimizer import AVERAGE, Optimizer, optimizer_named
 from hpcnn.parallel.team import Team
 from hpcnn.parallel.world import World
 from hpcnn.system.arithmetic import block_range
@@ -69,6 +69,8 @@ class Strategy(ABC):
         self.layout = layout or Layout()
         self.parameters = job.network.declare(job.kernels, self.layout)
         self.team = Team()  # the ranks that share this one's values
+        is_by_matrix = optimizer_named(job.update.optimizer).needs_whole_matrices
+        self.cut = self.parameters.whole_ones_of if is_by_matrix else lines_of  # into shards
         self.step = 0  # the first that the next round takes
         self._round_steps = 1
         # Frees MPI's objects. That takes all ranks, so a run that has failed leaves it open.
@@ -118,8 +120,25 @@ class Strategy(ABC):
 
     @contextmanager
     def agreed_model(self) -> Iterator[None]:
-        """Within this, the parameters are those of the one model to evaluate and save."""
+        """Within this, the parameters are those of one model, on all ranks."""
         yield
+
+    @contextmanager
+    def scored_model(self) -> Iterator[None]:
+        """The agreed one, or under --ema its running average: the model to evaluate and save."""
+        with self.agreed_model():
+            if not self.job.update.ema:
+                yield
+                return
+            dense = self.parameters.dense
+            other = self.whole_moment(AVERAGE)[self.parameters.table_size :]
+
+            def swap() -> None:
+                dense[...], other[...] = other, dense.copy()
+
+            self.write_shared(swap)
+            yield
+            self.write_shared(swap)
 
     def strips(self, parameter: Parameter, block: Array) -> Iterator[Array]:
         """From this rank's block to the whole, in strips of rows on the root. All ranks iterate."""
@@ -142,6 +161,11 @@ class Strategy(ABC):
             self.world.add_up(array)
         flat /= keepers.clip(min=1)
         return flat
+
+    def whole_factor(self, name: str) -> Array:
+        """From the first rank that keeps it. All ranks must call it."""
+        own = self.optimizer.factors.get(name)
+        return cast(Array, self.world.combine(own, lambda a, b: b if a is None else a))
 
     def own_state(self) -> list[Array]:
         """What differs from rank to rank, and so is lost in the agreed model and its moments."""

@@ -115,9 +115,7 @@ def check_memory(world: World, case: Case) -> None:
     room, outline = memory_of_a_rank(world), case.outline
     load = load_of(replace(case, update=replace(case.update, batch_size=1)))
     if load and 4 * load.kept > room:
-        remedy = (
-            "use --strategy cannon, on enough nodes" if outline.suits_cannon else "ask for more"
-        )
+        remedy = "use --strategy cannon, on enough nodes" if case.suits_cannon else "ask for more"
         raise UserError(
             f"{outline.parameters.count:,} parameters do not fit a rank's memory, "
             f"needing {4e-9 * load.kept:.3g} GB of {room / 1e9:.3g}: {remedy}"

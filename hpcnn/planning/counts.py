@@ -83,7 +83,12 @@ class Case:
 
     @property
     def moments(self) -> int:
-        return len(optimizer_named(self.update.optimizer).moment_names)
+        return len(optimizer_named(self.update.optimizer).moment_names) + bool(self.update.ema)
+
+    @property
+    def suits_cannon(self) -> bool:
+        is_by_matrix = optimizer_named(self.update.optimizer).needs_whole_matrices
+        return self.outline.suits_cannon and not is_by_matrix
 
     def table_values(self, rows: float) -> float:
         """At most this many of the embedding tables are in use for so many examples."""
@@ -104,6 +109,7 @@ class Case:
             multiplications += products * rows * layer.rows * inputs * outputs
             weights += products * grid.panels * inputs * outputs
             activations += rows * layer.rows * (inputs + outputs)
+        updates *= optimizer_named(self.update.optimizer).relative_cost
         return Work(1, calls, multiplications, weights, activations, updates)
 
     def whole_model(self, rows: float) -> Work:

@@ -19,7 +19,7 @@ def _allreduce(case: Case) -> Load:
 
 def _cannon(case: Case) -> Load | None:
     grid = GridShape(*case.parallel.grid) if case.parallel.grid else GridShape.squarest(case.ranks)
-    is_possible = case.outline.suits_cannon and case.outline.layers
+    is_possible = case.suits_cannon and case.outline.layers
     return exact_load(case, grid) if is_possible and case.ranks % math.prod(grid) == 0 else None
 
 

@@ -19,6 +19,7 @@ from hpcnn.formats import model_file
 from hpcnn.formats.migrations import from_version_1
 from hpcnn.formats.tensor_file import Damaged, Format, Tensors, read_block, text_of
 from hpcnn.kernels import Array
+from hpcnn.optim.optimizer import AVERAGE
 from hpcnn.parallel.strategy import Strategy
 from hpcnn.parallel.visibility import await_file
 from hpcnn.system.files import draft_of, remove, replacing, sync_folder
@@ -32,8 +33,12 @@ OWN_FILES = re.compile(r"(state|model|rank-\d+)\.safetensors")
 
 
 def read_into(file: Any, parameters: Parameters, flat: Array, prefix: str = "") -> None:
+    names = set(file.keys())
     for p, view in parameters.views(flat):
-        view[...] = read_block(file, prefix + p.name, p.rows, p.columns)
+        is_new = (
+            prefix == f"{AVERAGE}/" and prefix + p.name not in names
+        )  # it starts from the values
+        view[...] = read_block(file, p.name if is_new else prefix + p.name, p.rows, p.columns)
 
 
 def _share(source: Path, link: Path) -> None:
@@ -90,7 +95,10 @@ class Checkpoints:
 
         yield from strategy.tensors()
         for moment in strategy.optimizer.moments:
-            yield from ((f"{moment}/{p.name}", p.shape, strips(moment, p)) for p in parameters)
+            kept = parameters.listed(dense_only=moment == AVERAGE)
+            yield from ((f"{moment}/{p.name}", p.shape, strips(moment, p)) for p in kept)
+        for name, shape in strategy.optimizer.factor_shapes().items():
+            yield name, shape, map(strategy.whole_factor, [name])
 
     def save(self, record: Record) -> None:
         strategy, world, draft = self._strategy, self._world, self._folder.draft("checkpoint")
@@ -190,7 +198,7 @@ class Checkpoints:
 
         def read(flat: Array, prefix: str = "", old_prefix: str = "") -> None:
             with FORMAT.open(path / STATE, verify=False) as file:
-                is_old = file.metadata()["version"] == "1"
+                is_old = file.metadata()["version"] == "1" and prefix != f"{AVERAGE}/"
                 read_into(file, parameters, flat, old_prefix if is_old else prefix)
 
         strategy.write_shared(partial(read, parameters.values))
@@ -199,6 +207,9 @@ class Checkpoints:
             strategy.write_shared(partial(read, flat, f"{moment}/", f"moment{number}/"))
             for own, place in strategy.optimizer.places_of(moment, flat, team.is_leader):
                 own[...] = place
+        with FORMAT.open(path / STATE, verify=False) as file:
+            for name, factor in strategy.optimizer.factors.items():
+                factor[...] = file.get_tensor(name)
 
     def restore(self, say: Callable[[str], None], accept: Callable[[Record], None]) -> bool:
         """Load the newest whole one after step 0. `accept` gets the record, and may refuse."""

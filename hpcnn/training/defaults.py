@@ -15,15 +15,18 @@ from hpcnn.config import (
 from hpcnn.config.options import Options, flag, with_defaults
 from hpcnn.config.own_code import is_own
 from hpcnn.data import synthetic
+from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.table.columns import TableFeatures
+from hpcnn.data.target import Values
 from hpcnn.errors import UserError
-from hpcnn.models.recipe import model_name, recipe_of
+from hpcnn.models.recipe import Recipe, model_name, recipe_of
 from hpcnn.optim.optimizer import optimizer_named
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
+MOST_RECIPE_EPOCHS, PATIENT_PART = 500, 5  # of a recipe with its own steps, and the part it waits
 
 
 def _check_they_apply(given: Options, model: str) -> None:
@@ -40,13 +43,14 @@ def data_options(config: TrainConfig) -> DataConfig:
     if (loss := config.network.loss) and not config.init:  # it is a loss of the values themselves
         is_named = not is_own(loss) and given.threshold is None
         given = with_defaults(given, target_scale="linear", task="regression" if is_named else None)
-    return with_defaults(given, embed=source.embed, tokens=source.tokens, scaling=source.scaling)
+    decided = {name: getattr(source, name) for name in ("embed", "tokens", "scaling", "ramps")}
+    return with_defaults(given, **decided)
 
 
-def _batch_size(rows: int, factor: int) -> int:
+def _batch_size(rows: int, recipe: Recipe) -> int:
     """A power of two that leaves a small data set enough steps, and a large one not too many."""
-    wanted = min(max(rows // 2048, 256), 4096) * factor
-    wanted = min(wanted, rows // (64 if factor == 1 else 32))
+    wanted = min(max(rows // 2048, 256), 4096) * recipe.batch_factor
+    wanted = min(wanted, rows // recipe.epoch_steps)
     return max(1 << wanted.bit_length() >> 1, 16)
 
 
@@ -71,9 +75,9 @@ def parallel_defaults(given: ParallelConfig, usual: str = "auto") -> ParallelCon
     return with_defaults(replace(given, strategy=strategy), **defaults)
 
 
-def _table_epochs(rows: int, batch_size: int) -> int:
-    """The rate falls over this many, so they are about what a table needs rather than a ceiling."""
-    return min(max(TABLE_STEPS * batch_size // rows, 10), MOST_EPOCHS)
+def _epochs_for(steps: int, rows: int, batch_size: int, most: int) -> int:
+    """The rate falls over this many, so they are about what the data needs, and not a ceiling."""
+    return min(max(steps * batch_size // rows, 10), most)
 
 
 def _gossip_gain(parallel: ParallelConfig, ranks: int) -> float:
@@ -96,10 +100,28 @@ def _sgd_rate(corpus: Corpus, batch_size: int) -> float:
     return 0.001 * cast(Encoding, corpus.encoding).target.width * min(batch_size / 128, 1)
 
 
-def _network(given: ModelConfig, corpus: Corpus) -> ModelConfig:
-    features = corpus.features
-    is_images = isinstance(features, ImageFeatures)
-    model = model_name(given, corpus.is_synthetic, is_images)
+def _suits_a_surrogate(config: TrainConfig, corpus: Corpus) -> bool:
+    """Arrays with numeric targets, unless the options speak of another kind of network."""
+    network, parallel = config.network, config.parallel
+    chosen = (
+        network.hidden,
+        network.activation,
+        config.update.optimizer,
+        parallel.strategy,
+        parallel.grid,
+    )
+    is_open = all(
+        each is None for each in (network.model, config.code.forward, config.code.stored, *chosen)
+    )
+    if not is_open or corpus.is_synthetic or type(corpus.features) is not ArrayFeatures:
+        return False
+    return isinstance(cast(Encoding, corpus.encoding).target, Values)
+
+
+def _network(config: TrainConfig, corpus: Corpus) -> ModelConfig:
+    given, features = config.network, corpus.features
+    model = model_name(given, corpus.is_synthetic, isinstance(features, ImageFeatures))
+    model = "surrogate" if _suits_a_surrogate(config, corpus) else model
     _check_they_apply(given, model)
     recipe = recipe_of(model)
     if type(corpus.encoding) is not recipe.learns_from:
@@ -109,21 +131,26 @@ def _network(given: ModelConfig, corpus: Corpus) -> ModelConfig:
     return with_defaults(network, dropout=0.05 if isinstance(features, TableFeatures) else 0.0)
 
 
-def _stop(given: StopConfig, corpus: Corpus, epochs: int | None, batch_size: int) -> StopConfig:
+def _stop(given: StopConfig, corpus: Corpus, recipe: Recipe, batch_size: int) -> StopConfig:
     if given.patience and not len(corpus.valid):
         raise UserError("--patience needs validation data")
     if given.epochs or given.steps:
         return given
-    if epochs or corpus.is_synthetic or not len(corpus.valid):
-        return replace(given, epochs=epochs or (6 if corpus.is_synthetic else 20))
+    rows = len(corpus.train)
+    if recipe.steps:
+        epochs = _epochs_for(recipe.steps, rows, batch_size, MOST_RECIPE_EPOCHS)
+        patience = max(epochs // PATIENT_PART, PATIENCE) if len(corpus.valid) else None
+        return with_defaults(given, epochs=epochs, patience=patience)
+    if recipe.epochs or corpus.is_synthetic or not len(corpus.valid):
+        return replace(given, epochs=recipe.epochs or (6 if corpus.is_synthetic else 20))
     is_table = isinstance(corpus.features, TableFeatures)
-    epochs = _table_epochs(len(corpus.train), batch_size) if is_table else MOST_EPOCHS
+    epochs = _epochs_for(TABLE_STEPS, rows, batch_size, MOST_EPOCHS) if is_table else MOST_EPOCHS
     return with_defaults(given, epochs=epochs, patience=PATIENCE)
 
 
 def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     is_table = isinstance(corpus.features, TableFeatures)
-    network = _network(config.network, corpus)
+    network = _network(config, corpus)
     if is_own(network.model) and (unused := config.given & {"hidden", "activation", "dropout"}):
         raise UserError(f"{flag(min(unused))} does not apply to your own network")
     recipe = recipe_of(network.model)
@@ -131,14 +158,17 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     update = with_defaults(config.update, optimizer=recipe.update.optimizer or "adam")
     optimizer = optimizer_named(update.optimizer)
     update = with_defaults(update, weight_decay=optimizer.usual_decay)
+    # SOAP's rate and decay do not carry over to the others, nor theirs to it.
+    is_alike = (update.optimizer == "soap") == (recipe.update.optimizer == "soap")
+    rate = recipe.update.lr if is_alike else None
+    if is_alike and recipe.decay_rows:
+        update = with_defaults(update, weight_decay=recipe.decay_rows / len(corpus.train))
     update = with_defaults(update, **{**asdict(recipe.update), "lr": None})
     batch_size = update.batch_size or (
-        synthetic.BATCH
-        if corpus.is_synthetic
-        else _batch_size(len(corpus.train), recipe.batch_factor)
+        synthetic.BATCH if corpus.is_synthetic else _batch_size(len(corpus.train), recipe)
     )
     gain = _gossip_gain(parallel, min(ranks, batch_size))  # any further ranks repeat rows
-    adam_rate = (recipe.update.lr or (0.003 if is_table else 0.001)) * gain
+    adam_rate = (rate or optimizer.usual_rate or (0.003 if is_table else 0.001)) * gain
     update = with_defaults(
         update,
         lr=adam_rate if optimizer.is_adaptive else _sgd_rate(corpus, batch_size),
@@ -146,5 +176,5 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
         weight_decay=1e-4 if is_table else 0.0,
         batch_size=batch_size,
     )
-    stop = _stop(config.stop, corpus, recipe.epochs, batch_size)
+    stop = _stop(config.stop, corpus, recipe, batch_size)
     return replace(config, network=network, update=update, stop=stop, parallel=parallel)

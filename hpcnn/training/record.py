@@ -26,7 +26,7 @@ OF_THE_JOB = (
 )
 FIXED = (
     *("target", "valid_fraction", "categorical", "numeric", "ignore", "weight", "threshold"),
-    *("missing", "target_scale", "scaling", "embed", "hash_buckets", "image_size"),
+    *("missing", "target_scale", "scaling", "ramps", "embed", "hash_buckets", "image_size"),
     *("tokens", "vocabulary", *ARCHITECTURE, "seed", "loss", "optimizer", "batch_size"),
 )
 # A change in these is checked by its effect on the data, or only makes the run longer.

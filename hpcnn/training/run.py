@@ -174,7 +174,7 @@ class Run:
     def _end_epoch(self) -> None:
         record, strategy = self.record, self.strategy
         epoch, effort, record.epoch = len(record.history) + 1, record.epoch, Effort()
-        with strategy.agreed_model():
+        with strategy.scored_model():
             scores = self.trainer.validate()
             if not record.best or merit(scores) > merit(record.best):
                 record.best, record.best_epoch = scores, epoch

@@ -21,8 +21,9 @@ class Steps(NamedTuple):
     embedded: bool
 
 
-def ramp_count(rows: int, number_columns: int) -> int:
-    return min(MOST_RAMPS, rows // ROWS_A_RAMP, ALL_RAMPS // max(number_columns, 1))
+def ramp_count(rows: int, number_columns: int, most: int | None = None) -> int:
+    most = MOST_RAMPS if most is None else most
+    return min(most, rows // ROWS_A_RAMP, ALL_RAMPS // max(number_columns, 1))
 
 
 def _quantiles(values: Array, parts: int) -> list[float]:

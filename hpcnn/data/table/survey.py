@@ -187,7 +187,8 @@ class Survey:
         self._check_for_leak(target, [name for name, kind in found.items() if kind == "number"])
         embeds_all = config.embed == "all"
         sharing_ramps = 1 if embeds_all else len(found) - len(censuses)
-        steps = fitting.Steps(fitting.ramp_count(int(training.sum()), sharing_ramps), embeds_all)
+        ramps = fitting.ramp_count(int(training.sum()), sharing_ramps, config.ramps)
+        steps = fitting.Steps(ramps, embeds_all)
 
         def fit_column(name: str, kind: str) -> Number | Category | str:
             if name in censuses:

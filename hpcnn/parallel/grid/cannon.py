@@ -9,6 +9,7 @@ from hpcnn.autodiff.parameters import Parameter
 from hpcnn.autodiff.sparse import TableGradients
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
+from hpcnn.optim.optimizer import optimizer_named
 from hpcnn.parallel.allreduce import Allreduce
 from hpcnn.parallel.grid.layout import GridLayout
 from hpcnn.parallel.grid.matrix_block import MatrixBlock
@@ -27,6 +28,8 @@ class Cannon(Allreduce):
     def __init__(self, world: World, job: Job) -> None:
         if part := job.network.beyond_cannon:
             raise UserError(f"cannon cannot train {part}: use --strategy allreduce")
+        if optimizer_named(name := job.update.optimizer).needs_whole_matrices:
+            raise UserError(f"cannon splits the matrices that {name} needs whole: use allreduce")
         rows = max(job.schedule.full_batch, job.network.inference_rows)
         room = ROOM_A_VALUE * rows * job.network.values_an_example
         self.grid = grid = Grid(world, job.parallel.grid, round(room))

@@ -7,6 +7,7 @@ pass, and its new values return during the next forward pass, in the order in wh
 from collections.abc import Callable
 from functools import partial
 
+from hpcnn.autodiff.parameters import Cut, lines_of
 from hpcnn.kernels import Array
 from hpcnn.parallel.nodes import Nodes
 from hpcnn.parallel.reducers.shards import Shard, TravellingShard
@@ -15,17 +16,25 @@ from hpcnn.system.arithmetic import as_slice
 
 class Reducer:
     def __init__(
-        self, nodes: Nodes, values: Array, spans: list[range], terms: int, is_narrow: bool
+        self,
+        nodes: Nodes,
+        values: Array,
+        spans: list[range],
+        terms: int,
+        is_narrow: bool,
+        cut: Cut = lines_of,
     ) -> None:
         """The team shares `values`, and `spans` are its buckets. Each rank writes so many terms."""
         self._team, self.spans = nodes.team, spans if nodes.count > 1 else [range(values.size)]
         everyones = self._team.zeros(self._team.size * terms, values.size)
         self.gradients = everyones[self._team.rank * terms :][:terms]
         self.shards: list[Shard] = []
-        for carried in map(nodes.carried, self.spans):
+        for carried in (nodes.carried(span, cut) for span in self.spans):
             part = carried, values, everyones[:, as_slice(carried)]
             lane = nodes.lane
-            self.shards.append(TravellingShard(*part, lane, is_narrow) if lane else Shard(*part))
+            self.shards.append(
+                TravellingShard(*part, lane, is_narrow, cut) if lane else Shard(*part)
+            )
         self._unsent = self._ready = len(self.spans)
 
     def on_complete(self, bucket: int) -> None:

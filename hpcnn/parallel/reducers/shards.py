@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hpcnn.autodiff.parameters import lines_of
+from hpcnn.autodiff.parameters import Cut
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array, cpu
 from hpcnn.parallel.in_flight import InFlight
@@ -65,10 +65,10 @@ class TravellingShard(Shard):
     """
 
     def __init__(
-        self, carried: range, values: Array, terms: Array, lane: World, is_narrow: bool
+        self, carried: range, values: Array, terms: Array, lane: World, is_narrow: bool, cut: Cut
     ) -> None:
         check_message(len(carried))
-        spans = [lines_of(carried, lane.size, node) for node in range(lane.size)]
+        spans = [cut(carried, lane.size, node) for node in range(lane.size)]
         own, wire = spans[lane.rank], np.uint16 if is_narrow else np.float32
         super().__init__(own, values, np.empty((lane.size, len(own)), wire))
         self._lane, self._in_flight, self._is_narrow = lane, InFlight(lane), is_narrow

@@ -1,6 +1,5 @@
 """A server's sum of the gradients of a step."""
 
-import copy
 from collections.abc import Callable
 
 from hpcnn.autodiff.sparse import TableGradients, summed
@@ -30,9 +29,7 @@ class Accumulator:
         self._count = 0
         size = self._values.size * (shares > 1)
         self._spare, self._ahead = p.zeros(size), p.zeros(size)
-        self._trial = copy.copy(optimizer)
-        if shares > 1:
-            self._trial.keep_moments({name: p.zeros(size) for name in optimizer.moments})
+        self._trial = optimizer.understudy() if shares > 1 else optimizer
 
     @property
     def inbox(self) -> Array:

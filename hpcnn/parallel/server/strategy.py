@@ -81,9 +81,8 @@ class Server(Strategy):
         self.cleanup.callback(self.control.Free)
         self.cleanup.callback(self.payloads.Free)
         self.servers, self.workers = range(servers), range(servers, world.size)
-        self.shards = [
-            as_slice(block_range(parameters.dense_size, servers, s)) for s in self.servers
-        ]
+        dense = range(parameters.dense_size)
+        self.shards = [as_slice(self.cut(dense, servers, server)) for server in self.servers]
         self.rows = [
             {
                 table.name: block_range(table.shape[0], servers, server)
@@ -94,7 +93,7 @@ class Server(Strategy):
         serves = world.rank in self.servers
         shard = self.shards[world.rank] if serves else as_slice(range(0))
         rows = self.rows[world.rank] if serves else dict.fromkeys(self.rows[0], range(0))
-        self.optimizer = self.optimizer_for([range(parameters.dense_size)[shard]], rows)
+        self.optimizer = self.optimizer_for([dense[shard]], rows)
         self.shares = Shares(job.schedule, len(self.workers))
         peers = self.cleanup.enter_context(world.split(serves))
         self.accumulator = Accumulator(self.optimizer, self.shares.per_step, peers.sum)

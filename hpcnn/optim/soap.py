@@ -1,0 +1,144 @@
+"""SOAP, after Vyas and others (2024): Adam in the eigenvectors of each matrix's G G' and G' G."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import qr
+from threadpoolctl import ThreadpoolController
+
+from hpcnn.autodiff.operation import Role
+from hpcnn.autodiff.parameters import Parameter
+from hpcnn.kernels import Array
+from hpcnn.optim.adam import AdamW
+
+LONGEST_SIDE = 512  # that is rotated, since its basis costs the cube of that
+REFRESH_STEPS = 32  # between new bases, once the first updates have doubled up to that
+SAMPLED_STEPS = 2  # one gradient in so many goes into the covariances
+FADING = 0.3  # of a covariance, at each refresh
+SIDES = ("left", "right")
+
+
+class Matrix(NamedTuple):
+    """One of a span's, with its views of the scratch buffers, which all matrices share."""
+
+    parameter: Parameter
+    first: int  # the span's place among the parameters
+    gradient: Array
+    change: Array
+    half: Array  # rotated on one side
+    covariances: list[Array | None]  # for each side that is rotated
+    bases: list[Array | None]
+
+
+def _rotated_sides(p: Parameter) -> Iterator[tuple[str, int]]:
+    if p.role in (Role.MATRIX, Role.WEIGHTS) and p.size:
+        yield from (
+            pair for pair in zip(SIDES, p.shape, strict=True) if 1 < pair[1] <= LONGEST_SIDE
+        )
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController()
+
+
+class Soap(AdamW):
+    """Biases, gains and tables take plain AdamW. The moments of a matrix are kept rotated."""
+
+    needs_whole_matrices, relative_cost = True, 20
+    beta2, usual_rate, usual_decay = 0.99, 0.003, None
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        zeros, size = self.parameters.zeros, max(map(len, self.spans))
+        self._gradient, self._change, self._half = zeros(size), zeros(size), zeros(size)
+        self._matrices, self._learns = [list(self._matrices_in(s)) for s in self.spans], True
+
+    def factor_shapes(self) -> dict[str, tuple[int, int]]:
+        return {
+            f"{side}_{kind}/{p.name}": (length, length)
+            for p in self.parameters
+            for side, length in _rotated_sides(p)
+            for kind in ("covariance", "basis")
+        }
+
+    def _matrices_in(self, span: range) -> Iterator[Matrix]:
+        first = self.parameters.table_size + span.start
+        for p in self.parameters.dense_ones:
+            sides = list(_rotated_sides(p)) if 0 <= p.start - first < len(span) else []
+            for side, length in sides:
+                self.factors[f"{side}_covariance/{p.name}"] = np.zeros((length, length), np.float32)
+                self.factors[f"{side}_basis/{p.name}"] = np.eye(length, dtype=np.float32)
+            if sides:
+                yield Matrix(
+                    p,
+                    first,
+                    p.view(self._gradient, first),
+                    p.view(self._change, first),
+                    p.view(self._half, p.start),
+                    [self.factors.get(f"{side}_covariance/{p.name}") for side in SIDES],
+                    [self.factors.get(f"{side}_basis/{p.name}") for side in SIDES],
+                )
+
+    def understudy(self) -> Self:
+        other = super().understudy()
+        other._learns = False
+        return other
+
+    def _rotate(self, matrix: Matrix, x: Array, is_back: bool = False) -> None:
+        """In place: into the bases, or back out of them."""
+        (left, right), half, gemm = matrix.bases, matrix.half, self.kernels.gemm
+        if left is None:
+            half[...] = x
+        else:
+            gemm(left if is_back else left.T, x, half)
+        if right is None:
+            x[...] = half
+        else:
+            gemm(half, right.T if is_back else right, x)
+
+    def _refresh(self, matrix: Matrix, moments: list[Array]) -> None:
+        """One power iteration. The second moment follows the order of the new eigenvalues."""
+        first, second = (matrix.parameter.view(moment, matrix.first) for moment in moments)
+        self._rotate(matrix, first, is_back=True)
+        for axis, covariance in enumerate(matrix.covariances):
+            if covariance is not None and (basis := matrix.bases[axis]) is not None:
+                moved = self.kernels.gemm(covariance, basis)
+                order = (-(moved * basis).sum(axis=0)).argsort(kind="stable")
+                basis[...] = qr(moved[:, order], overwrite_a=True, check_finite=False)[0]
+                second[...] = second.take(order, axis)
+                covariance *= FADING
+        self._rotate(matrix, first)
+
+    def _observe(self, number: int) -> None:
+        matrices, count = self._matrices[number], self.updates
+        if count % SAMPLED_STEPS == 0 or count < REFRESH_STEPS:
+            for matrix in matrices:
+                g = matrix.gradient
+                for covariance, x in zip(matrix.covariances, (g, g.T), strict=True):
+                    if covariance is not None:
+                        self.kernels.gemm(x, x.T, covariance, True)
+        if count % REFRESH_STEPS == 0 or count.bit_count() == 1:
+            moments = [self._by_span(self.moments[name])[number] for name in self.moment_names]
+            with _libraries().limit(limits=1, user_api="blas"):  # its threads would fight ours
+                for matrix in matrices:
+                    self._refresh(matrix, moments)
+
+    def _step(self, number: int, values: Array, gradient: Array) -> None:
+        matrices, size = self._matrices[number], len(values)
+        summed, change = self._gradient[:size], self._change[:size]
+        self.kernels.add_up(gradient, summed)
+        if self._learns:
+            self._observe(number)
+        for matrix in matrices:
+            self._rotate(matrix, matrix.gradient)
+        change.fill(0)
+        super()._step(number, change, summed)
+        for matrix in matrices:
+            self._rotate(matrix, matrix.change, is_back=True)
+        for places, decay, _ in self._groups[number]:
+            if decay:
+                values[places] *= 1 - self._rate * decay
+        self.kernels.add_up(change, values, True)
