@@ -114,6 +114,17 @@ def test_the_scored_model_is_the_running_average_and_training_is_not_disturbed(a
             assert_allclose(whole_weights(ours), average, atol=1e-6)
 
 
+def test_the_warm_up_takes_adamws_steps(alone):
+    options = OPTIONS | {"warmup": 4, "lr": 0.01, "momentum": 0.9, "weight_decay": 0.1}
+    ours, adamw = (
+        trainer_for(alone, corpus_of(40), **options | {"optimizer": o}) for o in ("soap", "adamw")
+    )
+    adamw.strategy.optimizer.beta2 = 0.99
+    for epoch in range(3):
+        one_epoch(ours), one_epoch(adamw)
+        assert (whole_weights(ours) == whole_weights(adamw)).all() == (epoch < 2)
+
+
 def test_cannon_refuses_it(alone):
     with pytest.raises(UserError, match="splits the matrices that soap needs whole"):
         trainer_for(alone, corpus_of(9), strategy="cannon", **OPTIONS)

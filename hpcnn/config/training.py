@@ -63,7 +63,9 @@ class OptimizerConfig(Options):
         None, one_of(*OPTIMIZERS), "by default adam, soap for surrogate, and sgd for the npt models"
     )
     lr: float | None = option(None, kinds.POSITIVE, "the learning rate; by default 0.001 for adam")
-    momentum: float = option(0.9, kinds.FRACTION, "sgd's momentum, or the others' first beta")
+    momentum: float | None = option(
+        None, kinds.FRACTION, "sgd's momentum, or the others' first beta; 0.9 but for surrogate"
+    )
     weight_decay: float | None = option(None, kinds.AMOUNT, "the L2 penalty, or adamw's decay")
     clip: float | None = option(None, kinds.POSITIVE, "the largest gradient norm to apply")
     schedule: str | None = option(

@@ -20,7 +20,8 @@ class Recipe:
     update: OptimizerConfig = OptimizerConfig()
     epochs: int | None = None
     steps: int | None = None  # or about so many, over which the rate falls
-    decay_rows: float | None = None  # over the training rows, SOAP's weight decay
+    warming_share: float = 0  # of the run, in which the rate rises
+    decay_for: Callable[[int], float] | None = None  # SOAP's weight decay, from the training rows
     batch_factor: int = 1  # of the batch that the data suggests
     epoch_steps: int = 64  # at least, unless the batch would be tiny
     strategy: str = "auto"

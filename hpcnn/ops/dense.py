@@ -30,6 +30,7 @@ class Dense(Operation, stored_as="dense"):
     width: int
     activation: str | None
     has_bias: bool
+    start: float = 1.0  # times the usual size of its first weights
 
     def result(self, x: Spec) -> Spec:
         require(self.width > 0, f"layer {self.name} cannot be {self.width} wide")
@@ -39,7 +40,7 @@ class Dense(Operation, stored_as="dense"):
         return x.with_width(self.width)
 
     def parameters(self, x: Spec) -> list[Declaration]:
-        bound = max(x.width, 1) ** -0.5
+        bound = self.start * max(x.width, 1) ** -0.5
         weight = Declaration(f"{self.name}.weight", (x.width, self.width), Role.MATRIX, bound)
         bias = Declaration(f"{self.name}.bias", (1, self.width), Role.VECTOR, bound)
         return [weight, bias] if self.has_bias else [weight]

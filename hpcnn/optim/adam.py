@@ -19,7 +19,7 @@ class Adam(Optimizer):
     ) -> None:
         values, gradient, first, second = arrays
         penalty, shrink = (0.0, rate * decay) if self.is_decoupled else (decay, 0.0)
-        settings = rate, scale, penalty, self.config.momentum, self.beta2, EPSILON, self.updates
+        settings = rate, scale, penalty, self.momentum, self.beta2, EPSILON, self.updates
         self.kernels.adam(values, gradient, first, second, *settings, rows, shrink)
 
 

@@ -19,6 +19,7 @@ from hpcnn.kernels import Array
 from hpcnn.optim.schedules import learning_rate
 from hpcnn.system.arithmetic import as_slice
 
+MOMENTUM = 0.9
 AVERAGE = "average"  # of the dense values, under --ema. It is kept as their moments are
 AVERAGE_RAMP = 8  # at first, it follows about the last part in this many of the updates
 
@@ -57,6 +58,7 @@ class Optimizer(ABC):
         self.config, self.total_steps, self.kernels = config, total_steps, parameters.kernels
         self.parameters, self.spans = parameters, spans or [range(parameters.dense_size)]
         self.rows = {t.name: t.rows for t in parameters.tables} if rows is None else rows
+        self.momentum = MOMENTUM if config.momentum is None else config.momentum
         self.updates, self._rate, self._scale = 0, 0.0, 1.0
         size = sum(map(len, self.spans))
         names = *self.moment_names, *[AVERAGE] * bool(config.ema)
@@ -152,7 +154,10 @@ class Optimizer(ABC):
         self._step(number, values, gradient)
         if self._averages and (ema := self.config.ema):
             share = max(1 - ema, AVERAGE_RAMP / (self.updates + AVERAGE_RAMP - 1))
-            (old, new), average = np.array([[1 - share], [share]], np.float32), self._averages[number]
+            (old, new), average = (
+                np.array([[1 - share], [share]], np.float32),
+                self._averages[number],
+            )
             self.kernels.combine("multiply", average, old, average)
             self.kernels.combine("multiply", values, new, average, True)
 

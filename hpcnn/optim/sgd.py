@@ -11,4 +11,4 @@ class Sgd(Optimizer):
         self, arrays: list[Array], rate: float, scale: float, decay: float, rows: Array | None
     ) -> None:
         values, gradient, velocity = arrays
-        self.kernels.sgd(values, gradient, velocity, rate, scale, decay, self.config.momentum, rows)
+        self.kernels.sgd(values, gradient, velocity, rate, scale, decay, self.momentum, rows)

@@ -45,7 +45,11 @@ def _libraries() -> Any:
 
 
 class Soap(AdamW):
-    """Biases, gains and tables take plain AdamW. The moments of a matrix are kept rotated."""
+    """The moments of a matrix are kept rotated.
+
+    Biases, gains and tables take plain AdamW, and so does everything during the warm-up. Adam
+    learns a signal before its noise, whereas the rotation speeds up both alike.
+    """
 
     needs_whole_matrices, relative_cost = True, 20
     beta2, usual_rate, usual_decay = 0.99, 0.003, None
@@ -113,7 +117,7 @@ class Soap(AdamW):
         self._rotate(matrix, first)
 
     def _observe(self, number: int) -> None:
-        matrices, count = self._matrices[number], self.updates
+        matrices, count = self._matrices[number], self.updates - (self.config.warmup or 0)
         if count % SAMPLED_STEPS == 0 or count < REFRESH_STEPS:
             for matrix in matrices:
                 g = matrix.gradient
@@ -127,6 +131,8 @@ class Soap(AdamW):
                     self._refresh(matrix, moments)
 
     def _step(self, number: int, values: Array, gradient: Array) -> None:
+        if self.updates <= (self.config.warmup or 0):
+            return super()._step(number, values, gradient)
         matrices, size = self._matrices[number], len(values)
         summed, change = self._gradient[:size], self._change[:size]
         self.kernels.add_up(gradient, summed)
@@ -141,4 +147,4 @@ class Soap(AdamW):
         for places, decay, _ in self._groups[number]:
             if decay:
                 values[places] *= 1 - self._rate * decay
-        self.kernels.add_up(change, values, True)
+        return self.kernels.add_up(change, values, True)

@@ -23,10 +23,11 @@ from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Values
 from hpcnn.errors import UserError
 from hpcnn.models.recipe import Recipe, model_name, recipe_of
-from hpcnn.optim.optimizer import optimizer_named
+from hpcnn.optim.optimizer import MOMENTUM, optimizer_named
+from hpcnn.system.arithmetic import ceil_div
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
-MOST_RECIPE_EPOCHS, PATIENT_PART = 500, 5  # of a recipe with its own steps, and the part it waits
+MOST_RECIPE_EPOCHS, PATIENT_STEPS = 500, 2000  # for a recipe that has its own number of steps
 
 
 def _check_they_apply(given: Options, model: str) -> None:
@@ -139,7 +140,7 @@ def _stop(given: StopConfig, corpus: Corpus, recipe: Recipe, batch_size: int) ->
     rows = len(corpus.train)
     if recipe.steps:
         epochs = _epochs_for(recipe.steps, rows, batch_size, MOST_RECIPE_EPOCHS)
-        patience = max(epochs // PATIENT_PART, PATIENCE) if len(corpus.valid) else None
+        patience = max(PATIENT_STEPS * batch_size // rows, PATIENCE) if len(corpus.valid) else None
         return with_defaults(given, epochs=epochs, patience=patience)
     if recipe.epochs or corpus.is_synthetic or not len(corpus.valid):
         return replace(given, epochs=recipe.epochs or (6 if corpus.is_synthetic else 20))
@@ -161,8 +162,8 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     # SOAP's rate and decay do not carry over to the others, nor theirs to it.
     is_alike = (update.optimizer == "soap") == (recipe.update.optimizer == "soap")
     rate = recipe.update.lr if is_alike else None
-    if is_alike and recipe.decay_rows:
-        update = with_defaults(update, weight_decay=recipe.decay_rows / len(corpus.train))
+    if is_alike and recipe.decay_for:
+        update = with_defaults(update, weight_decay=recipe.decay_for(len(corpus.train)))
     update = with_defaults(update, **{**asdict(recipe.update), "lr": None})
     batch_size = update.batch_size or (
         synthetic.BATCH if corpus.is_synthetic else _batch_size(len(corpus.train), recipe)
@@ -174,7 +175,11 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
         lr=adam_rate if optimizer.is_adaptive else _sgd_rate(corpus, batch_size),
         schedule="cosine" if is_table else "constant",
         weight_decay=1e-4 if is_table else 0.0,
+        momentum=MOMENTUM,
         batch_size=batch_size,
     )
     stop = _stop(config.stop, corpus, recipe, batch_size)
+    if recipe.warming_share:
+        steps = stop.steps or (stop.epochs or 1) * ceil_div(len(corpus.train), batch_size)
+        update = with_defaults(update, warmup=int(recipe.warming_share * steps))
     return replace(config, network=network, update=update, stop=stop, parallel=parallel)

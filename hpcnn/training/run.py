@@ -86,8 +86,11 @@ class Run:
         self._conclude(cut_short_by)
 
     def _is_out_of_patience(self) -> bool:
-        waited = len(self.record.history) - self.record.best_epoch
-        return waited >= (self.config.stop.patience or math.inf)
+        history, best = self.record.history, self.record.best
+        if len(history) - self.record.best_epoch < (self.config.stop.patience or math.inf):
+            return False
+        # An average that beats the training loss is not overfitted. It waits for a lower rate.
+        return not (self.config.update.ema and best["loss"] < history[-1]["train_loss"])
 
     def _is_finished(self) -> bool:
         return self.strategy.step >= self.schedule.total_steps or self._is_out_of_patience()

@@ -20,6 +20,16 @@ def test_few_runs_with_outputs_of_different_sizes_need_no_flags():
     assert ((model.predict(x) - y).std(axis=0) < 0.01 * y.std(axis=0)).all()
 
 
+def test_noise_stops_it_and_a_plateau_at_a_high_rate_does_not():
+    options = {"model": "surrogate", "hidden": (16, 16), "epochs": 80, "patience": 3, "lr": 0.1}
+    (x, y), noise = runs(300), np.random.default_rng(0).standard_normal(300)
+    noisy, clean = (hpcnn.Regressor(**options).fit(x, own) for own in (noise, y))
+    losses = [epoch["valid"]["loss"] for epoch in clean.history_]
+    assert noisy.summary_["epochs"] < 30
+    assert any(min(losses[:n]) < min(losses[n : n + 3]) for n in range(1, len(losses) - 3))
+    assert clean.summary_["best_epoch"] > 70
+
+
 @pytest.mark.parametrize(
     "given", [{"hidden": (4,)}, {"activation": "tanh"}, {"optimizer": "adam"}, {"strategy": "auto"}]
 )
@@ -38,9 +48,8 @@ def test_a_table_gets_no_ramps_which_would_put_kinks_in_it():
 
 def test_a_resume_is_exact_and_moves_the_bases_to_other_ranks():
     np.savez("runs.npz", **dict(zip("xy", runs(100), strict=True)))
-    flags = (
-        "--data runs.npz --model surrogate --hidden 6,6 --schedule constant --strategy allreduce"
-    )
+    flags = "--data runs.npz --model surrogate --hidden 6,6 --strategy allreduce"
+    flags += " --schedule constant --warmup 3"
 
     def run(out, epochs):
         return [*flags.split(), "--epochs", epochs, "--out", out]
