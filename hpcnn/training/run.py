@@ -86,8 +86,11 @@ class Run:
         self._conclude(cut_short_by)
 
     def _is_out_of_patience(self) -> bool:
-        waited = len(self.record.history) - self.record.best_epoch
-        return waited >= (self.config.stop.patience or math.inf)
+        history, best = self.record.history, self.record.best
+        if len(history) - self.record.best_epoch < (self.config.stop.patience or math.inf):
+            return False
+        # An average that beats the training loss is not overfitted. It waits for a lower rate.
+        return not (self.config.update.ema and best["loss"] < history[-1]["train_loss"])
 
     def _is_finished(self) -> bool:
         return self.strategy.step >= self.schedule.total_steps or self._is_out_of_patience()
@@ -176,7 +179,7 @@ class Run:
     def _end_epoch(self) -> None:
         record, strategy = self.record, self.strategy
         epoch, effort, record.epoch = len(record.history) + 1, record.epoch, Effort()
-        with strategy.agreed_model():
+        with strategy.scored_model():
             scores = self.trainer.validate()
             if not record.best or merit(scores) > merit(record.best):
                 record.best, record.best_epoch = scores, epoch

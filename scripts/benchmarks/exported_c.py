@@ -25,7 +25,8 @@ from hpcnn.interop.onnx_builder import Builder
 from hpcnn.kernels import processor_name
 from hpcnn.models.recording import network_in
 
-INPUTS, HIDDEN, ROWS = 8, (128, 128, 128), 100
+INPUTS, ROWS = 8, 100
+MODELS = {"surrogate": {}, "mlp": {"hidden": (128, 128, 128), "activation": "gelu"}}
 FLAGS = ("-O2", "-O3 -march=native")
 
 
@@ -55,10 +56,10 @@ def compiled(flags: str, name: str) -> ctypes.CDLL:
     return ctypes.CDLL(f"./{name}")
 
 
-def report(activation: str, outputs: int) -> None:
+def report(model: str, outputs: int) -> None:
     x = np.random.default_rng(0).random((ROWS, INPUTS))
     y = np.sin(x @ np.random.default_rng(1).random((INPUTS, outputs)))
-    fitted = hpcnn.Regressor(model="mlp", hidden=HIDDEN, activation=activation, steps=9).fit(x, y)
+    fitted = hpcnn.Regressor(model=model, steps=9, **MODELS[model]).fit(x, y)
     fitted.save("m.safetensors")
     c_model.export(ExportConfig("m.safetensors", "model.c"))
     onnx_model.export(ExportConfig("m.safetensors", "m.onnx"))
@@ -67,12 +68,12 @@ def report(activation: str, outputs: int) -> None:
     out = np.empty((ROWS, outputs, INPUTS))
     pointers = [ctypes.c_void_p(array.ctypes.data) for array in (x, out)]
     for number, flags in enumerate(FLAGS):
-        library = compiled(flags, f"{activation}-{outputs}-{number}.so")
+        library = compiled(flags, f"{model}-{outputs}-{number}.so")
         calls[flags] = partial(library.model_predict, *pointers, 1)
         calls[f"{flags} rows"] = partial(library.model_predict, *pointers, ROWS)
         calls[f"{flags} jacobian"] = partial(library.model_jacobian, *pointers, 1)
     us = {name: 1e6 * seconds for name, seconds in median_seconds(calls, 9).items()}
-    print(f"{activation}, {outputs} outputs: ONNX Runtime {us['ONNX']:.1f}, bare {us['bare']:.1f}")
+    print(f"{model}, {outputs} outputs: ONNX Runtime {us['ONNX']:.1f}, bare {us['bare']:.1f}")
     for flags in FLAGS:
         print(
             f"  {flags:18} {us[flags]:5.1f}: {us['ONNX'] / us[flags]:.1f} and "
@@ -84,9 +85,9 @@ def report(activation: str, outputs: int) -> None:
 def main() -> None:
     print(processor_name())
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        for activation in ("silu", "gelu"):
+        for model in MODELS:
             for outputs in (1, 200):
-                report(activation, outputs)
+                report(model, outputs)
 
 
 if __name__ == "__main__":
