@@ -33,11 +33,10 @@ OWN_FILES = re.compile(r"(state|model|rank-\d+)\.safetensors")
 
 
 def read_into(file: Any, parameters: Parameters, flat: Array, prefix: str = "") -> None:
+    """An average that the file lacks starts from the values."""
     names = set(file.keys())
     for p, view in parameters.views(flat):
-        is_new = (
-            prefix == f"{AVERAGE}/" and prefix + p.name not in names
-        )  # it starts from the values
+        is_new = prefix == f"{AVERAGE}/" and prefix + p.name not in names
         view[...] = read_block(file, p.name if is_new else prefix + p.name, p.rows, p.columns)
 
 
