@@ -37,13 +37,14 @@ def soap_in_float64(w, gradients, rate, decay, rotated):
         left, right = bases
         first, second = 0.9 * first + 0.1 * g, 0.99 * second + 0.01 * (left.T @ g @ right) ** 2
         step = left.T @ first @ right / (1 - 0.9**t) / (np.sqrt(second / (1 - 0.99**t)) + 1e-8)
-        w = w * (1 - rate * decay) - rate * left @ step @ right.T
+        w = w - rate * min(t / 12, 1) * (decay * w + left @ step @ right.T)
     return w
 
 
 def test_updates_are_those_of_float64(monkeypatch):
     monkeypatch.setattr(soap, "REFRESH_STEPS", 8)
     monkeypatch.setattr(soap, "LONGEST_SIDE", 5)
+    monkeypatch.setattr(soap, "RAMP_STEPS", 12)
     p, rotated = declared((4, 4), (1, 4), (9, 3), (3, 7)), [(0, 1), (), (1,), (0,)]
     p.values[...] = start = normal(p.size)
     optimizer = soap.Soap(OptimizerConfig(lr=0.1, weight_decay=0.2), 20, p)
@@ -112,6 +113,18 @@ def test_the_scored_model_is_the_running_average_and_training_is_not_disturbed(a
         average += max(0.3, 8 / (count + 7)) * (np.float64(whole_weights(plain)) - average)
         with ours.strategy.scored_model():
             assert_allclose(whole_weights(ours), average, atol=1e-6)
+
+
+@pytest.mark.mpi
+@pytest.mark.three_ranks
+def test_hogwild_leaves_out_the_average_of_a_rank_that_has_had_no_share(world):
+    strategy = trainer_for(world, corpus_of(40), strategy="hogwild", **OPTIONS).strategy
+    if world.is_root:
+        strategy.update(strategy.assignment(0))
+    world.barrier()
+    wanted = strategy.parameters.values.copy()
+    with strategy.scored_model():
+        assert_array_equal(strategy.parameters.values, wanted)
 
 
 def test_the_warm_up_takes_adamws_steps(alone):

@@ -60,12 +60,19 @@ class ArrayFeatures:
         return value_names(self.arrays) or list(map(str, range(self.width))), []
 
     def describe(self) -> list[str]:
-        return [f"inputs: {listed(self.arrays)}"] if self.arrays else []
+        if not self.arrays:
+            return []
+        names, scales = self.origins[0], np.resize(self.scale, self.width)
+        unused = [names[place] for place in np.flatnonzero(scales == 0)]
+        told = f"; constant, and so not used: {', '.join(unused[:8])}{', ...' * (len(unused) > 8)}"
+        return [f"inputs: {listed(self.arrays)}{told * bool(unused)}"]
 
     def gathered(self, x: Any) -> Any:
         """From anything that has the model's arrays by name. All else is returned as it is."""
-        if not (self.arrays and hasattr(x, "keys")) or hasattr(x, "tocsr"):
+        if not hasattr(x, "keys") or hasattr(x, "tocsr"):
             return x
+        if not self.arrays:
+            return x["x"] if "x" in x and not hasattr(x, "columns") else x
         parts: list[Array] = []
         for array in self.arrays:
             if array.name not in x:

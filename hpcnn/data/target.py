@@ -108,6 +108,7 @@ class Values:
     missing: Sequence[str] = ()
     arrays: Sequence[NamedArray] = ()  # that hold the values, unless they are columns, or a flat y
     blanks: Sequence[int] = ()  # places in a row that never had a value, and so have no output
+    constants: Sequence[int] = ()  # the outputs that are the same in every training row
 
     @property
     def width(self) -> int:
@@ -124,7 +125,7 @@ class Values:
     def describe(self) -> str:
         names = ", ".join(self.names) if self.width <= 10 else f"{self.width} values"
         names = listed(self.arrays) or names
-        names += f", but for {len(self.blanks):,} values that no row has" * bool(self.blanks)
+        names += f", but for {len(self.blanks):,} that no row has" * bool(self.blanks)
         if not self.floors:
             return f"regression of {names}"
         logs = [name for name, is_log in zip(self.names, self.is_log, strict=True) if is_log]

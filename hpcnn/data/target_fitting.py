@@ -1,6 +1,7 @@
 """Deciding what the labels are, whether they come from a table or an array."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -93,4 +94,5 @@ def fit_values(
     ]
     floors = found if any(found) else ()
     spread = moments(on_log_scale(chunk, floors) for chunk in training)
-    return Values(names, spread.mean.tolist(), spread.scale.tolist(), floors, config.missing)
+    values = Values(names, spread.mean.tolist(), spread.scale.tolist(), floors, config.missing)
+    return replace(values, constants=np.flatnonzero(spread.deviation == 0).tolist() or ())

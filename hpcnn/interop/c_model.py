@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from hpcnn.config import ExportConfig
-from hpcnn.data.target import LARGEST_LOG, Classes, Target, Values, blanks_of, spelt
+from hpcnn.data.target import LARGEST_LOG, Classes, Target, Values, spelt
 from hpcnn.errors import UserError
 from hpcnn.formats.model_file import locate
 from hpcnn.inference.variables import joint_names
 from hpcnn.interop.c_builder import Source, block, loop, quoted
 from hpcnn.interop.c_header import MARK, header_of, listing
 from hpcnn.interop.c_members import Member, Written, members_of
+from hpcnn.kernels import Array
 from hpcnn.system.files import protect, replacing
 from hpcnn.tasks.loading import paths_of, read_all
 
@@ -21,23 +22,24 @@ MOST_WEIGHTS, MOST_STACK_BYTES = 1 << 23, 1 << 22
 INCLUDES = ("float.h", "math.h", "stddef.h", "stdint.h", "string.h")
 
 
+def _origins(target: Target) -> Array:
+    """For each place in a row of results, the network's output, or -1 for a blank."""
+    places = np.arange(target.width, dtype=float)[None]
+    spread = target.with_blanks(places) if isinstance(target, Values) else places
+    return np.asarray(np.nan_to_num(spread[0], nan=-1), int)
+
+
 def _output_names(target: Target) -> list[str]:
     if isinstance(target, Classes):
         return [f"p_{spelt(label)}" for label in target.labels]
-    names = list(target.names)
-    for place in target.blanks:
-        names.insert(place, "(blank)")
-    return names
+    return [target.names[origin] if origin >= 0 else "(blank)" for origin in _origins(target)]
 
 
 def _spreading(source: Source, target: Target, out: str, each: int) -> list[str]:
     """Moves each output's `each` values to its place among the blanks, from the last one back."""
-    if not (isinstance(target, Values) and target.blanks):
+    if len(origins := _origins(target)) == target.width:
         return []
-    origins = np.nan_to_num(
-        target.with_blanks(np.arange(target.width, dtype=float)[None])[0], nan=-1
-    )
-    origin = f"{source.constant(origins.astype(int), 'int')}[i / {each}]"
+    origin = f"{source.constant(origins, 'int')}[i / {each}]"
     move = f"{out}[i] = {origin} < 0 ? NAN : {out}[(size_t){origin} * {each} + i % {each}];"
     return [block(f"for (size_t i = {len(origins) * each}; i--;)", [move])]
 
@@ -76,9 +78,7 @@ def _texts(
         _spreading(source, target, "jacobian", width),
     )
     if is_log.any():
-        blanks = np.array(blanks_of(target), int)
-        is_log = np.insert(is_log, blanks - np.arange(len(blanks)), False)
-        logs, limit = source.constant(is_log, "int"), LARGEST_LOG
+        logs, limit = source.constant(is_log[_origins(target)], "int"), LARGEST_LOG
         clipped = f"y[i] < -{limit} ? -{limit} : y[i] > {limit} ? {limit} : y[i]"
         to_values += [loop("i", count, f"if ({logs}[i]) y[i] = exp({clipped});")]
         scale = loop("v", width, f"if ({logs}[i]) jacobian[(size_t)i * {width} + v] *= y[i];")

@@ -68,6 +68,15 @@ def link(graph: Graph, loss: str | None, target: Target) -> Graph:
     return tape.finish((rate + (LEAST_RATE - 1)) * np.divide(values.mean, values.scale))
 
 
+def held_constant(graph: Graph, target: Target) -> Graph:
+    """An output that never varies has no scale to be small against, so it is made exact."""
+    if not (isinstance(target, Values) and target.constants):
+        return graph
+    tape, varies = Tape(), ~np.isin(range(target.width), target.constants)
+    tape.graph = graph
+    return tape.finish(Tensor(tape, graph.output) * varies)
+
+
 def _record(function: LossFunction, target: Target) -> Graph:
     spec = Spec((ROWS, target.width), "examples")
     tape = Tape(outputs=spec, targets=spec)

@@ -37,7 +37,8 @@ def _graph(config: ModelConfig, encoding: Any, code: OwnCode, stored: Network | 
         raise UserError(
             "this model has its own forward function: use hpcnn.load(path, forward=...)"
         )
-    return losses.link(graph, config.loss, encoding.target)
+    graph = losses.link(graph, config.loss, encoding.target)
+    return losses.held_constant(graph, encoding.target)
 
 
 def network_of(config: ModelConfig, encoding: Any, code: OwnCode | None = None) -> Network:

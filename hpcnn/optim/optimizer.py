@@ -41,6 +41,7 @@ class Optimizer(ABC):
     moment_names: ClassVar[tuple[str, ...]]
     is_adaptive: ClassVar[bool] = False  # divides by the size of the gradient
     needs_whole_matrices: ClassVar[bool] = False
+    fixed_options: ClassVar[tuple[str, ...]] = ()  # that a resumed run cannot change
     relative_cost: ClassVar[float] = 1  # of updating a value
     usual_rate: ClassVar[float | None] = None  # None leaves it to the model and the data
     usual_decay: ClassVar[float | None] = None  # likewise

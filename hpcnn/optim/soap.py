@@ -17,6 +17,7 @@ LONGEST_SIDE = 512  # that is rotated, since its basis costs the cube of that
 REFRESH_STEPS = 32  # between new bases, once the first updates have doubled up to that
 SAMPLED_STEPS = 2  # one gradient in so many goes into the covariances
 FADING = 0.3  # of a covariance, at each refresh
+RAMP_STEPS = 50  # of the rate, while the second moment learns the new axes
 SIDES = ("left", "right")
 
 
@@ -52,6 +53,7 @@ class Soap(AdamW):
     """
 
     needs_whole_matrices, relative_cost = True, 20
+    fixed_options = ("warmup",)  # which says whether the moments are rotated yet
     beta2, usual_rate, usual_decay = 0.99, 0.003, None
 
     def __init__(self, *arguments: Any) -> None:
@@ -91,6 +93,15 @@ class Soap(AdamW):
         other._learns = False
         return other
 
+    @property
+    def _rotated_updates(self) -> int:
+        return self.updates - (self.config.warmup or 0)
+
+    def begin(self, step: int, scale: float = 1.0, weight: float = 1.0) -> None:
+        super().begin(step, scale, weight)
+        if 0 < self._rotated_updates < RAMP_STEPS:
+            self._rate *= self._rotated_updates / RAMP_STEPS
+
     def _rotate(self, matrix: Matrix, x: Array, is_back: bool = False) -> None:
         """In place: into the bases, or back out of them."""
         (left, right), half, gemm = matrix.bases, matrix.half, self.kernels.gemm
@@ -117,7 +128,7 @@ class Soap(AdamW):
         self._rotate(matrix, first)
 
     def _observe(self, number: int) -> None:
-        matrices, count = self._matrices[number], self.updates - (self.config.warmup or 0)
+        matrices, count = self._matrices[number], self._rotated_updates
         if count % SAMPLED_STEPS == 0 or count < REFRESH_STEPS:
             for matrix in matrices:
                 g = matrix.gradient
@@ -131,7 +142,7 @@ class Soap(AdamW):
                     self._refresh(matrix, moments)
 
     def _step(self, number: int, values: Array, gradient: Array) -> None:
-        if self.updates <= (self.config.warmup or 0):
+        if self._rotated_updates <= 0:
             return super()._step(number, values, gradient)
         matrices, size = self._matrices[number], len(values)
         summed, change = self._gradient[:size], self._change[:size]

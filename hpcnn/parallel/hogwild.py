@@ -77,6 +77,11 @@ class Hogwild(Strategy):
     def _table_moment(self, rows: int, width: int) -> Array:
         return Team().zeros(rows, width)
 
+    @property
+    def _say(self) -> int:
+        """A rank that has had few shares, or none, has seen little of the run."""
+        return self.optimizer.updates
+
     def start_at(self, step: int) -> None:
         super().start_at(step)
         self.next_share[0] = step * self.shares.per_step

@@ -141,7 +141,8 @@ class LocalSteps(Allreduce):
 
     def arrangement(self) -> list[object]:
         teams = self.world.sum(hash((self.world.rank, self._members[0])) % 2**32)
-        return super().arrangement() + [teams] * (self.job.parallel.worker == "node")
+        by_node, has_average = self.job.parallel.worker == "node", bool(self.job.update.ema)
+        return super().arrangement() + [teams] * by_node + ["ema"] * has_average
 
     def start_at(self, step: int) -> None:
         super().start_at(step)

@@ -148,6 +148,11 @@ class Strategy(ABC):
         """The whole parameters, as a file takes them."""
         return ((p.name, p.shape, self.strips(p, p.values)) for p in self.parameters)
 
+    @property
+    def _say(self) -> int:
+        """This rank's weight in a mean over the optimizers' moments."""
+        return 1
+
     def whole_moment(self, moment: str) -> Array:
         """One of the optimizer's moments, laid out as the parameters are. All ranks must call it.
 
@@ -156,7 +161,7 @@ class Strategy(ABC):
         flat, keepers = (self.parameters.zeros(self.parameters.values.size) for _ in range(2))
         pairs = zip(*(self.optimizer.places_of(moment, f) for f in (flat, keepers)), strict=True)
         for (own, place), (_, kept) in pairs:
-            place[...], kept[...] = own, 1
+            place[...], kept[...] = own * self._say, self._say
         for array in (flat, keepers):
             self.world.add_up(array)
         flat /= keepers.clip(min=1)

@@ -12,8 +12,9 @@ from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.joint import check_alike
 from hpcnn.data.rows import Dataset, Rows
+from hpcnn.data.scaling import Z_LIMIT
 from hpcnn.data.schedule import Schedule
-from hpcnn.data.target import Classes, Target
+from hpcnn.data.target import Classes, Target, Values
 from hpcnn.errors import UserError
 from hpcnn.formats.calibration import Calibration
 from hpcnn.formats.model_file import Saved
@@ -67,6 +68,20 @@ def _calibration(world: "World", sample: ErrorSample) -> Calibration | None:
     return ErrorSample.calibration(samples) if world.is_root else None
 
 
+def _sample_of(rows: Dataset) -> Rows:
+    return rows.take(np.linspace(0, len(rows) - 1, SAMPLE_ROWS).astype(np.int64))
+
+
+def _check_within_reach(rows: Rows, target: Values, multiplies_inputs: bool) -> None:
+    """A model that is fine-tuned keeps the scales of its first data."""
+    remedy = "in the data of the model in --init: train without --init"
+    for place in target.constants:
+        if np.asarray(rows.y)[:, place].any():
+            raise UserError(f"{target.names[place]} had only one value {remedy}")
+    if multiplies_inputs and (np.quantile(np.abs(rows.x), 0.75, axis=0) >= Z_LIMIT).any():
+        raise UserError(f"an input goes far beyond the values that it had {remedy}")
+
+
 class Supervised(Task):
     does, left_out = "predicts classes or numbers", "rows have no label"
 
@@ -78,8 +93,7 @@ class Supervised(Task):
         self._errors = ErrorSample(0, 1)  # of the last validation
         self.is_replayable = self._outputs.is_replayable and self._loss.is_replayable
         if network.loss and not self._has_classes:
-            places = np.linspace(0, len(corpus.train) - 1, SAMPLE_ROWS).astype(np.int64)
-            self._loss.calibrate(np.asarray(corpus.train.take(places).y))
+            self._loss.calibrate(np.asarray(_sample_of(corpus.train).y))
 
     @staticmethod
     def schedule(corpus: Corpus, batch_size: int, seed: int) -> Schedule:
@@ -88,6 +102,8 @@ class Supervised(Task):
     @staticmethod
     def check(config: TrainConfig, corpus: Corpus) -> None:
         target, train = cast(Encoding, corpus.encoding).target, corpus.train
+        if config.init and isinstance(target, Values):
+            _check_within_reach(_sample_of(train), target, config.network.model == "surrogate")
         if isinstance(target, Classes):
             is_guess = config.code.loss and not (config.source.task or config.code.stored)
             if is_guess and target.width > 2 and target.label_array.dtype.kind in "uif":

@@ -28,6 +28,7 @@ from hpcnn.system.arithmetic import ceil_div
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
 MOST_RECIPE_EPOCHS, PATIENT_STEPS = 500, 2000  # for a recipe that has its own number of steps
+FEWEST_STEPS = 400  # that a warm-up is a share of, since the full rate would wreck a short run
 
 
 def _check_they_apply(given: Options, model: str) -> None:
@@ -160,7 +161,7 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     optimizer = optimizer_named(update.optimizer)
     update = with_defaults(update, weight_decay=optimizer.usual_decay)
     # SOAP's rate and decay do not carry over to the others, nor theirs to it.
-    is_alike = (update.optimizer == "soap") == (recipe.update.optimizer == "soap")
+    is_alike = optimizer.usual_rate == optimizer_named(recipe.update.optimizer).usual_rate
     rate = recipe.update.lr if is_alike else None
     if is_alike and recipe.decay_for:
         update = with_defaults(update, weight_decay=recipe.decay_for(len(corpus.train)))
@@ -181,5 +182,6 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     stop = _stop(config.stop, corpus, recipe, batch_size)
     if recipe.warming_share:
         steps = stop.steps or (stop.epochs or 1) * ceil_div(len(corpus.train), batch_size)
-        update = with_defaults(update, warmup=int(recipe.warming_share * steps))
+        counted = min(max(steps, FEWEST_STEPS), recipe.steps or steps)
+        update = with_defaults(update, warmup=int(recipe.warming_share * counted))
     return replace(config, network=network, update=update, stop=stop, parallel=parallel)

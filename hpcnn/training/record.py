@@ -17,6 +17,7 @@ from hpcnn.errors import UserError
 from hpcnn.formats.migrations import encoding_checksum
 from hpcnn.inference.metrics import Scores
 from hpcnn.models.network import Network
+from hpcnn.optim.optimizer import optimizer_named
 from hpcnn.training.trainer import Effort
 
 # These belong to one job, and not to the run that several may share.
@@ -76,7 +77,7 @@ def _changes(now: dict[str, Any], before: dict[str, Any]) -> Iterator[tuple[str,
 
 def check_fixed(now: dict[str, Any], before: dict[str, Any]) -> None:
     for name, old, new in _changes(dict(sorted(now.items())), before):
-        if name in FIXED:
+        if name in FIXED + optimizer_named(before["optimizer"]).fixed_options:
             raise UserError(f"this run has {flag(name)} {old}, not {new}: give another --out")
 
 

@@ -89,8 +89,10 @@ class Run:
         history, best = self.record.history, self.record.best
         if len(history) - self.record.best_epoch < (self.config.stop.patience or math.inf):
             return False
-        # An average that beats the training loss is not overfitted. It waits for a lower rate.
-        return not (self.config.update.ema and best["loss"] < history[-1]["train_loss"])
+        # An average that beats the training loss is not overfitted, and gains as the rate falls.
+        update, is_asked = self.config.update, "patience" in self.config.given
+        may_wait = update.ema and update.schedule != "constant" and not is_asked
+        return not (may_wait and best["loss"] < history[-1]["train_loss"])
 
     def _is_finished(self) -> bool:
         return self.strategy.step >= self.schedule.total_steps or self._is_out_of_patience()
