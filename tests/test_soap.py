@@ -139,5 +139,5 @@ def test_the_warm_up_takes_adamws_steps(alone):
 
 
 def test_cannon_refuses_it(alone):
-    with pytest.raises(UserError, match="splits the matrices that soap needs whole"):
+    with pytest.raises(UserError, match="by soap, which needs whole matrices"):
         trainer_for(alone, corpus_of(9), strategy="cannon", **OPTIONS)

@@ -89,10 +89,10 @@ class Run:
         history, best = self.record.history, self.record.best
         if len(history) - self.record.best_epoch < (self.config.stop.patience or math.inf):
             return False
-        # An average that beats the training loss is not overfitted, and gains as the rate falls.
+        # If the average far beats every training loss, the rate is what limits it, and not noise.
         update, is_asked = self.config.update, "patience" in self.config.given
         may_wait = update.ema and update.schedule != "constant" and not is_asked
-        return not (may_wait and best["loss"] < history[-1]["train_loss"])
+        return not (may_wait and 2 * best["loss"] < min(e["train_loss"] for e in history))
 
     def _is_finished(self) -> bool:
         return self.strategy.step >= self.schedule.total_steps or self._is_out_of_patience()

@@ -19,6 +19,7 @@ FLAGS = {  # wide enough for the low precisions to apply
     "resnet20": ["--data", "images.npz", "--hidden", "16"],
     "deepfm": TABLE,
     "wide-deep": TABLE,
+    "surrogate": ["--data", "blobs.npz", "--warmup", "1"],
     "moe": ["--data", "blobs.npz", "--experts", "2"],
     "seq2seq": [
         "--data",
@@ -70,9 +71,12 @@ def run_one(world, model, strategy, precision):
 
 def run_all():
     from hpcnn.parallel.world import World
+    from hpcnn.training import curves
 
-    world = World.start()
+    world, draw = World.start(), curves.draw
     for name in ((m, s, p) for m in MODELS for s in STRATEGY_NAMES for p in PRECISIONS):
+        # A picture takes longer than its run, and only the model decides what it shows.
+        curves.draw = draw if name[1:] == ("allreduce", "fp32") else lambda *history: ""
         try:
             run_one(world, *name)
         except UserError as error:

@@ -29,7 +29,9 @@ class Cannon(Allreduce):
         if part := job.network.beyond_cannon:
             raise UserError(f"cannon cannot train {part}: use --strategy allreduce")
         if optimizer_named(name := job.update.optimizer).needs_whole_matrices:
-            raise UserError(f"cannon splits the matrices that {name} needs whole: use allreduce")
+            raise UserError(
+                f"cannon cannot train by {name}, which needs whole matrices: use allreduce"
+            )
         rows = max(job.schedule.full_batch, job.network.inference_rows)
         room = ROOM_A_VALUE * rows * job.network.values_an_example
         self.grid = grid = Grid(world, job.parallel.grid, round(room))
