@@ -155,10 +155,8 @@ class Optimizer(ABC):
         self._step(number, values, gradient)
         if self._averages and (ema := self.config.ema):
             share = max(1 - ema, AVERAGE_RAMP / (self.updates + AVERAGE_RAMP - 1))
-            (old, new), average = (
-                np.array([[1 - share], [share]], np.float32),
-                self._averages[number],
-            )
+            old, new = np.array([[1 - share], [share]], np.float32)
+            average = self._averages[number]
             self.kernels.combine("multiply", average, old, average)
             self.kernels.combine("multiply", values, new, average, True)
 

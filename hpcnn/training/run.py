@@ -26,6 +26,7 @@ from hpcnn.training.summary import conclusion, epoch_line, introduction, summary
 from hpcnn.training.trainer import Effort, Trainer
 
 CHECKPOINT_SECONDS = 300
+CLOSE_FIT = 1e-3  # a loss, on standardised targets
 TRAINING_A_SAVE = 100  # by default, checkpoints take at most one part in this many of the time
 
 
@@ -89,10 +90,11 @@ class Run:
         history, best = self.record.history, self.record.best
         if len(history) - self.record.best_epoch < (self.config.stop.patience or math.inf):
             return False
-        # If the average far beats every training loss, the rate is what limits it, and not noise.
+        # The rate, and not noise, limits a close fit, or an average that far beats its steps.
+        close = max(CLOSE_FIT, min(epoch["train_loss"] for epoch in history) / 2)
         update, is_asked = self.config.update, "patience" in self.config.given
         may_wait = update.ema and update.schedule != "constant" and not is_asked
-        return not (may_wait and 2 * best["loss"] < min(e["train_loss"] for e in history))
+        return not (may_wait and best["loss"] < close)
 
     def _is_finished(self) -> bool:
         return self.strategy.step >= self.schedule.total_steps or self._is_out_of_patience()

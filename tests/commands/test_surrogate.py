@@ -6,7 +6,9 @@ from numpy.testing import assert_array_equal
 from safetensors.numpy import load_file
 
 import hpcnn
+from hpcnn.tasks.supervised import Supervised
 from hpcnn.training import defaults
+from hpcnn.training.trainer import Effort, Trainer
 from tests.support import history, in_turn
 
 
@@ -29,6 +31,16 @@ def test_noise_stops_it_and_a_plateau_at_a_high_rate_does_not(monkeypatch):
     noisy, clean = (hpcnn.Regressor(**options).fit(x, own).summary_ for own in (noise, y))
     assert noisy["epochs"] < 30 and clean["best_epoch"] > 70
     assert hpcnn.Regressor(patience=3, **options).fit(x, y).summary_["epochs"] < 70
+
+
+@pytest.mark.parametrize("loss, goes_on", [(1e-4, True), (1e-2, False)])
+def test_a_close_fit_outwaits_a_default_patience(loss, goes_on, monkeypatch):
+    monkeypatch.setattr(defaults, "MOST_RECIPE_EPOCHS", 20)
+    monkeypatch.setattr(defaults, "PATIENT_STEPS", 1)
+    monkeypatch.setattr(Trainer, "validate", lambda trainer: {"loss": loss})
+    monkeypatch.setattr(Effort, "mean_loss", loss)
+    monkeypatch.setattr(Supervised, "calibration", lambda *_: None)
+    assert hpcnn.Regressor().fit(*runs(30)).summary_["epochs"] == (20 if goes_on else 9)
 
 
 def test_short_runs_and_fine_tuning_are_sound_and_long_ones_warm_up_no_longer():
