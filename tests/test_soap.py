@@ -35,8 +35,8 @@ def soap_in_float64(w, gradients, rate, decay, rotated):
                 bases[axis] = np.linalg.qr(covariances[axis] @ bases[axis][:, order])[0]
                 second, covariances[axis] = second.take(order, axis), 0.3 * covariances[axis]
         left, right = bases
-        first, second = 0.9 * first + 0.1 * g, 0.99 * second + 0.01 * (left.T @ g @ right) ** 2
-        step = left.T @ first @ right / (1 - 0.9**t) / (np.sqrt(second / (1 - 0.99**t)) + 1e-8)
+        first, second = 0.9 * first + 0.1 * g, 0.95 * second + 0.05 * (left.T @ g @ right) ** 2
+        step = left.T @ first @ right / (1 - 0.9**t) / (np.sqrt(second / (1 - 0.95**t)) + 1e-8)
         w = w - rate * min(t / 12, 1) * (decay * w + left @ step @ right.T)
     return w
 
@@ -132,7 +132,7 @@ def test_the_warm_up_takes_adamws_steps(alone):
     ours, adamw = (
         trainer_for(alone, corpus_of(40), **options | {"optimizer": o}) for o in ("soap", "adamw")
     )
-    adamw.strategy.optimizer.beta2 = 0.99
+    adamw.strategy.optimizer.beta2 = 0.95
     for epoch in range(3):
         one_epoch(ours), one_epoch(adamw)
         assert (whole_weights(ours) == whole_weights(adamw)).all() == (epoch < 2)

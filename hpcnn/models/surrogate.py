@@ -43,10 +43,10 @@ def _defaults(encoding: Encoding) -> dict[str, object]:
 SURROGATE = Recipe(
     _record,
     ModelConfig(activation="silu", dropout=0.0),
-    OptimizerConfig("soap", lr=0.02, momentum=0.95, weight_decay=0, schedule="linear", ema=0.99),
+    OptimizerConfig("soap", lr=0.01, momentum=0.95, weight_decay=0, schedule="linear", ema=0.99),
     steps=8000,
     warming_share=0.15,  # within which noisy data reaches its best
-    decay_for=lambda rows: 0.005 + 15 / rows,  # few runs leave much for smoothness to decide
+    decay_for=lambda rows: 0.01 + 25 / rows,  # few runs leave much for smoothness to decide
     epoch_steps=4,
     source=DataConfig(ramps=0),
     defaults_for=_defaults,

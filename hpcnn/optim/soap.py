@@ -54,7 +54,7 @@ class Soap(AdamW):
 
     needs_whole_matrices, relative_cost = True, 20
     fixed_options = ("warmup",)  # which says whether the moments are rotated yet
-    beta2, usual_rate, usual_decay = 0.99, 0.003, None
+    beta2, usual_rate, usual_decay = 0.95, 0.003, None  # a longer memory lets the loss spike
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
