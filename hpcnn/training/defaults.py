@@ -28,7 +28,7 @@ from hpcnn.system.arithmetic import ceil_div
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
 MOST_RECIPE_EPOCHS, PATIENT_STEPS = 500, 2000  # for a recipe that has its own number of steps
-FEWEST_STEPS = 400  # that a warm-up is a share of, since the full rate would wreck a short run
+SHORTEST_WARMUP = 30  # steps, since the full rate would wreck a short run
 
 
 def _check_they_apply(given: Options, model: str) -> None:
@@ -182,6 +182,6 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     stop = _stop(config.stop, corpus, recipe, batch_size)
     if recipe.warming_share:
         steps = stop.steps or (stop.epochs or 1) * ceil_div(len(corpus.train), batch_size)
-        counted = min(max(steps, FEWEST_STEPS), recipe.steps or steps)
-        update = with_defaults(update, warmup=int(recipe.warming_share * counted))
+        warmup = int(recipe.warming_share * min(steps, recipe.steps or steps))
+        update = with_defaults(update, warmup=max(warmup, SHORTEST_WARMUP))
     return replace(config, network=network, update=update, stop=stop, parallel=parallel)

@@ -50,7 +50,7 @@ def test_short_runs_and_fine_tuning_are_sound_and_long_ones_warm_up_no_longer():
         assert hpcnn.Regressor(**given).fit(x, y).score(x, y) > 0.8
     endless = hpcnn.Regressor(epochs=10**5, patience=1).fit(x, x[::-1, 0])
     assert endless.summary_["optimizer"]["warmup"] == 1200
-    with pytest.raises(ValueError, match="this run has --warmup 60, not 500"):
+    with pytest.raises(ValueError, match="this run has --warmup 30, not 500"):
         hpcnn.Regressor(epochs=200, warmup=500, out="good").fit(x, y)
 
 
