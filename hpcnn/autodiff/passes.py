@@ -1,6 +1,8 @@
 """One pass over one batch: its buffers, its random keys and its backward closures."""
 
+import math
 import operator
+from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Protocol
@@ -66,6 +68,7 @@ class Pass:
         self.training = key is not None
         self._start_keys(key or 0)
         self._buffers = 0
+        self._recycled: defaultdict[int, list[Array]] = defaultdict(list)  # by size
         self._closures: list[tuple[Value, Backward]] = []
         self.context: dict[str, Any] = {}  # by the name of a kind of rows: what they are
 
@@ -77,8 +80,14 @@ class Pass:
 
     def buffer(self, *shape: int) -> Array:
         """An uninitialised array that lasts until the next pass begins."""
+        if self._recycled and (spare := self._recycled[math.prod(shape)]):
+            return spare.pop().reshape(shape)
         self._buffers += 1
         return self.workspace.array(self._buffers, shape)
+
+    def recycle(self, array: Array) -> None:
+        """Nothing will read it again. It is still in cache, so it makes the best next buffer."""
+        self._recycled[array.size].append(array)
 
     def zeros(self, *shape: int) -> Array:
         array = self.buffer(*shape)
@@ -133,6 +142,7 @@ class Pass:
             x.grad = gradient
         else:
             self.kernels.combine("add", x.grad, gradient, x.grad)
+            self.recycle(gradient)
 
     def add_rows(self, table: Parameter, rows: Array, gradient: Array) -> None:
         """Hand over the finished gradient of some rows of a table, which may repeat."""

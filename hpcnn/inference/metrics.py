@@ -24,6 +24,11 @@ def area_under_curve(margins: Array, positive: Array) -> float | None:
     return beaten / (2 * len(hits) * len(misses))
 
 
+def _squares(values: Array) -> Array:
+    """Each column's sum of them."""
+    return np.asarray(np.einsum("ij,ij->j", values, values))
+
+
 def _mean(values: Array) -> float | None:
     """Of those that are defined."""
     values = values[~np.isnan(values)]
@@ -50,8 +55,9 @@ class Tally:
         self._add(rows=len(y), loss=loss.score(outputs, y))
         if isinstance(target, Values):
             exact = target.in_units(y)
-            errors = np.square(target.in_units(outputs) - exact).sum(axis=0)
-            self._add(errors=errors, y=exact.sum(axis=0), squares=np.square(exact).sum(axis=0))
+            errors = target.in_units(outputs)
+            errors -= exact
+            self._add(errors=_squares(errors), y=exact.sum(axis=0), squares=_squares(exact))
             return
         self._add(right=int((outputs.argmax(axis=1) == y).sum()))
         if outputs.shape[1] == 2:

@@ -92,6 +92,7 @@ class Dense(Operation, stored_as="dense"):
             dy = dy if is_matrix else dy.reshape(out.shape)
             if derivative is not None:
                 run.kernels.combine("multiply", dy, derivative, dy)
+                run.recycle(derivative)
             layer.add_gradients(run, rows, dy)
             if x.needs_grad:
                 dx = run.buffer(*shape)
@@ -99,6 +100,7 @@ class Dense(Operation, stored_as="dense"):
                     run, dy, dx if is_matrix else dx.reshape(rows.shape), rows, x.slope
                 )
                 run.add_gradient(x, dx, gated=True)
+            run.recycle(dy)
 
         return run.record(y, backward)
 

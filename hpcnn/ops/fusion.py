@@ -129,6 +129,7 @@ class Fused(Operation, stored_as=""):
             run.do(kernels[1], *arrays, dy, *gradients)
             for x, gradient in zip(learning, gradients, strict=True):
                 run.add_gradient(x, gradient)
+            run.recycle(dy)
 
         return run.record(y, backward)
 

@@ -74,10 +74,9 @@ class Optimizer(ABC):
     def keep_moments(self, moments: dict[str, Array]) -> None:
         """Each has the spans end to end."""
         self.moments = moments
-        parts = zip(
-            self.spans, *(self._by_span(moments[n]) for n in self.moment_names), strict=True
-        )
-        self._groups = [self._groups_in(span, own) for span, *own in parts]
+        parts = [self._by_span(moments[name]) for name in self.moment_names]
+        self._span_moments = [[part[n] for part in parts] for n in range(len(self.spans))]
+        self._groups = list(map(self._groups_in, self.spans, self._span_moments))
         self._averages = self._by_span(moments[AVERAGE]) if AVERAGE in moments else []
 
     def understudy(self) -> Self:

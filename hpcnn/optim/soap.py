@@ -1,6 +1,7 @@
 """SOAP, after Vyas and others (2024): Adam in the eigenvectors of each matrix's G G' and G' G."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +11,8 @@ from threadpoolctl import ThreadpoolController
 
 from hpcnn.autodiff.operation import Role
 from hpcnn.autodiff.parameters import Parameter
-from hpcnn.kernels import Array
+from hpcnn.kernels import Array, cpu
+from hpcnn.kernels.backend import Trace
 from hpcnn.optim.adam import AdamW
 
 LONGEST_SIDE = 512  # that is rotated, since its basis costs the cube of that
@@ -31,6 +33,14 @@ class Matrix(NamedTuple):
     half: Array  # rotated on one side
     covariances: list[Array | None]  # for each side that is rotated
     bases: list[Array | None]
+
+
+class Traces(NamedTuple):
+    """A span's products, which are so small that to call each from Python would double its time."""
+
+    observe: Trace
+    rotate: Trace
+    rotate_back: Trace
 
 
 def _rotated_sides(p: Parameter) -> Iterator[tuple[str, int]]:
@@ -61,6 +71,7 @@ class Soap(AdamW):
         zeros, size = self.parameters.zeros, max(map(len, self.spans))
         self._gradient, self._change, self._half = zeros(size), zeros(size), zeros(size)
         self._matrices, self._learns = [list(self._matrices_in(s)) for s in self.spans], True
+        self._traces = list(map(self._traced, self._matrices))
 
     def factor_shapes(self) -> dict[str, tuple[int, int]]:
         return {
@@ -102,17 +113,35 @@ class Soap(AdamW):
         if 0 < self._rotated_updates < RAMP_STEPS:
             self._rate *= self._rotated_updates / RAMP_STEPS
 
-    def _rotate(self, matrix: Matrix, x: Array, is_back: bool = False) -> None:
+    def _rotate(
+        self,
+        matrix: Matrix,
+        x: Array,
+        is_back: bool = False,
+        do: Callable[..., Any] = operator.call,
+    ) -> None:
         """In place: into the bases, or back out of them."""
         (left, right), half, gemm = matrix.bases, matrix.half, self.kernels.gemm
         if left is None:
-            half[...] = x
+            do(self.kernels.add_up, x.ravel(), half)
         else:
-            gemm(left if is_back else left.T, x, half)
+            do(gemm, left if is_back else left.T, x, half)
         if right is None:
-            x[...] = half
+            do(self.kernels.add_up, half.ravel(), x)
         else:
-            gemm(half, right.T if is_back else right, x)
+            do(gemm, half, right.T if is_back else right, x)
+
+    def _traced(self, matrices: list[Matrix]) -> Traces:
+        """Recording also runs them, on scratch buffers that are still zero."""
+        traces = Traces(cpu.trace(), cpu.trace(), cpu.trace())
+        for matrix in matrices:
+            g = matrix.gradient
+            for covariance, x in zip(matrix.covariances, (g, g.T), strict=True):
+                if covariance is not None:
+                    traces.observe.record(self.kernels.gemm, x, x.T, covariance, True)
+            self._rotate(matrix, g, do=traces.rotate.record)
+            self._rotate(matrix, matrix.change, True, traces.rotate_back.record)
+        return traces
 
     def _refresh(self, matrix: Matrix, moments: list[Array]) -> None:
         """One power iteration. The second moment follows the order of the new eigenvalues."""
@@ -130,31 +159,24 @@ class Soap(AdamW):
     def _observe(self, number: int) -> None:
         matrices, count = self._matrices[number], self._rotated_updates
         if count % SAMPLED_STEPS == 0 or count < REFRESH_STEPS:
-            for matrix in matrices:
-                g = matrix.gradient
-                for covariance, x in zip(matrix.covariances, (g, g.T), strict=True):
-                    if covariance is not None:
-                        self.kernels.gemm(x, x.T, covariance, True)
+            cpu.replay([self._traces[number].observe])
         if count % REFRESH_STEPS == 0 or count.bit_count() == 1:
-            moments = [self._by_span(self.moments[name])[number] for name in self.moment_names]
             with _libraries().limit(limits=1, user_api="blas"):  # its threads would fight ours
                 for matrix in matrices:
-                    self._refresh(matrix, moments)
+                    self._refresh(matrix, self._span_moments[number])
 
     def _step(self, number: int, values: Array, gradient: Array) -> None:
         if self._rotated_updates <= 0:
             return super()._step(number, values, gradient)
-        matrices, size = self._matrices[number], len(values)
+        traces, size = self._traces[number], len(values)
         summed, change = self._gradient[:size], self._change[:size]
         self.kernels.add_up(gradient, summed)
         if self._learns:
             self._observe(number)
-        for matrix in matrices:
-            self._rotate(matrix, matrix.gradient)
+        cpu.replay([traces.rotate])
         change.fill(0)
-        super()._step(number, change, summed)
-        for matrix in matrices:
-            self._rotate(matrix, matrix.change, is_back=True)
+        self.update([change, summed, *self._span_moments[number]], self._rate, self._scale, 0, None)
+        cpu.replay([traces.rotate_back])
         for places, decay, _ in self._groups[number]:
             if decay:
                 values[places] *= 1 - self._rate * decay

@@ -71,12 +71,9 @@ def run_one(world, model, strategy, precision):
 
 def run_all():
     from hpcnn.parallel.world import World
-    from hpcnn.training import curves
 
-    world, draw = World.start(), curves.draw
+    world = World.start()
     for name in ((m, s, p) for m in MODELS for s in STRATEGY_NAMES for p in PRECISIONS):
-        # A picture takes longer than its run, and only the model decides what it shows.
-        curves.draw = draw if name[1:] == ("allreduce", "fp32") else lambda *history: ""
         try:
             run_one(world, *name)
         except UserError as error:
