@@ -48,6 +48,15 @@ class DataConfig(Options):
         kinds.FRACTION,
         "the share of rows to hold out; by default a folder's own test part, or else 0.1",
     )
+    split_time: str | None = option(
+        None, kinds.COLUMN, "tables: validate on the rows that are latest by this date or number"
+    )
+    split_groups: str | None = option(
+        None, kinds.COLUMN, "tables: keep rows with the same value here on one side of the split"
+    )
+    folds: int | None = option(
+        None, kinds.FOLDS, "cross-validate, on groups of ranks, and save the folds' ensemble"
+    )
     task: str | None = option(
         None, one_of("classification", "regression"), "by default inferred from the labels"
     )

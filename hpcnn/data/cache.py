@@ -20,7 +20,7 @@ from hpcnn.errors import UserError
 from hpcnn.system import heartbeat
 from hpcnn.system.files import drafts_in, remove, scratch_folder, sweep
 
-LAYOUT_VERSION = 7  # part of every key: raise it when the encoding of any file changes
+LAYOUT_VERSION = 8  # part of every key: raise it when the encoding of any file changes
 UNUSED_SECONDS = 30 * 24 * 3600
 ENTRY_NAME = re.compile(r"encoded-[0-9a-f]{32}(\.\w+)?")
 

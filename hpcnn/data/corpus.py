@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hpcnn.config import DataConfig
@@ -12,15 +12,14 @@ from hpcnn.data.blocks import RowsInBlocks, rows_in_a_block
 from hpcnn.data.digest import Digest
 from hpcnn.data.encoding import AnyEncoding, Encoding, Features, from_json, to_json
 from hpcnn.data.extent import extent_in
-from hpcnn.data.rows import Dataset, StoredRows
-from hpcnn.data.schedule import held_out_count
+from hpcnn.data.rows import Dataset, Selection, StoredRows
+from hpcnn.data.splits import Split, held_out_count, valid_fraction
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.data.text.files import open_pairs
 from hpcnn.data.weighting import Weighted
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
 
-DEFAULT_VALID_FRACTION = 0.1
 BLOCK_ROWS = "block_rows"
 
 
@@ -34,6 +33,25 @@ class Corpus:
     checksums: dict[str, int] = field(default_factory=dict)
     temperature: float = 1.0  # at which a teacher gave the training targets
     extent: Array | None = None  # of the encoded inputs
+    split: Split = Split()
+
+    @property
+    def folds(self) -> int:
+        return len(self.split.fold_edges[1:])
+
+    def fold(self, number: int) -> "Corpus":
+        """It validates on this fold, and trains on the others."""
+        start, stop = self.split.fold_edges[number : number + 2]
+        size, rows = stop - start, self.train
+        others = Selection(rows, len(rows) - size, lambda n: n + size * (n >= start))
+        return replace(self, train=others, valid=Selection(rows, size, lambda n: n + start))
+
+    @property
+    def usual_rows(self) -> int:
+        """The training rows that defaults follow from, which are the same for every fold."""
+        if not self.folds:
+            return len(self.train)
+        return self.split.fold_edges[-1] * (self.folds - 1) // self.folds
 
     @property
     def features(self) -> Features | None:
@@ -42,13 +60,6 @@ class Corpus:
     @property
     def is_synthetic(self) -> bool:
         return isinstance(self.train, synthetic.SyntheticRows)
-
-
-def valid_fraction(config: DataConfig, has_valid: bool) -> float:
-    if has_valid and config.valid_fraction is not None:
-        raise UserError("give --valid or --valid-fraction, not both")
-    default = 0.0 if has_valid else DEFAULT_VALID_FRACTION
-    return default if config.valid_fraction is None else config.valid_fraction
 
 
 def synthetic_corpus(config: DataConfig, rows: int, width: int, seed: int) -> Corpus:
@@ -76,6 +87,7 @@ def write_notes(
     unlabelled: int,
     factors: list[float] | None = None,
     digests: Sequence[Digest] = (),
+    split: Split = Split(),  # noqa: B008
 ) -> None:
     """Beside an entry's rows, all else that `open_corpus` needs."""
     inputs = (zlib.crc32(repr(list(digest.values())).encode()) for digest in digests)
@@ -83,7 +95,7 @@ def write_notes(
         "labels": cache.checksum(entry),
         **dict(zip(("inputs", "valid"), inputs, strict=False)),
     }
-    (entry / "notes.json").write_text(json.dumps([unlabelled, checksums, factors]))
+    (entry / "notes.json").write_text(json.dumps([unlabelled, checksums, factors, split]))
     (entry / "encoding.json").write_text(to_json(encoding))
 
 
@@ -92,10 +104,10 @@ def open_corpus(entry: Path, copy: cache.Folder | None = None, in_blocks: bool =
     files = copy or entry
     try:
         encoding = from_json((entry / "encoding.json").read_text())
-        unlabelled, checksums, factors = json.loads((entry / "notes.json").read_text())
+        unlabelled, checksums, factors, split = json.loads((entry / "notes.json").read_text())
         if isinstance(encoding, TextEncoding):
             pairs = open_pairs(files, "train"), open_pairs(files, "valid")
-            return Corpus(encoding, *pairs, unlabelled, checksums)
+            return Corpus(encoding, *pairs, unlabelled, checksums, split=Split(*split))
         rows = {part: cache.map_part(files, part) for part in ("train", "valid")}
         extent = extent_in(entry)
     except (ValueError, FileNotFoundError) as error:
@@ -109,4 +121,6 @@ def open_corpus(entry: Path, copy: cache.Folder | None = None, in_blocks: bool =
         for part, own in rows.items()
     )
     weighted = Weighted(train, factors) if factors else train
-    return Corpus(encoding, weighted, valid, unlabelled, checksums, extent=extent)
+    return Corpus(
+        encoding, weighted, valid, unlabelled, checksums, extent=extent, split=Split(*split)
+    )

@@ -8,19 +8,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hpcnn.config import DataConfig
 from hpcnn.config.options import flag
 from hpcnn.data import cache
-from hpcnn.data.corpus import open_corpus, valid_fraction, write_notes
+from hpcnn.data.corpus import open_corpus, write_notes
 from hpcnn.data.encoding import AnyEncoding, Encoding
 from hpcnn.data.extent import noting_extent
 from hpcnn.data.folders import expand, has_test_part
+from hpcnn.data.folds import in_folds
 from hpcnn.data.formats import open_source
 from hpcnn.data.gaps import joined
 from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.rows import Rows
-from hpcnn.data.schedule import held_out_rows, split
 from hpcnn.data.source import Source
+from hpcnn.data.splits import Division, Split, refuse_split_columns, split, valid_fraction
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Classes, array_names
 from hpcnn.data.text.encoding import TextEncoding
@@ -43,13 +46,17 @@ def encode(
 ) -> None:
     """Write the encoding and both parts of the data into a folder. What is given is not fitted."""
     target = given.target if isinstance(given, Encoding) else given
-    fraction = valid_fraction(config, valid is not None)
+    valid_fraction(config, valid is not None)  # refuses rival options, before any data is read
     with cache.PartWriter(entry, "train") as kept, cache.PartWriter(entry, "valid") as held:
         with data(entry.parent) as source:
-            held_out = held_out_rows(source.count(config, target), fraction, seed)
+            division = Division.of(config, seed, source, source.count(config, target), bool(valid))
+            held_out, edges = division.held_out, list[int]()
             encoding = given if isinstance(given, Encoding) else source.fit(config, ~held_out)
             encoding = replace(encoding, target=target or encoding.target)
             chunks = noting_extent(source.chunks(encoding), encoding, entry)
+            if division.folds is not None:
+                chunks = in_folds(chunks, division.folds, entry)
+                edges = [0, *np.bincount(division.folds).cumsum().tolist()]
             for training, validating in split(chunks, held_out):
                 kept.append(training)
                 held.append(validating._replace(weights=None))
@@ -63,7 +70,7 @@ def encode(
             if not held.rows:
                 raise UserError("the validation data has no labelled rows")
     factors = weight_factors(cache.map_part(entry, "train"), encoding.target, config.class_weight)
-    write_notes(entry, encoding, unlabelled, factors, digests)
+    write_notes(entry, encoding, unlabelled, factors, digests, Split(division.kind, edges))
 
 
 def cached(config: DataConfig, key: object, fill: Callable[[Path], None]) -> Path:
@@ -127,9 +134,13 @@ def _filler(
     workers: Workers,
 ) -> Callable[[Path], None]:
     if isinstance(given, TextEncoding) or (given is None and config.tokens):
+        refuse_split_columns(config)
+        if config.folds:
+            raise UserError("--folds is not for parallel text: give --members for an ensemble")
         fraction = valid_fraction(config, bool(valid_paths))
         write = partial(encode_text, config, seed, paths, valid_paths, fraction, given)
-        return lambda entry: write_notes(entry, *write(entry))
+        how = Split("given" if valid_paths else "random")
+        return lambda entry: write_notes(entry, *write(entry), split=how)
     config = like_in_files(given, config) if isinstance(given, Encoding) else config
     names = _header_names(config)
     data = partial(open_source, paths, "train", config.spelling, names, workers=workers)
@@ -140,7 +151,8 @@ def _filler(
 def _paths(config: DataConfig) -> tuple[list[Path], list[Path]]:
     """Of the data, and of any validation data."""
     paths, valid_paths = expand(config.data), expand(config.valid)
-    if not valid_paths and config.valid_fraction is None and has_test_part(paths):
+    is_open = not (valid_paths or config.folds) and config.valid_fraction is None
+    if is_open and has_test_part(paths):
         return paths, paths
     return paths, valid_paths
 
@@ -149,9 +161,8 @@ def training_rows(config: DataConfig, seed: int, encoding: Encoding) -> Iterator
     """Those that a run with these options trains on, in any encoding."""
     paths, valid_paths = _paths(config)
     with open_source(paths, "train", config.spelling, _header_names(config)) as source:
-        held_out = held_out_rows(
-            source.count(config, encoding.target), valid_fraction(config, bool(valid_paths)), seed
-        )
+        rows = source.count(config, encoding.target)
+        held_out = Division.of(config, seed, source, rows, bool(valid_paths)).held_out
         yield from (kept for kept, _ in split(source.chunks(encoding), held_out))
 
 

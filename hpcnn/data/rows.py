@@ -1,5 +1,6 @@
 """Encoded examples, and the sets that batches are drawn from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -63,6 +64,21 @@ class Dataset(Protocol):
 
     def take(self, indices: Array) -> Rows:
         """These rows, in buffers that the next call may overwrite."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some rows of another data set."""
+
+    rows: Dataset
+    size: int
+    places_of: Callable[[Array], Array]  # its own rows, among those of the other
+
+    def __len__(self) -> int:
+        return self.size
+
+    def take(self, indices: Array) -> Rows:
+        return self.rows.take(self.places_of(indices))
 
 
 class StoredRows:

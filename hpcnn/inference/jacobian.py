@@ -9,7 +9,6 @@ from hpcnn.autodiff.values import Value
 from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.rows import Rows
-from hpcnn.data.scaling import Z_LIMIT
 from hpcnn.data.target import Target, Values
 from hpcnn.errors import UserError
 from hpcnn.inference.frozen import frozen
@@ -35,7 +34,8 @@ def _write_slopes(variable: Variable, x: Array, slopes: Array) -> None:
         return
     z = x[:, plain[0]].astype(np.float64)
     steepness = number.scale * np.cosh(z * number.scale + number.mean)
-    slopes[:, plain[0]] = (np.abs(z) < Z_LIMIT) / steepness
+    low, high = np.array(number.z_range, np.float32)
+    slopes[:, plain[0]] = ((low < z) & (z < high)) / steepness
     for sine, period in zip(variable.waves[::2], number.periods, strict=True):
         rate = 2 * np.pi / period * variable.unit
         slopes[:, sine], slopes[:, sine + 1] = rate * x[:, sine + 1], -rate * x[:, sine]

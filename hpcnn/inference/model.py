@@ -95,7 +95,7 @@ class Model(ABC):
     def outputs_and_half_widths(self, errors: Array, rows: Rows) -> Array:
         """[2, rows, targets], from `interval_errors`."""
         outputs, spreads = self.outputs_and_spreads(rows)
-        if self.calibration and spreads is not None:
+        if self.calibration and self.calibration.floors is not None and spreads is not None:
             errors = errors * (spreads + self.calibration.floors)
         return np.stack(np.broadcast_arrays(outputs, errors))
 

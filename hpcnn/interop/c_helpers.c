@@ -96,12 +96,12 @@ static int is_gap(double x, const double *marks, int count) {
     return !isfinite(x);
 }
 
-/* A standardised asinh of x, within a limit, and its slope by x. */
-static float tame(double x, double mean, double scale, double limit, float *slope) {
+/* A standardised asinh of x, within limits, and its slope by x. */
+static float tame(double x, double mean, double scale, double low, double high, float *slope) {
     x = x < -1e30 ? -1e30 : x > 1e30 ? 1e30 : x;
     const double root = sqrt(1 + x * x), z = (copysign(log(fabs(x) + root), x) - mean) / scale;
-    *slope = (float)(fabs(z) < limit ? 1 / (scale * root) : 0);
-    return (float)(fabs(z) < limit ? z : copysign(limit, z));
+    *slope = (float)(low < z && z < high ? 1 / (scale * root) : 0);
+    return (float)(z < low ? low : z > high ? high : z);
 }
 
 /* The sine and cosine of an angle, and their slopes if it turns at this rate. */

@@ -7,7 +7,6 @@ import numpy as np
 from hpcnn.data.array_features import ArrayFeatures
 from hpcnn.data.encoding import Features
 from hpcnn.data.gaps import gap_numbers
-from hpcnn.data.scaling import Z_LIMIT
 from hpcnn.data.table.columns import Number
 from hpcnn.inference.variables import Variable, variables_of
 from hpcnn.interop.c_builder import Source, literal, loop
@@ -35,7 +34,7 @@ def _number(
 ) -> Iterator[str]:
     first, unit = variable.plain.start, literal(variable.unit)
     yield f"value = {is_gap} ? {literal(number.median)} : {raw};"
-    fit = ", ".join(map(literal, (number.mean, number.scale, Z_LIMIT)))
+    fit = ", ".join(map(literal, (number.mean, number.scale, *number.z_range)))
     centred = f"(value - {literal(number.origin)}) / {unit}"
     yield f"x[{first}] = tame({centred}, {fit}, slopes + {first});"
     if number.has_gaps:

@@ -27,7 +27,8 @@ def _tamed(g: Builder, x: str, fit: Number | Taming) -> str:
     """For one variable or, if the fields of `fit` are arrays, for several."""
     centred = g.op("Clip", g.op("Div", g.op("Sub", x, fit.origin), fit.spread), -1e30, 1e30)
     tamed = g.cast(g.op("Asinh", g.cast(centred, np.float32)), np.float64)
-    return g.op("Clip", g.op("Div", g.op("Sub", tamed, fit.mean), fit.scale), -Z_LIMIT, Z_LIMIT)
+    limits = fit.z_range if isinstance(fit, Number) else (-Z_LIMIT, Z_LIMIT)
+    return g.op("Clip", g.op("Div", g.op("Sub", tamed, fit.mean), fit.scale), *limits)
 
 
 def _array_inputs(g: Builder, features: ArrayFeatures) -> str:

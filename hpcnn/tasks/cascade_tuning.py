@@ -10,7 +10,7 @@ import numpy as np
 from hpcnn.config import CascadeConfig
 from hpcnn.data.joint import check_alike
 from hpcnn.data.rows import Rows
-from hpcnn.data.schedule import held_out_rows, split
+from hpcnn.data.splits import held_out_rows, split
 from hpcnn.data.target import Classes
 from hpcnn.errors import UserError
 from hpcnn.formats import model_file

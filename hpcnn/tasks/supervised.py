@@ -18,6 +18,7 @@ from hpcnn.data.target import Classes, Target, Values
 from hpcnn.errors import UserError
 from hpcnn.formats.calibration import Calibration
 from hpcnn.formats.model_file import Saved
+from hpcnn.inference.group import Group
 from hpcnn.inference.intervals import ErrorSample
 from hpcnn.inference.loading import model_of
 from hpcnn.inference.metrics import Scores, Tally
@@ -36,28 +37,24 @@ if TYPE_CHECKING:
 SCORED_AT_ONCE, SAMPLE_ROWS = 2048, 1024
 
 
-def _score(
-    world: "World",
-    valid: Dataset,
-    target: Target,
-    loss: Loss,
-    batch: int,
-    answer: Callable[[Rows, range, int], tuple[Array, Array | None]],
-) -> tuple[Scores, ErrorSample]:
-    """`answer` gives the outputs, and any spreads, of this rank's rows of a batch.
+Answer = Callable[[Rows, range, int], tuple[Array, Array | None]]
+"""From this rank's rows of a batch, their places and its size, to outputs and any spreads."""
 
-    It also gets their places in the batch, and its size.
-    """
-    tally, sample = Tally(), ErrorSample(len(valid), target.width)
-    for start in range(0, len(valid), batch):
-        heartbeat.beat()
-        size = min(batch, len(valid) - start)
-        places = world.share(size)
-        rows = valid.take(np.arange(start + places.start, start + places.stop))
-        (outputs, spreads), y = answer(rows, places, size), np.asarray(rows.y)
-        tally.observe(outputs, y, target, loss)
-        if not isinstance(target, Classes):
-            sample.observe(start + places.start, outputs, y, spreads)
+
+def _score(
+    world: "World", parts: list[tuple[Dataset, Answer]], target: Target, loss: Loss, batch: int
+) -> tuple[Scores, ErrorSample]:
+    tally, sample = Tally(), ErrorSample(sum(len(valid) for valid, _ in parts), target.width)
+    for valid, answer in parts:
+        for start in range(0, len(valid), batch):
+            heartbeat.beat()
+            size = min(batch, len(valid) - start)
+            places = world.share(size)
+            rows = valid.take(np.arange(start + places.start, start + places.stop))
+            (outputs, spreads), y = answer(rows, places, size), np.asarray(rows.y)
+            tally.observe(outputs, y, target, loss)
+            if not isinstance(target, Classes):
+                sample.observe(start + places.start, outputs, y, spreads)
     tallies = world.gather(tally)
     return world.on_root(lambda: Tally.merged(tallies).scores(target)), sample
 
@@ -129,7 +126,7 @@ class Supervised(Task):
             return self._outputs(run, rows).data, None
 
         batch, valid = max(batch_size, self.network.inference_rows), self.corpus.valid
-        scores, self._errors = _score(world, valid, self._target, self._loss, batch, outputs)
+        scores, self._errors = _score(world, [(valid, outputs)], self._target, self._loss, batch)
         return scores
 
     def calibration(self, world: "World") -> Calibration | None:
@@ -145,11 +142,15 @@ class Supervised(Task):
 
     @staticmethod
     def assess(model: Model, corpus: Corpus, world: "World") -> tuple[Scores, Calibration | None]:
-        def answer(rows: Rows, *_: object) -> tuple[Array, Array | None]:
-            return model.outputs_and_spreads(rows)
+        def answer_of(model: Model) -> Answer:
+            return lambda rows, places, size: model.outputs_and_spreads(rows)
 
+        parts = [(corpus.valid, answer_of(model))]
+        if corpus.folds:  # each row is answered by the member that never trained on it
+            members = enumerate(cast(Group, model).members)
+            parts = [(corpus.fold(number).valid, answer_of(one)) for number, one in members]
         batch, target = SCORED_AT_ONCE * world.size, model.encoding.target
-        scores, errors = _score(world, corpus.valid, target, model.loss, batch, answer)
+        scores, errors = _score(world, parts, target, model.loss, batch)
         return scores, _calibration(world, errors)
 
     @staticmethod

@@ -138,7 +138,7 @@ def _stop(given: StopConfig, corpus: Corpus, recipe: Recipe, batch_size: int) ->
         raise UserError("--patience needs validation data")
     if given.epochs or given.steps:
         return given
-    rows = len(corpus.train)
+    rows = corpus.usual_rows
     if recipe.steps:
         epochs = _epochs_for(recipe.steps, rows, batch_size, MOST_RECIPE_EPOCHS)
         patience = max(PATIENT_STEPS * batch_size // rows, PATIENCE) if len(corpus.valid) else None
@@ -164,10 +164,10 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     is_alike = optimizer.usual_rate == optimizer_named(recipe.update.optimizer).usual_rate
     rate = recipe.update.lr if is_alike else None
     if is_alike and recipe.decay_for:
-        update = with_defaults(update, weight_decay=recipe.decay_for(len(corpus.train)))
+        update = with_defaults(update, weight_decay=recipe.decay_for(corpus.usual_rows))
     update = with_defaults(update, **{**asdict(recipe.update), "lr": None})
     batch_size = update.batch_size or (
-        synthetic.BATCH if corpus.is_synthetic else _batch_size(len(corpus.train), recipe)
+        synthetic.BATCH if corpus.is_synthetic else _batch_size(corpus.usual_rows, recipe)
     )
     gain = _gossip_gain(parallel, min(ranks, batch_size))  # any further ranks repeat rows
     adam_rate = (rate or optimizer.usual_rate or (0.003 if is_table else 0.001)) * gain
@@ -181,7 +181,7 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     )
     stop = _stop(config.stop, corpus, recipe, batch_size)
     if recipe.warming_share:
-        steps = stop.steps or (stop.epochs or 1) * ceil_div(len(corpus.train), batch_size)
+        steps = stop.steps or (stop.epochs or 1) * ceil_div(corpus.usual_rows, batch_size)
         warmup = int(recipe.warming_share * min(steps, recipe.steps or steps))
         update = with_defaults(update, warmup=max(warmup, SHORTEST_WARMUP))
     return replace(config, network=network, update=update, stop=stop, parallel=parallel)

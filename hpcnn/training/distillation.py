@@ -105,6 +105,8 @@ def taught_corpus(config: DistillConfig, world: World, given: AnyEncoding | None
     config = replace(config, source=_like_the_teachers(config.source, teacher.encoding))
     if requested_rows(config.source.data) or config.network.model == "seq2seq":
         raise UserError("distill needs --data: a table, arrays or images")
+    if config.source.folds:
+        raise UserError("--folds cannot score a student, since its teacher has seen their rows")
     target = teacher.encoding.target
     # A table's labels are read as the teacher read them, whichever spellings are common here.
     is_same = isinstance(target, Classes) and config.source.target == tuple(target.names)

@@ -36,7 +36,7 @@ def run_to_the_end(
 ) -> Outcome:
     resources, on_node = set_threads(world, config.compute.threads), world.node.size
 
-    def run_model(config: TrainConfig, ranks: World) -> Outcome:
+    def run_model(config: TrainConfig, corpus: Corpus, ranks: World) -> Outcome:
         cpus = max(resources.cpus * ranks.node.size // on_node, 1)  # a member has its share
         setup = settle(config, corpus, ranks, cpus)
 
@@ -59,8 +59,8 @@ def run_to_the_end(
         with stopper.among(ranks, rests=group is None):
             return cast(Outcome, ranks.broadcast(in_groups(ranks, group, watchdog, run_on)))
 
-    if config.members == 1:
-        return run_model(config, world)
+    if config.members == 1 and not corpus.folds:
+        return run_model(config, corpus, world)
     with RunFolder(world, config.out) as folder, watchdog.training(folder.roll):
         return train_members(config, corpus, folder, watchdog, speaks, run_model)
 

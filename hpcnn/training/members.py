@@ -75,18 +75,21 @@ def train_members(
     folder: RunFolder,
     watchdog: Watchdog,
     speaks: bool,
-    train: Callable[[TrainConfig, World], Outcome],
+    train: Callable[[TrainConfig, Corpus, World], Outcome],
 ) -> Outcome:
-    """They share the split of the data, and each has its own seed for all else."""
-    world = folder.world
+    """Each has its own seed. They share the split of the data, or else each has a fold."""
+    world, word = folder.world, "fold" if corpus.folds else "member"
+    if corpus.folds and config.members > 1:
+        raise UserError("give --folds or --members, not both")
     if world.on_root(lambda: checkpoints_in(folder.path)):
         raise UserError(f"{folder.path} holds another model: give another --out")
 
     def train_one(number: int, group: World) -> Outcome:
         out = folder.path / f"member-{number + 1}"
-        return train(replace(config, seed=(config.seed + number) % 2**64, out=out), group)
+        own = corpus.fold(number) if corpus.folds else corpus
+        return train(replace(config, seed=(config.seed + number) % 2**64, out=out), own, group)
 
-    members = _train_all(config.members, folder, watchdog, train_one)
+    members = _train_all(corpus.folds or config.members, folder, watchdog, train_one)
     saved = model_file.SavedGroup([member.saved for member in members])
     scores, calibration = task_of(corpus.encoding).assess(open_saved(saved), corpus, world)
     folder.write(model_file.NAME, replace(saved, calibration=calibration).serialised())
@@ -97,10 +100,12 @@ def train_members(
         for epoch in member.outcome.history
     ]
     summary = _summary(summaries, world.size) | {"valid": scores}
+    summary |= {"valid_rows": len(corpus.train), "folds": corpus.folds} if corpus.folds else {}
     folder.write_history(history)
     folder.write_summary(summary)
     say = Progress(0, speaks and world.is_root, has_bar=False).say
     for number, member in enumerate(summaries, 1):
-        say(f"member {number}  {describe(member['valid'])}")
-    say(f"saved the ensemble to {folder.path / model_file.NAME}  {describe(summary['valid'])}")
+        say(f"{word} {number}  {describe(member['valid'])}")
+    scored = "out of fold: " * bool(corpus.folds) + describe(scores)
+    say(f"saved the ensemble to {folder.path / model_file.NAME}  {scored}")
     return Outcome(folder.path, summary, history)

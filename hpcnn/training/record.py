@@ -27,7 +27,7 @@ OF_THE_JOB = (
 )
 FIXED = (
     *("target", "valid_fraction", "categorical", "numeric", "ignore", "weight", "threshold"),
-    *("inputs", "row_per_file"),
+    *("inputs", "row_per_file", "split_time", "split_groups", "folds"),
     *("missing", "target_scale", "scaling", "ramps", "embed", "hash_buckets", "image_size"),
     *("tokens", "vocabulary", *ARCHITECTURE, "seed", "loss", "optimizer", "batch_size"),
 )

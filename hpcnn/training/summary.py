@@ -1,6 +1,7 @@
 """What a run says about itself, as it goes and in summary.json."""
 
 import platform
+import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cache
@@ -9,8 +10,10 @@ from itertools import islice
 from pathlib import Path
 
 from hpcnn import kernels
-from hpcnn.config import TrainConfig
+from hpcnn.config import DataConfig, TrainConfig
 from hpcnn.config.own_code import is_own
+from hpcnn.data.corpus import Corpus
+from hpcnn.data.table.columns import TableFeatures
 from hpcnn.inference.metrics import Scores
 from hpcnn.kernels.precisions import slowness
 from hpcnn.ops.dense import FEW_ROWS
@@ -33,6 +36,24 @@ def best_shares(record: Record) -> dict[str, list[float]]:
     return {name: shares for name, shares in best.items() if name.endswith("_shares")}
 
 
+def meaning_of_scores(source: DataConfig, corpus: Corpus) -> str | None:
+    """Where a user might take them for the answer to another question."""
+    features, kind = corpus.features, corpus.split.kind
+    dates = (
+        [n for n in features.numbers if n.is_time] if isinstance(features, TableFeatures) else []
+    )
+    if kind == "time":
+        return f"validation has the latest rows by {source.split_time}: scores are for the future"
+    if kind == "groups":
+        return f"validation has whole groups by {source.split_groups}: scores are for new groups"
+    if kind == "random" and dates and len(corpus.valid):
+        return (
+            "validation rows are drawn at random: scores are for dates among those of the data. "
+            f"For later ones, give --split-time {shlex.quote(dates[0].name)}"
+        )
+    return None
+
+
 def introduction(config: TrainConfig, trainer: Trainer, choice: Choice) -> Iterator[str]:
     corpus = trainer.corpus
     if config.recalled:
@@ -40,6 +61,7 @@ def introduction(config: TrainConfig, trainer: Trainer, choice: Choice) -> Itera
     yield from corpus.encoding.describe()
     if corpus.unlabelled:
         yield f"{corpus.unlabelled:,} {trainer.task.left_out}, and are left out"
+    yield from filter(None, [meaning_of_scores(config.source, corpus)])
     is_unnamed = trainer.network.is_own and not is_own(config.network.model)
     name = "own network" if is_unnamed else config.network.model
     yield (
@@ -101,6 +123,7 @@ def summary_of(
         "parameters": trainer.strategy.parameters.count,
         "train_rows": len(corpus.train),
         "valid_rows": len(corpus.valid),
+        "split": corpus.split.kind,
         "unlabelled_rows": corpus.unlabelled,
         "epochs": len(record.history),
         "steps": trainer.strategy.step,

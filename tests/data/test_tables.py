@@ -145,7 +145,7 @@ def test_an_outlier_does_not_flatten_the_rest_and_validation_rows_do_not_count()
 
 
 def test_statistics_come_from_the_training_rows():
-    from hpcnn.data.schedule import held_out_rows
+    from hpcnn.data.splits import held_out_rows
 
     held = held_out_rows(700, 0.1, 0)
     text(

@@ -44,6 +44,11 @@ class Number:
     edges: list[float] | None = None  # if it is embedded instead: the top of each bin but the last
     had_commas: bool = field(default=False, compare=False)  # as decimal marks, in training
     is_flag: bool = False  # only ever 1 or 0
+    limits: Sequence[float] = ()  # of its tamed value, where they are narrower than usual
+
+    @property
+    def z_range(self) -> Sequence[float]:
+        return self.limits or (-Z_LIMIT, Z_LIMIT)
 
     @property
     def plain_width(self) -> int:
@@ -93,6 +98,9 @@ class _NumberEncoder:
         columns = [number.read(cells) for number in self._numbers]
         cpu.encode_numbers(columns, self._fits, self._knots, self._knot_starts, self._slots, x)
         for number, values, end in zip(self._numbers, columns, self._ends, strict=True):
+            if number.limits:
+                z = x[:, end - number.plain_width]
+                z.clip(*number.limits, out=z)
             if number.periods and len(x):
                 x[:, end - 2 * len(number.periods) : end] = number.cycles(values)
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcnn.data.scaling import fit_taming
+from hpcnn.data.scaling import Z_LIMIT, fit_taming
 from hpcnn.data.table.cells import Cells
 from hpcnn.data.table.columns import DAY, Number
 from hpcnn.kernels import Array
 
 MOST_RAMPS, ALL_RAMPS, ROWS_A_RAMP = 48, 512, 256
+DATE_MARGIN = 0.01  # in deviations, so that a date beyond the range can still be told
 
 
 class Steps(NamedTuple):
@@ -70,4 +71,8 @@ def fit_time(name: str, sample: Sequence[Cells], kept: Array, steps: Steps) -> N
     values = values[~np.isnan(values)]
     daily = [DAY] if (values % DAY).any() else []
     periods = tuple(t for t in (*daily, 7 * DAY, 365.2425 * DAY) if np.ptp(values) > t)
-    return replace(number, is_time=True, periods=periods, day_order=day_order)
+    # Nearly all new rows are later than these, and a network that extrapolates is overconfident.
+    ends = np.array([values.min(), values.max()])
+    tamed = (np.arcsinh((ends - number.origin) / number.spread) - number.mean) / number.scale
+    limits = np.clip(tamed + np.array([-DATE_MARGIN, DATE_MARGIN]), -Z_LIMIT, Z_LIMIT).tolist()
+    return replace(number, is_time=True, periods=periods, day_order=day_order, limits=limits)

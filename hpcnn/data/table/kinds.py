@@ -47,6 +47,10 @@ def holds_numbers(name: str, sample: Sequence[Cells]) -> bool:
     return _mostly([cells.read_numbers(name) for cells in sample])
 
 
+def holds_times(name: str, sample: Sequence[Cells]) -> bool:
+    return _mostly([cells.read_times(name, "day-first") for cells in sample])
+
+
 def is_beyond_floats(text: str) -> bool:
     """Whether these are more digits than a float could have been written with."""
     if not re.fullmatch(r"-?\d{16,300}", text):
@@ -86,8 +90,7 @@ def kind_of(name: str, sample: Sequence[Cells]) -> str:
         return "code"
     if holds_numbers(name, sample):
         return "code" if _has_codes(name, sample) else "number"
-    is_time = _mostly([cells.read_times(name, "day-first") for cells in sample])
-    return "time" if is_time else "category"
+    return "time" if holds_times(name, sample) else "category"
 
 
 def is_declared_category(column: pa.Array) -> bool:

@@ -89,9 +89,19 @@ class TableSource:
         self._survey = Survey(self.table, config, given)
         return self._survey.rows
 
-    def fit(self, config: DataConfig, training: Array) -> Encoding:
+    @property
+    def _counted(self) -> Survey:
         assert self._survey, "rows are counted first"
-        return self._survey.fit(training)
+        return self._survey
+
+    def times(self) -> Array:
+        return self._counted.times()
+
+    def groups(self) -> Array:
+        return self._counted.groups()
+
+    def fit(self, config: DataConfig, training: Array) -> Encoding:
+        return self._counted.fit(training)
 
     def _checked(
         self, work: Callable[[Cells], Any], pieces: Iterator[Piece], features: TableFeatures

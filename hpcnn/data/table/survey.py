@@ -6,6 +6,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import mmh3
 import numpy as np
 import pyarrow as pa
 
@@ -66,6 +67,16 @@ def _measure(
     return counts, reader.values(cells) if reader.numeric else np.empty(0)
 
 
+def _hashes(name: str, cells: Cells) -> Array:
+    keys, places = cells.keys(name, kept=NA_CODES)
+    hashes = [mmh3.hash64(key)[0] if key else 0 for key in keys.to_pylist()]
+    return np.asarray(np.array(hashes, np.int64)[places])
+
+
+def _times(name: str, are_dates: bool, cells: Cells) -> Array:
+    return cells.times(name) if are_dates else cells.numbers(name)
+
+
 def _kind_of(
     roles: Roles, names: list[str], rows: int, column: tuple[str, Sequence[Cells]]
 ) -> tuple[str, list[Notation]]:
@@ -116,7 +127,8 @@ class Survey:
         return list(islice((cells for cells in stream if any_text.present(cells).any()), 1))
 
     def _count(self, reader: LabelReader | None) -> None:
-        table, names = self._table, self.roles.inputs + self.roles.weight
+        table, roles = self._table, self.roles
+        names = roles.inputs + roles.weight + roles.time
         reader = reader or self._label_reader(self._first_labelled(names))
         most_rows = max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(table.names)), 2000)
         self._sample = sample = Sample(most_rows)
@@ -138,6 +150,26 @@ class Survey:
             self._pieces(names),
             lambda number: training[self._rows_of.get(number, slice(0))],
         )
+
+    def _of_every_row(self, name: str, work: Callable[[Cells], Array]) -> Array:
+        return np.concatenate(
+            list(self._over_training_rows(work, [name], np.ones(self.rows, bool)))
+        )
+
+    def groups(self) -> Array:
+        (name,) = self.roles.group
+        return self._of_every_row(name, partial(_hashes, name))
+
+    def times(self) -> Array:
+        (name,), sample = (
+            self.roles.time,
+            self._sample.of(self.roles.time, np.ones(self.rows, bool)),
+        )
+        are_dates = not kinds.holds_numbers(name, sample[name].parts)
+        if are_dates and not kinds.holds_times(name, sample[name].parts):
+            raise UserError(f"--split-time needs dates or numbers, and column {name!r} has neither")
+        self._kinds(sample)  # which learns how each file writes them
+        return self._of_every_row(name, partial(_times, name, are_dates))
 
     def _counting(self, censuses: dict[str, Census], training: Array) -> Iterator[Array]:
         """The training rows' numeric labels. Their categories are counted as they pass."""
@@ -195,7 +227,10 @@ class Survey:
                 counts, asked_for = censuses.pop(name).commonest(), name in roles.categorical
                 return fit_category(name, counts, kind == "code", asked_for, config)
             fit = {"number": fitting.fit_number, "time": fitting.fit_time}.get(kind)
-            return fit(name, *samples[name], steps) if fit else kind
+            # Ramps would learn each stretch of the past by heart, which says nothing of the future.
+            is_past = roles.time and (kind == "time" or name in roles.time)
+            own = steps._replace(parts=0) if is_past else steps
+            return fit(name, *samples[name], own) if fit else kind
 
         return Encoding(self._features({n: fit_column(n, k) for n, k in found.items()}), target)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from hpcnn.config import DataConfig
 from hpcnn.data.cache import Folder
-from hpcnn.data.schedule import held_out_rows
+from hpcnn.data.splits import held_out_rows
 from hpcnn.data.text.alignment import likeliest_translations
 from hpcnn.data.text.encoding import TextEncoding, fit_vocabulary
 from hpcnn.data.text.lines import count_pairs, lines_of
