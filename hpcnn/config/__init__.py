@@ -5,6 +5,7 @@ from hpcnn.config.inference import (
     CascadeConfig,
     EvaluateConfig,
     ExportConfig,
+    InferenceConfig,
     PredictConfig,
     SearchConfig,
 )
@@ -49,6 +50,7 @@ __all__ = [
     "DoctorConfig",
     "EvaluateConfig",
     "ExportConfig",
+    "InferenceConfig",
     "ModelConfig",
     "OptimizerConfig",
     "ParallelConfig",

@@ -24,7 +24,7 @@ class SearchConfig(Options):
 
 
 @dataclass(frozen=True)
-class EvaluateConfig(Options):
+class InferenceConfig(Options):
     run: Path = option(
         Path(),
         kinds.PATH,
@@ -43,7 +43,15 @@ class EvaluateConfig(Options):
 
 
 @dataclass(frozen=True)
-class PredictConfig(EvaluateConfig):
+class EvaluateConfig(InferenceConfig):
+    importance: bool = option(
+        False, kinds.SWITCH, "add how much the loss rises when each input is shuffled"
+    )
+    report: Path | None = option(None, kinds.PATH, "write the scores and plots to this HTML file")
+
+
+@dataclass(frozen=True)
+class PredictConfig(InferenceConfig):
     out: Path | None = option(
         None,
         kinds.PATH,

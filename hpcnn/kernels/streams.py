@@ -14,6 +14,7 @@ class Stream(IntEnum):
     ORDER = 3
     STEP = 4
     CORRUPTION = 5
+    IMPORTANCE = 6
 
     def key(self, seed: int, index: int = 0) -> int:
         return cpu.derive_key(cpu.derive_key(seed, self), index)

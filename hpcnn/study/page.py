@@ -1,8 +1,5 @@
 """A study's plots, and the one HTML file that holds them."""
 
-import io
-from collections.abc import Iterable
-from html import escape
 from itertools import groupby
 
 import numpy as np
@@ -11,11 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from hpcnn.study.figures import Row
+from hpcnn.system import pages
 
-STYLE = """body { font: 15px system-ui, sans-serif; max-width: 70em; margin: 2em auto }
-svg { width: 100%; height: auto } table { border-collapse: collapse } p { margin: .3em 0 }
-th, td { padding: .25em .7em; text-align: right; border-bottom: 1px solid #ddd }
-tr > :first-child, tr > :last-child { text-align: left } table + p { margin-top: 1.2em }"""
+STYLE = "tr > :last-child { text-align: left }"
 
 
 def _plot(axes: Axes, rows: list[Row], name: str, **style: object) -> None:
@@ -78,20 +73,6 @@ def draw(rows: list[Row]) -> Figure:
     return figure
 
 
-def _cells(tag: str, texts: Iterable[str]) -> str:
-    return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
-
-
 def page(title: str, rows: list[Row], table: list[list[str]], notes: list[str]) -> str:
-    picture = io.StringIO()
-    draw(rows).savefig(picture, format="svg", metadata={"Creator": None, "Date": None})
-    lines = [_cells("th", table[0]), *(_cells("td", row) for row in table[1:])]
-    return "\n".join(
-        [
-            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
-            f"<style>{STYLE}</style><h1>{title}</h1>",
-            "<svg" + picture.getvalue().partition("<svg")[2],
-            "<table>" + "\n".join(f"<tr>{line}</tr>" for line in lines) + "</table>",
-            _cells("p", notes) + "</html>\n",
-        ]
-    )
+    parts = pages.picture(draw(rows)), pages.table(table), pages.tags("p", notes)
+    return pages.document(title, parts, STYLE)

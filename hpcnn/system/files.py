@@ -116,12 +116,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         remove(draft)
 
 
-def protect(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+def protect(inputs: Iterable[Path], outputs: Iterable[Path], option: str = "--out") -> None:
     """Refuse to write over a file that the command reads."""
     existing = [path for path in outputs if path.is_file()]
     for path in inputs if existing else ():
         if path.exists() and (clash := next(filter(path.samefile, existing), None)):
-            raise UserError(f"writing {clash} would overwrite the input: give another --out")
+            raise UserError(f"writing {clash} would overwrite the input: give another {option}")
 
 
 def refuse_others(folder: Path, patterns: Iterable[str]) -> None:

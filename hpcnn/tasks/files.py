@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from hpcnn.config import EvaluateConfig, PredictConfig
+from hpcnn.config import EvaluateConfig, InferenceConfig, PredictConfig
 from hpcnn.data.folders import expand
 from hpcnn.data.text.lines import STANDARD_INPUT
 from hpcnn.errors import tell
@@ -18,7 +18,7 @@ from hpcnn.tasks.loading import open_saved, paths_of, read_all
 from hpcnn.tasks.task import task_of
 
 
-def _load(config: EvaluateConfig, world: World, *precisions: str) -> list[Any]:
+def _load(config: InferenceConfig, world: World, *precisions: str) -> list[Any]:
     """The model in each precision. One rank reads it, so that all have the same one."""
     set_threads(world, config.compute.threads)
     saved = world.on_root(lambda: read_all(config.run, config.missing))
@@ -27,22 +27,22 @@ def _load(config: EvaluateConfig, world: World, *precisions: str) -> list[Any]:
     return world.on_each(lambda: [open_saved(saved, each, config.combine) for each in precisions])
 
 
-def _watched(config: EvaluateConfig, world: World) -> AbstractContextManager[object]:
+def _watched(config: InferenceConfig, world: World) -> AbstractContextManager[object]:
     """To wait for standard input is no stall, and one rank waits for no other."""
     is_watched = world.size > 1 and config.file not in ((), (STANDARD_INPUT,))
     return Watchdog(world, config.stall_limit) if is_watched else nullcontext()
 
 
-def _check_out(config: PredictConfig) -> None:
-    if config.out:
+def _check_out(config: InferenceConfig, out: Path | None, option: str) -> None:
+    if out:
         inputs = expand([name for name in config.file if name != STANDARD_INPUT])
-        protect([*inputs, Path("/dev/stdin"), *map(locate, paths_of(config.run))], [config.out])
+        protect([*inputs, Path("/dev/stdin"), *map(locate, paths_of(config.run))], [out], option)
 
 
 def predict_files(config: PredictConfig, world: World) -> None:
     with _watched(config, world):
         (model,) = _load(config, world, config.compute.precision)
-        world.on_root(lambda: _check_out(config))
+        world.on_root(lambda: _check_out(config, config.out, "--out"))
         task_of(model.encoding).predict_files(model, config, world)
 
 
@@ -50,8 +50,9 @@ def evaluate_files(config: EvaluateConfig, world: World) -> dict[str, object]:
     """In a low precision, fp32 runs beside it to show what that costs."""
     with _watched(config, world):
         models = _load(config, world, *dict.fromkeys([config.compute.precision, "fp32"]))
-        (scores, *fp32), counts = task_of(models[0].encoding).score_files(models, config, world)
+        world.on_root(lambda: _check_out(config, config.report, "--report"))
+        (scores, *fp32), others = task_of(models[0].encoding).score_files(models, config, world)
     if not fp32:
-        return {**scores, **counts}
+        return {**scores, **others}
     change = {name: scores[name] - fp32[0][name] for name in scores if name != "targets"}
-    return {**scores, **counts, "change_from_fp32": change}
+    return {**scores, **others, "change_from_fp32": change}

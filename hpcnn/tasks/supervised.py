@@ -162,7 +162,10 @@ class Supervised(Task):
     @staticmethod
     def score_files(
         models: list[Model], config: EvaluateConfig, world: "World"
-    ) -> tuple[list[dict[str, Any]], dict[str, int]]:
+    ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         from hpcnn.inference.files import score_rows
+        from hpcnn.inference.inspection import check_inspection, inspect
 
-        return score_rows(models, config, world)
+        world.on_root(lambda: check_inspection(models[0], config))
+        scores, counts = score_rows(models, config, world)
+        return scores, counts | inspect(models[0], scores[0], counts["rows"], config, world)

@@ -98,8 +98,8 @@ class Task(ABC):
     @abstractmethod
     def score_files(
         models: list[Any], config: EvaluateConfig, world: "World"
-    ) -> tuple[list[dict[str, Any]], dict[str, int]]:
-        """Each model's scores, and the counts of rows."""
+    ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        """Each model's scores, and what else there is to say, such as the counts of rows."""
 
 
 def task_of(encoding: AnyEncoding) -> type[Task]:

@@ -88,4 +88,6 @@ class Translation(Task):
     ) -> tuple[list[Scores], dict[str, int]]:
         from hpcnn.inference.translation.files import score_files
 
+        if config.importance or config.report:
+            raise UserError("--importance and --report need a model of classes or numbers")
         return score_files(models, config, world)
