@@ -9,6 +9,7 @@ from hpcnn.errors import UserError, suggestion
 
 COMMANDS = (
     "train",
+    "tune",
     "predict",
     "evaluate",
     "export",

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from hpcnn.config import SpellingConfig, TrainConfig
+from hpcnn.config import SpellingConfig, TuneConfig
 from hpcnn.config.options import all_options, build
 from hpcnn.data.array_features import WrongShape
 from hpcnn.data.conversion import as_labels
@@ -27,7 +27,7 @@ from hpcnn.system.files import replacing
 
 GIVEN_TO_FIT = {"data", "valid", "target", "weight", "task", "config", "row_per_file"}
 OWN_PARAMETERS = {"forward", "verbose", "comm", "random_state"}
-PARAMETERS = {*OWN_PARAMETERS, *all_options(TrainConfig)} - GIVEN_TO_FIT
+PARAMETERS = {*OWN_PARAMETERS, *all_options(TuneConfig)} - GIVEN_TO_FIT
 
 
 def _seed_of(random_state: Any) -> Any:
@@ -51,6 +51,8 @@ def _comm_self() -> Any:
 
 class _Estimator:
     """Takes the options of `hpcnn train` as keywords, and `forward`, `verbose` and `random_state`.
+
+    With `trials` or `search`, it searches as `hpcnn tune` does.
 
     Under mpiexec or srun every rank calls `fit`, or every rank of `comm`. The first one's data is
     used, and all get the model.

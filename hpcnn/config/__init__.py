@@ -32,6 +32,8 @@ from hpcnn.config.training import (
     StopConfig,
     TeachingConfig,
     TrainConfig,
+    TuneConfig,
+    TuningConfig,
 )
 
 __all__ = [
@@ -65,6 +67,8 @@ __all__ = [
     "StopConfig",
     "TeachingConfig",
     "TrainConfig",
+    "TuneConfig",
+    "TuningConfig",
     "owners_of",
     "settings_for",
 ]

@@ -38,6 +38,7 @@ def _add_options(parser: _Parser, group: type[Options], title: str | None = None
             continue
         kind, text = field.metadata["kind"], field.metadata["help"].replace("%", "%%")
         settings: dict[str, Any] = {"nargs": "+"} if kind.repeats else {}
+        settings |= {"action": "extend"} if kind.adds_up else {}
         if field.metadata["positional"]:
             settings = {"nargs": "*"} if kind.repeats else {}
             section.add_argument(field.name, metavar=field.name.upper(), help=text, **settings)

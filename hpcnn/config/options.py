@@ -20,6 +20,7 @@ class Kind:
     wanted: str
     read: Callable[[Any], object]
     repeats: bool = False
+    adds_up: bool = False  # whether its flag may be given again
 
 
 def option(default: T, kind: Kind, help: str, *, positional: bool = False) -> T:
@@ -135,6 +136,20 @@ def _class_weights(value: Any) -> str:
     return ",".join(f"{k}={v}" for k, v in value.items()) if isinstance(value, dict) else str(value)
 
 
+def _search(value: Any) -> tuple[str, ...]:
+    """From Python or TOML, a mapping from each option to a range, or to a list of choices."""
+
+    def spelt(choice: object) -> str:
+        return ",".join(map(str, choice)) if isinstance(choice, list | tuple) else str(choice)
+
+    if not isinstance(value, dict):
+        return (value,) if isinstance(value, str) else tuple(map(str, value))
+    return tuple(
+        f"{name}={given if isinstance(given, str) else '|'.join(map(spelt, given))}"
+        for name, given in value.items()
+    )
+
+
 def one_of(*names: str) -> Kind:
     read = _such_that(lambda value: str(value).lower(), names.__contains__)
     return Kind("|".join(names), f"one of {', '.join(names)}", read)
@@ -177,5 +192,6 @@ RANKS = Kind("P,P,...", "rank counts such as 1,2,4", WIDTHS.read)
 SWITCH = Kind("", "true or false", _such_that(lambda value: value, lambda v: isinstance(v, bool)))
 NUMBER = Kind("X", "a number", _such_that(float, math.isfinite))
 BUCKETS = Kind("N", "from 64 to 10,000,000", _such_that(_whole, lambda n: 64 <= n <= 10**7))
+SEARCH = Kind("OPTION=VALUES", "options with their values", _search, repeats=True, adds_up=True)
 FOLDS = Kind("K", "from 2 to 100", _such_that(_whole, lambda n: 2 <= n <= 100))
 FEW = Kind("N", "from 1 to 1,000", _such_that(_whole, lambda n: 1 <= n <= 1000))

@@ -1,4 +1,4 @@
-"""The options of train and distill."""
+"""The options of train, tune and distill."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -129,6 +129,25 @@ class TrainConfig(Options):
     # The options that the user chose, and as flags, those of them that came from a checkpoint.
     given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     recalled: str = field(default="", compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class TuningConfig(Options):
+    """Search"""
+
+    trials: int = option(32, kinds.FEW, "the settings to try; more extend a finished search")
+    search: tuple[str, ...] = option(
+        (),
+        kinds.SEARCH,
+        "what to try for an option, as lr=0.001..0.1, 'hidden=64|128,128', "
+        "or dropout=x0.5..2 for multiples of its default",
+    )
+    trial_ranks: int = option(1, kinds.COUNT, "the ranks that train each trial")
+
+
+@dataclass(frozen=True)
+class TuneConfig(TrainConfig):
+    tuning: TuningConfig = TuningConfig()
 
 
 @dataclass(frozen=True)

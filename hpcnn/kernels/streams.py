@@ -15,6 +15,7 @@ class Stream(IntEnum):
     STEP = 4
     CORRUPTION = 5
     IMPORTANCE = 6
+    TRIAL = 7
 
     def key(self, seed: int, index: int = 0) -> int:
         return cpu.derive_key(cpu.derive_key(seed, self), index)

@@ -30,6 +30,7 @@ class Recipe:
     refused_options: tuple[str, ...] = ()
     learns_from: type = Encoding
     defaults_for: Callable[[Any], dict[str, Any]] = lambda encoding: {}
+    space: tuple[str, ...] = ()  # what `tune` tries, in place of the usual for those options
 
     def takes(self, option: str) -> bool:
         is_special = any(option in recipe_of(name).own_options for name in MODELS)

@@ -50,4 +50,5 @@ SURROGATE = Recipe(
     epoch_steps=4,
     source=DataConfig(ramps=0),
     defaults_for=_defaults,
+    space=("lr=x0.5..2", "dropout=0"),
 )

@@ -11,7 +11,7 @@ from hpcnn.config import EvaluateConfig, PredictConfig, TrainConfig
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.joint import check_alike
-from hpcnn.data.rows import Dataset, Rows
+from hpcnn.data.rows import Dataset, Rows, Selection
 from hpcnn.data.scaling import Z_LIMIT
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.target import Classes, Target, Values
@@ -131,6 +131,12 @@ class Supervised(Task):
 
     def calibration(self, world: "World") -> Calibration | None:
         return None if self._has_classes else _calibration(world, self._errors)
+
+    @staticmethod
+    def parted(valid: Dataset, period: int) -> tuple[Dataset, Dataset]:
+        count = len(valid) // period
+        others = Selection(valid, len(valid) - count, lambda n: n + n // (period - 1))
+        return others, Selection(valid, count, lambda n: n * period + period - 1)
 
     @staticmethod
     def check_members(encodings: Sequence[Encoding], paths: Sequence[Path]) -> None:

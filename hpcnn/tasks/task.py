@@ -10,7 +10,7 @@ from hpcnn.autodiff.passes import Pass
 from hpcnn.config import EvaluateConfig, PredictConfig, TrainConfig
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import AnyEncoding, Encoding
-from hpcnn.data.rows import Rows
+from hpcnn.data.rows import Dataset, Rows
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.formats.calibration import Calibration
@@ -75,6 +75,11 @@ class Task(ABC):
     def calibration(self, world: "World") -> Calibration | None:
         """For intervals, from the last validation. All ranks take part."""
         return None
+
+    @staticmethod
+    @abstractmethod
+    def parted(valid: Dataset, period: int) -> tuple[Dataset, Dataset]:
+        """The validation rows but for the last of every so many, and those last ones."""
 
     @staticmethod
     @abstractmethod

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+import numpy as np
+
 from hpcnn.autodiff.passes import Pass
 from hpcnn.config import EvaluateConfig, PredictConfig, SearchConfig
 from hpcnn.data.corpus import Corpus
-from hpcnn.data.rows import Rows
+from hpcnn.data.rows import Dataset, Rows
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.text.buckets import bucketed
 from hpcnn.data.text.encoding import TextEncoding
@@ -55,6 +57,12 @@ class Translation(Task):
         member = self.network, {p.name: p.values for p in run.parameters}
         translator = Translator(cast(TextEncoding, self.corpus.encoding), [member], "fp32")
         return self.assess(translator, self.corpus, world)[0]
+
+    @staticmethod
+    def parted(valid: Dataset, period: int) -> tuple[Dataset, Dataset]:
+        pairs, places = cast(Pairs, valid), np.arange(len(valid))
+        is_last = places % period == period - 1
+        return pairs.select(places[~is_last]), pairs.select(places[is_last])
 
     @staticmethod
     def check_members(encodings: Sequence[TextEncoding], paths: Sequence[Path]) -> None:

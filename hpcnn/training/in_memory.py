@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-from hpcnn.config import TrainConfig
-from hpcnn.config.options import build, flat
+from hpcnn.config import TrainConfig, TuneConfig, TuningConfig
+from hpcnn.config.options import all_options, build, flat
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.examples import Examples
 from hpcnn.errors import UserError
@@ -41,7 +41,10 @@ Reader = Callable[[], tuple[Examples, Examples | None]]
 
 
 def _fit(parameters: dict[str, Any], read: Reader, world: World, cleanup: ExitStack) -> Fitted:
-    config = world.on_each(lambda: build(TrainConfig, parameters))
+    tuning = {n: v for n in all_options(TuningConfig) if (v := parameters.pop(n, None)) is not None}
+    config = world.on_each(
+        lambda: build(TuneConfig if tuning else TrainConfig, parameters | tuning)
+    )
     forward, speaks = parameters.get("forward"), bool(parameters.get("verbose"))
     name = forward and getattr(forward, "__qualname__", type(forward).__name__)
     world.check_same(flat(config) | {"forward": name})

@@ -1,29 +1,25 @@
-"""Starting a run, or the runs of an ensemble, and seeing it through."""
+"""Starting a run, or the runs of an ensemble or a search."""
 
 import signal
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import replace
-from typing import cast
 
-from hpcnn.config import TrainConfig
+from hpcnn.config import TrainConfig, TuneConfig
 from hpcnn.config.options import flat
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import AnyEncoding
-from hpcnn.kernels import cpu
 from hpcnn.parallel.cores import set_threads
-from hpcnn.parallel.groups import in_groups
 from hpcnn.parallel.watchdog import Watchdog
 from hpcnn.parallel.world import World
 from hpcnn.training import naming
 from hpcnn.training.members import train_members
 from hpcnn.training.preparation import inherit, load_corpus
-from hpcnn.training.progress import Progress
 from hpcnn.training.resuming import Config
-from hpcnn.training.run import Outcome, Run
+from hpcnn.training.run import Outcome
 from hpcnn.training.run_folder import RunFolder, check_free
-from hpcnn.training.setup import settle, trainer_of
+from hpcnn.training.runner import Runner
 from hpcnn.training.stopping import SIGNALS, Stopper
+from hpcnn.training.tuning.search import Search
 
 
 def run_to_the_end(
@@ -34,35 +30,14 @@ def run_to_the_end(
     watchdog: Watchdog,
     speaks: bool,
 ) -> Outcome:
-    resources, on_node = set_threads(world, config.compute.threads), world.node.size
-
-    def run_model(config: TrainConfig, corpus: Corpus, ranks: World) -> Outcome:
-        cpus = max(resources.cpus * ranks.node.size // on_node, 1)  # a member has its share
-        setup = settle(config, corpus, ranks, cpus)
-
-        def run_on(working: World) -> Outcome:
-            trainer, says = trainer_of(setup, working), speaks and world.is_root
-            with (
-                RunFolder(working, config.out) as folder,
-                watchdog.training(folder.roll),
-                closing(Progress(trainer.schedule.total_steps, says)) as progress,
-            ):
-                run = Run(setup, trainer, folder, progress, resources, stopper)
-                run.to_the_end()
-            trainer.strategy.cleanup.close()
-            return Outcome(folder.path, run.result, run.record.history)
-
-        if setup.choice.ranks == ranks.size:
-            return run_on(ranks)
-        cpu.set_crowded(setup.case.on_a_node * cpu.threads() > cpus)
-        group = 0 if ranks.place_by_node < setup.choice.ranks else None
-        with stopper.among(ranks, rests=group is None):
-            return cast(Outcome, ranks.broadcast(in_groups(ranks, group, watchdog, run_on)))
-
-    if config.members == 1 and not corpus.folds:
-        return run_model(config, corpus, world)
+    resources = set_threads(world, config.compute.threads)
+    runner = Runner(world, stopper, watchdog, resources, world.node.size, speaks)
+    if not (isinstance(config, TuneConfig) or config.members > 1 or corpus.folds):
+        return runner.run(config, corpus, world)
     with RunFolder(world, config.out) as folder, watchdog.training(folder.roll):
-        return train_members(config, corpus, folder, watchdog, speaks, run_model)
+        if isinstance(config, TuneConfig):
+            return Search(config, corpus, folder, runner).to_the_end()
+        return train_members(config, corpus, folder, runner)
 
 
 def train(

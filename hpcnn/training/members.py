@@ -18,30 +18,52 @@ from hpcnn.tasks.task import task_of
 from hpcnn.training.progress import Progress, describe
 from hpcnn.training.run import Outcome
 from hpcnn.training.run_folder import RunFolder, checkpoints_in
+from hpcnn.training.runner import Runner
 
 ADDED_UP = ("steps", "samples", "parameters")
 MEANS_OVER_RANKS = ("comm_seconds", "bytes_sent")
 
 
-def _summary(members: list[dict[str, Any]], ranks: int) -> dict[str, Any]:
-    """Each group of ranks takes its members in turn."""
-    groups = min(len(members), ranks)
-    total = {name: sum(member[name] for member in members) for name in ADDED_UP}
-    seconds = max(sum(m["train_seconds"] for m in members[g::groups]) for g in range(groups))
+def added_up(runs: list[dict[str, Any]], ranks: int, groups: int, seconds: float) -> dict[str, Any]:
+    """From the summaries of runs that so many groups of ranks have taken in turn."""
+    total = {name: sum(run[name] for run in runs) for name in ADDED_UP}
     return {
-        **members[0],
         **total,
         **{
-            name: sum(m[name] * m["working_ranks"] for m in members) / ranks
+            name: sum(run[name] * run["working_ranks"] for run in runs) / ranks
             for name in MEANS_OVER_RANKS
         },
         "ranks": ranks,
-        "working_ranks": sum(member["working_ranks"] for member in members[:groups]),
+        "working_ranks": sum(run["working_ranks"] for run in runs[:groups]),
         "train_seconds": seconds,
         "samples_per_s": total["samples"] / seconds,
+    }
+
+
+def _summary(members: list[dict[str, Any]], ranks: int) -> dict[str, Any]:
+    groups = min(len(members), ranks)
+    seconds = max(sum(m["train_seconds"] for m in members[g::groups]) for g in range(groups))
+    return {
+        **members[0],
+        **added_up(members, ranks, groups, seconds),
         "train_loss": fmean(member["train_loss"] for member in members),
         "members": [member["valid"] for member in members],
     }
+
+
+def save_ensemble(
+    saved: model_file.Saved,
+    corpus: Corpus,
+    folder: RunFolder,
+    summary: dict[str, Any],
+    history: list[dict[str, Any]],
+) -> Outcome:
+    """It is scored and calibrated on the corpus."""
+    scores, calibration = task_of(corpus.encoding).assess(open_saved(saved), corpus, folder.world)
+    folder.write(model_file.NAME, replace(saved, calibration=calibration).serialised())
+    folder.write_history(history)
+    folder.write_summary(summary := summary | {"valid": scores})
+    return Outcome(folder.path, summary, history)
 
 
 class Member(NamedTuple):
@@ -70,42 +92,34 @@ def _train_all(
 
 
 def train_members(
-    config: TrainConfig,
-    corpus: Corpus,
-    folder: RunFolder,
-    watchdog: Watchdog,
-    speaks: bool,
-    train: Callable[[TrainConfig, Corpus, World], Outcome],
+    config: TrainConfig, corpus: Corpus, folder: RunFolder, runner: Runner
 ) -> Outcome:
     """Each has its own seed. They share the split of the data, or else each has a fold."""
-    world, word = folder.world, "fold" if corpus.folds else "member"
+    world = folder.world
     if corpus.folds and config.members > 1:
         raise UserError("give --folds or --members, not both")
     if world.on_root(lambda: checkpoints_in(folder.path)):
         raise UserError(f"{folder.path} holds another model: give another --out")
 
     def train_one(number: int, group: World) -> Outcome:
-        out = folder.path / f"member-{number + 1}"
+        seed, out = (config.seed + number) % 2**64, folder.path / f"member-{number + 1}"
         own = corpus.fold(number) if corpus.folds else corpus
-        return train(replace(config, seed=(config.seed + number) % 2**64, out=out), own, group)
+        return runner.run(replace(config, seed=seed, out=out), own, group)
 
-    members = _train_all(corpus.folds or config.members, folder, watchdog, train_one)
-    saved = model_file.SavedGroup([member.saved for member in members])
-    scores, calibration = task_of(corpus.encoding).assess(open_saved(saved), corpus, world)
-    folder.write(model_file.NAME, replace(saved, calibration=calibration).serialised())
+    members = _train_all(corpus.folds or config.members, folder, runner.watchdog, train_one)
     summaries = [member.outcome.summary for member in members]
     history = [
         {"member": number, **epoch}
         for number, member in enumerate(members, 1)
         for epoch in member.outcome.history
     ]
-    summary = _summary(summaries, world.size) | {"valid": scores}
+    summary = _summary(summaries, world.size)
     summary |= {"valid_rows": len(corpus.train), "folds": corpus.folds} if corpus.folds else {}
-    folder.write_history(history)
-    folder.write_summary(summary)
-    say = Progress(0, speaks and world.is_root, has_bar=False).say
+    saved = model_file.SavedGroup([member.saved for member in members])
+    outcome = save_ensemble(saved, corpus, folder, summary, history)
+    say = Progress(0, runner.speaks and world.is_root, has_bar=False).say
     for number, member in enumerate(summaries, 1):
-        say(f"{word} {number}  {describe(member['valid'])}")
-    scored = "out of fold: " * bool(corpus.folds) + describe(scores)
-    say(f"saved the ensemble to {folder.path / model_file.NAME}  {scored}")
-    return Outcome(folder.path, summary, history)
+        say(f"{'fold' if corpus.folds else 'member'} {number}  {describe(member['valid'])}")
+    scored = "out of fold: " * bool(corpus.folds) + describe(outcome.summary["valid"])
+    say(f"saved the ensemble to {outcome.model}  {scored}")
+    return outcome

@@ -3,8 +3,9 @@
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
-from hpcnn.config import ARCHITECTURE, NPT_MODELS, TrainConfig
+from hpcnn.config import ARCHITECTURE, NPT_MODELS, TrainConfig, TuneConfig
 from hpcnn.config.options import flag, with_defaults
 from hpcnn.config.own_code import is_own
 from hpcnn.data import cache, synthetic
@@ -27,20 +28,30 @@ from hpcnn.training import defaults
 from hpcnn.training.checkpoints import last_record
 from hpcnn.training.record import Record
 from hpcnn.training.resuming import Config, take_over
+from hpcnn.training.tuning.terms import Terms
+from hpcnn.training.tuning.trials import folder_of
 
 
 def _earlier(out: Path | None, world: World) -> Record | None:
-    return world.on_root(lambda: last_record(out) or last_record(out / "member-1")) if out else None
+    places = [out, out / "member-1", folder_of(out, 1)] if out else []
+    return world.on_root(lambda: next(filter(None, map(last_record, places)), None))
+
+
+def _resumed(config: Config, world: World) -> tuple[Config, AnyEncoding | None]:
+    terms = world.on_root(lambda: config.out and Terms.read(config.out))
+    if isinstance(config, TuneConfig):  # whose trials each start from the model in --init
+        return cast(Any, terms.resumed(config)) if terms else (config, None)
+    if terms:
+        raise UserError(f"{config.out} holds a search: give another --out, or go on by hpcnn tune")
+    earlier = _earlier(config.out, world)
+    return take_over(config, earlier, world.size) if earlier else (config, None)
 
 
 def inherit(config: Config, world: World) -> tuple[Config, AnyEncoding | None]:
     """The options and any encoding, with what a checkpoint or the model in --init decides."""
-    if earlier := _earlier(config.out, world):
-        config, encoding = take_over(config, earlier, world.size)
-        if encoding:
-            return config, encoding
-    if not (path := config.init):
-        return config, None
+    config, encoding = _resumed(config, world)
+    if not (path := config.init) or (encoding and not isinstance(config, TuneConfig)):
+        return config, encoding
     saved = world.on_root(lambda: model_file.read(path, with_tensors=False))
     if isinstance(saved, model_file.SavedGroup):
         raise UserError("--init cannot use an ensemble or a cascade")

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from hpcnn.config.own_code import OWN, is_own
 from hpcnn.errors import Stopped, UserError
 from hpcnn.formats import model_file
 from hpcnn.formats.tensor_file import checksum_of
-from hpcnn.inference.metrics import merit
+from hpcnn.inference.metrics import Scores, merit
 from hpcnn.parallel.cores import Resources
 from hpcnn.parallel.visibility import await_file
 from hpcnn.system import heartbeat
@@ -30,10 +31,19 @@ CLOSE_FIT = 1e-3  # a loss, on standardised targets
 TRAINING_A_SAVE = 100  # by default, checkpoints take at most one part in this many of the time
 
 
+POOR_SCORES = "its poor scores"
+Judge = Callable[[float, Scores], bool]
+"""From the share of the steps that are done, and the best scores, to whether to give up."""
+
+
 class Outcome(NamedTuple):
     folder: Path
     summary: dict[str, Any]
     history: list[dict[str, Any]]
+
+    @property
+    def model(self) -> Path:
+        return self.folder / model_file.NAME
 
 
 class Run:
@@ -57,7 +67,7 @@ class Run:
         self.result: dict[str, Any] = {}  # the summary, once the run has finished
         self._saved_step, self._saved_at, self._save_seconds = 0, monotonic(), 0.0
 
-    def to_the_end(self) -> None:
+    def to_the_end(self, judge: Judge | None = None) -> None:
         self.progress.say("\n".join(introduction(self.config, self.trainer, self.choice)))
         if self._resume():
             wanted = "--patience" if self._is_out_of_patience() else "--epochs or --steps"
@@ -78,6 +88,9 @@ class Run:
                     f"stopped at step {self.strategy.step:,} for {reason}: "
                     f"the same command with --out {self.folder.path} resumes"
                 )
+            if judge and self._is_given_up(judge):
+                cut_short_by = POOR_SCORES
+                break
             if self._is_checkpoint_due():
                 self._checkpoint()
         self._checkpoint()
@@ -85,6 +98,10 @@ class Run:
             # --steps has cut an epoch short. A longer run must not inherit this validation.
             self._end_epoch()
         self._conclude(cut_short_by)
+
+    def _is_given_up(self, judge: Judge) -> bool:
+        best, done = self.record.best, self.strategy.step / self.schedule.total_steps
+        return bool(best) and self.world.on_root(lambda: judge(done, best))
 
     def _is_out_of_patience(self) -> bool:
         history, best = self.record.history, self.record.best

@@ -14,6 +14,7 @@ from hpcnn.system.files import draft_of, drafts_in, refuse_others, remove, repla
 from hpcnn.training import curves, lock, naming
 
 HISTORY, SUMMARY, STATE = "history.jsonl", naming.SUMMARY, "state.safetensors"
+TUNING = "tuning.json"  # what a search was asked for
 
 
 def _named_as_checkpoints(run: Path) -> list[Path]:
@@ -27,10 +28,14 @@ def checkpoints_in(run: Path) -> list[Path]:
     return sorted(own, key=lambda path: -int(path.name.partition("-")[2]))
 
 
+def holds_a_run(path: Path) -> bool:
+    return any(map(checkpoints_in, (path, *path.glob("member-*/"))))
+
+
 def check_free(path: Path) -> None:
     """That no other job is in it, and that a run would write over nothing but an earlier run."""
     lock.check_idle(path)
-    if not any(map(checkpoints_in, (path, *path.glob("member-*/")))):
+    if not (holds_a_run(path) or (path / TUNING).exists()):
         numbered = (found.name for found in _named_as_checkpoints(path))
         refuse_others(path, (model_file.NAME, HISTORY, SUMMARY, curves.NAME, *numbered))
 

@@ -19,6 +19,7 @@ from hpcnn.kernels.precisions import slowness
 from hpcnn.ops.dense import FEW_ROWS
 from hpcnn.parallel.cores import Resources
 from hpcnn.planning.choice import Choice
+from hpcnn.tasks.task import task_of
 from hpcnn.training.progress import describe
 from hpcnn.training.record import Record
 from hpcnn.training.trainer import Effort, Trainer
@@ -36,7 +37,7 @@ def best_shares(record: Record) -> dict[str, list[float]]:
     return {name: shares for name, shares in best.items() if name.endswith("_shares")}
 
 
-def meaning_of_scores(source: DataConfig, corpus: Corpus) -> str | None:
+def _meaning_of_scores(source: DataConfig, corpus: Corpus) -> str | None:
     """Where a user might take them for the answer to another question."""
     features, kind = corpus.features, corpus.split.kind
     dates = (
@@ -54,14 +55,18 @@ def meaning_of_scores(source: DataConfig, corpus: Corpus) -> str | None:
     return None
 
 
+def about_the_data(source: DataConfig, corpus: Corpus) -> Iterator[str]:
+    yield from corpus.encoding.describe()
+    if corpus.unlabelled:
+        yield f"{corpus.unlabelled:,} {task_of(corpus.encoding).left_out}, and are left out"
+    yield from filter(None, [_meaning_of_scores(source, corpus)])
+
+
 def introduction(config: TrainConfig, trainer: Trainer, choice: Choice) -> Iterator[str]:
     corpus = trainer.corpus
     if config.recalled:
         yield f"from the checkpoint: {config.recalled}"
-    yield from corpus.encoding.describe()
-    if corpus.unlabelled:
-        yield f"{corpus.unlabelled:,} {trainer.task.left_out}, and are left out"
-    yield from filter(None, [meaning_of_scores(config.source, corpus)])
+    yield from about_the_data(config.source, corpus)
     is_unnamed = trainer.network.is_own and not is_own(config.network.model)
     name = "own network" if is_unnamed else config.network.model
     yield (

@@ -66,5 +66,13 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.source.starts) - 1
 
+    def select(self, indices: Array) -> "Pairs":
+        """For validation pairs, which are few."""
+        source, target = (
+            Side.of([side.words[side.starts[n] : side.starts[n + 1]].tolist() for n in indices])
+            for side in (self.source, self.target)
+        )
+        return Pairs(source, target, [self.texts[n] for n in indices])
+
     def take(self, indices: Array) -> Rows:
         return Rows(self.source.padded(indices), self.target.padded(indices))

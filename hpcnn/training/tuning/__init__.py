@@ -1,0 +1,1 @@
+"""The search of `tune`: its space, its trials, and the ensemble of the best."""
