@@ -16,6 +16,7 @@ class Stream(IntEnum):
     CORRUPTION = 5
     IMPORTANCE = 6
     TRIAL = 7
+    FUTURE = 8
 
     def key(self, seed: int, index: int = 0) -> int:
         return cpu.derive_key(cpu.derive_key(seed, self), index)

@@ -1,6 +1,7 @@
 """Classification and regression."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -10,6 +11,7 @@ from hpcnn.autodiff.passes import Pass
 from hpcnn.config import EvaluateConfig, PredictConfig, TrainConfig
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import Encoding
+from hpcnn.data.future import with_future
 from hpcnn.data.joint import check_alike
 from hpcnn.data.rows import Dataset, Rows, Selection
 from hpcnn.data.scaling import Z_LIMIT
@@ -83,8 +85,8 @@ class Supervised(Task):
     does, left_out = "predicts classes or numbers", "rows have no label"
 
     def __init__(self, network: Network, corpus: Corpus) -> None:
-        super().__init__(network, corpus)
         encoding = cast(Encoding, corpus.encoding)
+        super().__init__(network, replace(corpus, train=with_future(corpus.train, encoding)))
         self._outputs, self._loss = RowProgram(network.graph, encoding), Loss(network.loss)
         self._target, self._has_classes = encoding.target, isinstance(encoding.target, Classes)
         self._errors = ErrorSample(0, 1)  # of the last validation

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import hpcnn
 from hpcnn.config import DataConfig
 from hpcnn.data.splits import Division
 from hpcnn.errors import UserError
@@ -116,3 +117,11 @@ def test_a_date_beyond_the_data_is_read_as_one_at_its_edge():
     for edge, soon, far in x[:3], x[3:]:
         np.testing.assert_allclose(far, soon, atol=1e-6)
         assert 0 < np.abs(soon - edge).max() < 0.011
+
+
+def test_far_ahead_a_class_has_its_chance_over_the_whole_past():
+    days = pd.DataFrame({"day": DAYS.repeat(100)})
+    is_late = days.day >= DAYS[40]
+    model = hpcnn.Classifier(hidden=32, epochs=8).fit(days, is_late)
+    new = pd.DataFrame({"day": [DAYS[10], DAYS[45], DAYS[-1] + pd.Timedelta(weeks=30)]})
+    assert model.predict_proba(new)[:, 1] == pytest.approx([0, 1, 0.2], abs=0.08)

@@ -13,6 +13,7 @@ from hpcnn.kernels import Array
 
 MOST_RAMPS, ALL_RAMPS, ROWS_A_RAMP = 48, 512, 256
 DATE_MARGIN = 0.01  # in deviations, so that a date beyond the range can still be told
+HORIZON = 0.25  # likewise: how far ahead the chances of classes return to those of the whole past
 
 
 class Steps(NamedTuple):
@@ -62,7 +63,9 @@ def fit_number(name: str, sample: Sequence[Cells], kept: Array, steps: Steps) ->
     return number
 
 
-def fit_time(name: str, sample: Sequence[Cells], kept: Array, steps: Steps) -> Number | str:
+def fit_time(
+    name: str, sample: Sequence[Cells], kept: Array, steps: Steps, has_classes: bool
+) -> Number | str:
     day_order = next((c.notation.orders[name] for c in sample if name in c.notation.orders), None)
     values = np.concatenate([cells.times(name, day_order) for cells in sample])[kept]
     number = _fit_values(name, values, steps)
@@ -74,5 +77,6 @@ def fit_time(name: str, sample: Sequence[Cells], kept: Array, steps: Steps) -> N
     # Nearly all new rows are later than these, and a network that extrapolates is overconfident.
     ends = np.array([values.min(), values.max()])
     tamed = (np.arcsinh((ends - number.origin) / number.spread) - number.mean) / number.scale
-    limits = np.clip(tamed + np.array([-DATE_MARGIN, DATE_MARGIN]), -Z_LIMIT, Z_LIMIT).tolist()
+    margins = np.array([-DATE_MARGIN, HORIZON if has_classes else DATE_MARGIN])
+    limits = np.clip(tamed + margins, -Z_LIMIT, Z_LIMIT).tolist()
     return replace(number, is_time=True, periods=periods, day_order=day_order, limits=limits)

@@ -226,11 +226,12 @@ class Survey:
             if name in censuses:
                 counts, asked_for = censuses.pop(name).commonest(), name in roles.categorical
                 return fit_category(name, counts, kind == "code", asked_for, config)
-            fit = {"number": fitting.fit_number, "time": fitting.fit_time}.get(kind)
             # Ramps would learn each stretch of the past by heart, which says nothing of the future.
             is_past = roles.time and (kind == "time" or name in roles.time)
             own = steps._replace(parts=0) if is_past else steps
-            return fit(name, *samples[name], own) if fit else kind
+            if kind == "time":
+                return fitting.fit_time(name, *samples[name], own, isinstance(target, Classes))
+            return fitting.fit_number(name, *samples[name], own) if kind == "number" else kind
 
         return Encoding(self._features({n: fit_column(n, k) for n, k in found.items()}), target)
 
