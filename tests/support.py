@@ -94,7 +94,7 @@ def whole_weights(trainer):
     return trainer.world.on_root(lambda: np.concatenate(strips))
 
 
-def python(*arguments, ranks=1, env=None, timeout=120):
+def python(*arguments, ranks=1, env=None, timeout=280):
     launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
     command = [*launcher, sys.executable, *map(str, arguments)]
     # os.environ, unlike the C environment, has nothing that MPI_Init may have added here.

@@ -62,10 +62,10 @@ EXCEPTIONS = {
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind, epochs", [(hpcnn.Classifier, None), (hpcnn.Regressor, 30)])
-def test_they_pass_scikit_learns_own_checks(kind, epochs):
-    """A surrogate's 500 epochs would take minutes over all of them."""
-    results = check_estimator(kind(threads=1, epochs=epochs), expected_failed_checks=EXCEPTIONS)
+@pytest.mark.parametrize("kind", [hpcnn.Classifier, hpcnn.Regressor])
+def test_they_pass_scikit_learns_own_checks(kind):
+    """Hundreds of epochs would take minutes over all of them."""
+    results = check_estimator(kind(threads=1, epochs=30), expected_failed_checks=EXCEPTIONS)
     assert sum(result["status"] == "passed" for result in results) > 50
 
 

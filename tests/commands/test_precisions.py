@@ -2,7 +2,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -41,6 +40,8 @@ def test_every_strategy_in_every_precision(world, strategy, precision):
 
 
 def test_int8_inference_by_command_python_and_onnx():
+    import onnxruntime
+
     x, y = blobs(600, width=300, classes=5)
     x += np.random.default_rng(0).normal(0, 6, x.shape)
     np.savez("d.npz", x=x, y=y)

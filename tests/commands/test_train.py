@@ -30,7 +30,7 @@ def test_the_default_run_is_cannon_on_synthetic_data_and_learns():
 
 @pytest.mark.parametrize("batch, epochs", [(1024, 30), (128, 10), (16, 3)])
 def test_the_default_rate_stays_stable_in_a_long_run(batch, epochs):
-    train("--batch-size", batch, "--epochs", epochs)
+    train("--batch-size", batch, "--epochs", epochs, "--threads", 1)  # other tests have a core
     assert history()[-1]["train_loss"] < 0.1
 
 

@@ -122,6 +122,8 @@ def test_a_date_beyond_the_data_is_read_as_one_at_its_edge():
 def test_far_ahead_a_class_has_its_chance_over_the_whole_past():
     days = pd.DataFrame({"day": DAYS.repeat(100)})
     is_late = days.day >= DAYS[40]
-    model = hpcnn.Classifier(hidden=32, epochs=8).fit(days, is_late)
-    new = pd.DataFrame({"day": [DAYS[10], DAYS[45], DAYS[-1] + pd.Timedelta(weeks=30)]})
-    assert model.predict_proba(new)[:, 1] == pytest.approx([0, 1, 0.2], abs=0.08)
+    model = hpcnn.Classifier(threads=1).fit(days, is_late)
+    chances = model.predict_proba(pd.DataFrame({"day": DAYS}))[:, 1]
+    assert chances[:38].max() < 0.1 and chances[42:].min() > 0.8
+    ahead = model.predict_proba(pd.DataFrame({"day": DAYS + pd.Timedelta(weeks=30)}))[:, 1]
+    assert ahead.mean() == pytest.approx(0.2, abs=0.08)

@@ -2,7 +2,6 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import hpcnn
@@ -17,6 +16,8 @@ HOSTILE = "<script>alert(1)</script>$^$&amp;"
 
 def known_table(rows=2000):
     """Shuffling a term of the sum adds twice its variance to the squared error."""
+    import pandas as pd
+
     random = np.random.default_rng(0)
     a, b, idle = random.standard_normal((3, rows))
     city, shop = random.integers(2, size=rows), random.integers(100, size=rows)
@@ -71,7 +72,7 @@ def test_the_report_of_classes_has_true_counts_and_keeps_names_as_text(alone):
     scores = evaluate_files(EvaluateConfig("model", "d.csv", report="r.html"), alone)
     page = Page("r.html")
     assert "script" not in page.tags and "svg" in page.tags and "importance" not in scores
-    counts = pd.crosstab(frame.y, hpcnn.load("model").predict(frame))
+    counts = frame.groupby(["y", hpcnn.load("model").predict(frame)]).size().unstack()
     for label in counts.index:
         assert page.row(label) == [f"{n:,}" for n in counts.loc[label]]
     shares = frame.y.value_counts(normalize=True)

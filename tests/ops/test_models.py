@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.signal import correlate
 from scipy.special import softmax
 
 from hpcnn.autodiff.layout import Layout
@@ -45,6 +44,8 @@ def bordered(x):
     st.sampled_from([1, 2]),
 )
 def test_a_convolution_and_its_two_gradients(path, count, height, width, inputs, outputs, stride):
+    from scipy.signal import correlate
+
     source = Plane(height, width, inputs)
     result = source.strided(stride, outputs)
     x = bordered(normal(count, *source))

@@ -6,7 +6,6 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
-import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
 
@@ -14,7 +13,6 @@ import hpcnn
 from hpcnn.config import ExportConfig
 from hpcnn.data.rows import Rows, StoredRows
 from hpcnn.formats import model_file
-from hpcnn.interop.onnx_model import export
 from tests.ops.ours import Ours
 from tests.support import DIVISIONS, blobs, corpus_of, train_to_the_end, trainer_for, whole_weights
 
@@ -164,6 +162,9 @@ def test_gradients_agree_with_pytorch(seed):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_saved_and_the_exported_model_give_the_same_answers(seed):
+    import onnxruntime
+
+    from hpcnn.interop.onnx_model import export
     from tests.ops.twins import Torch
 
     function, (x, y) = network(seed, *EMBEDDINGS, *DROPOUT), examples(40)

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.metrics import log_loss, roc_auc_score
 
 import hpcnn
 from hpcnn.config import TrainConfig, TuneConfig
@@ -96,11 +95,13 @@ def test_ranks_share_the_trials_and_outlast_a_failed_one(world, monkeypatch, eac
     assert sorted(summary["chosen"]) == [int(row["trial"]) for row in rows if row["chosen"] == "1"]
     x, y = blobs(300)
     unseen = np.flatnonzero(held_out_rows(300, 0.1, 0))[2::3]
-    loss = log_loss(y[unseen], hpcnn.load("run").predict_proba(x[unseen]), labels=range(3))
+    loss = -np.log(hpcnn.load("run").predict_proba(x)[unseen, y[unseen]]).mean()
     assert summary["valid"]["loss"] == pytest.approx(loss, rel=1e-3)
 
 
 def test_the_score_is_not_flattered_where_there_is_nothing_to_learn():
+    from sklearn.metrics import roc_auc_score
+
     x, y = normal(1200, 30), np.arange(1200) % 2
     fit = hpcnn.Classifier(trials=12, hidden=8, epochs=4, valid_fraction=0.1, out="run").fit(x, y)
     unseen = np.flatnonzero(held_out_rows(1200, 0.1, 0))[2::3]
