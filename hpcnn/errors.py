@@ -20,6 +20,10 @@ class UserError(Failure, ValueError):
     status = 2
 
 
+class Diverged(Failure):
+    """Every rank of a run raises it, at the same point."""
+
+
 class Stopped(Failure):
     """Stopped early on purpose, with a checkpoint to resume from."""
 

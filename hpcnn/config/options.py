@@ -32,6 +32,13 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def typed(value: object) -> str:
+    """As it would follow its flag."""
+    if value in (None, []):
+        return "unset"
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
 @dataclasses.dataclass(frozen=True)
 class Options:
     """Checks and converts its fields, so that every way of giving an option means the same."""
@@ -138,14 +145,10 @@ def _class_weights(value: Any) -> str:
 
 def _search(value: Any) -> tuple[str, ...]:
     """From Python or TOML, a mapping from each option to a range, or to a list of choices."""
-
-    def spelt(choice: object) -> str:
-        return ",".join(map(str, choice)) if isinstance(choice, list | tuple) else str(choice)
-
     if not isinstance(value, dict):
         return (value,) if isinstance(value, str) else tuple(map(str, value))
     return tuple(
-        f"{name}={given if isinstance(given, str) else '|'.join(map(spelt, given))}"
+        f"{name}={given if isinstance(given, str) else '|'.join(map(typed, given))}"
         for name, given in value.items()
     )
 

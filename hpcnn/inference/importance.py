@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from hpcnn.parallel.world import World
 
 MOST_INPUTS = 20_000
-ENOUGH_ROWS, MOST_SHUFFLES = 10_000, 10  # few rows are shuffled several times
+ENOUGH_VALUES, MOST_SHUFFLES = 200_000, 10  # small data is shuffled several times
 
 
 def inputs_of(features: Features) -> list[str]:
@@ -27,31 +27,32 @@ def inputs_of(features: Features) -> list[str]:
     return list(names) if len(names) <= MOST_INPUTS else []
 
 
-def _shuffled(array: Array, is_chosen: Array, order: Array) -> Array:
-    array = array.copy()
-    array[:, is_chosen] = array[:, is_chosen][order]
-    return array
-
-
 def importance_of(model: Model, rows: Rows, world: "World") -> dict[str, float]:
     """From the most important input. All that is encoded from one is shuffled together."""
     features = model.encoding.features
-    names, shuffles = inputs_of(features), min(ceil_div(ENOUGH_ROWS, rows.size), MOST_SHUFFLES)
-    x_origins, id_origins = (np.array(origins, object) for origins in features.origins)
+    names = inputs_of(features)
+    shuffles = min(ceil_div(ENOUGH_VALUES, rows.size * len(names)), MOST_SHUFFLES)
+    sides = list(zip((rows.x, rows.ids), map(np.array, features.origins), strict=True))
     orders = [
         cpu.shuffled(Stream.IMPORTANCE.key(0, n), rows.size, 0, rows.size) for n in range(shuffles)
     ]
 
-    def loss_of(own: Rows) -> float:
+    def loss() -> float:
         heartbeat.beat()
-        return model.loss.score(model.outputs(own), np.asarray(rows.y)) / rows.size
+        return model.loss.score(model.outputs(rows), np.asarray(rows.y)) / rows.size
 
     def loss_without(name: str, order: Array) -> float:
-        ids = None if rows.ids is None else _shuffled(rows.ids, id_origins == name, order)
-        return loss_of(Rows(_shuffled(rows.x, x_origins == name, order), ids=ids))
+        """In place, since a copy of wide rows would take as long as the network."""
+        own = [(a, origins == name) for a, origins in sides if a is not None and len(origins)]
+        for array, columns in own:
+            array[:, columns] = array[:, columns][order]
+        found = loss()
+        for array, columns in own:
+            array[:, columns] = array[:, columns][order.argsort()]
+        return found
 
     def own_rises() -> dict[str, float]:
-        usual, own = loss_of(rows), names[world.rank :: world.size]
+        usual, own = loss(), names[world.rank :: world.size]
         return {n: sum(loss_without(n, order) - usual for order in orders) / shuffles for n in own}
 
     rises = dict(chain(*(own.items() for own in world.allgather(world.on_each(own_rises)))))

@@ -17,6 +17,7 @@ from hpcnn.parallel.world import World
 from hpcnn.system.files import replacing
 
 LEAST_ROWS, MOST_ROWS, MOST_VALUES = 200, 100_000, 1 << 24
+MOST_UNASKED = 1000  # inputs, whose importance a report shows without --importance
 
 
 def check_inspection(model: Model, config: EvaluateConfig) -> None:
@@ -44,7 +45,8 @@ def inspect(
     if not (config.importance or config.report):
         return {}
     rows = with_workers(world, lambda ranks: Rows.joined([*_sample(model, count, config, ranks)]))
-    importance = importance_of(model, rows, world)
+    is_quick = 0 < len(inputs_of(model.encoding.features)) <= MOST_UNASKED
+    importance = importance_of(model, rows, world) if config.importance or is_quick else {}
 
     def write() -> None:
         if config.report:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hpcnn.config import ARCHITECTURE, TrainConfig
-from hpcnn.config.options import flag, flat
+from hpcnn.config.options import flag, flat, typed
 from hpcnn.config.own_code import is_own
 from hpcnn.data.corpus import Corpus
 from hpcnn.data.encoding import to_json
@@ -56,15 +56,8 @@ def run_options(config: TrainConfig) -> dict[str, Any]:
     return dict(json.loads(json.dumps(chosen, default=str)))
 
 
-def _typed(value: object) -> str:
-    """As it would follow its flag."""
-    if value in (None, []):
-        return "unset"
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
-
-
 def as_flags(options: dict[str, Any]) -> str:
-    return " ".join(f"{flag(name)} {shlex.quote(_typed(value))}" for name, value in options.items())
+    return " ".join(f"{flag(name)} {shlex.quote(typed(value))}" for name, value in options.items())
 
 
 def _changes(now: dict[str, Any], before: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
@@ -72,7 +65,7 @@ def _changes(now: dict[str, Any], before: dict[str, Any]) -> Iterator[tuple[str,
         # One's own function may move. What it records is compared instead.
         has_moved = name in ("model", "loss") and is_own(value) and is_own(before.get(name))
         if before.get(name, value) != value and name not in UNREMARKED and not has_moved:
-            yield name, _typed(before[name]), _typed(value)
+            yield name, typed(before[name]), typed(value)
 
 
 def check_fixed(now: dict[str, Any], before: dict[str, Any]) -> None:

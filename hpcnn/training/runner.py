@@ -6,6 +6,7 @@ from typing import cast
 
 from hpcnn.config import TrainConfig
 from hpcnn.data.corpus import Corpus
+from hpcnn.errors import Diverged
 from hpcnn.kernels import cpu
 from hpcnn.parallel.cores import Resources
 from hpcnn.parallel.groups import in_groups
@@ -43,7 +44,11 @@ class Runner:
                 closing(Progress(trainer.schedule.total_steps, says)) as progress,
             ):
                 run = Run(setup, trainer, folder, progress, self.resources, self.stopper)
-                run.to_the_end(judge)
+                try:
+                    run.to_the_end(judge)
+                except Diverged:  # which a search outlives
+                    trainer.strategy.cleanup.close()
+                    raise
             trainer.strategy.cleanup.close()
             return Outcome(folder.path, run.result, run.record.history)
 

@@ -54,8 +54,10 @@ class Stopper:
         """A rank at rest has no vote, so it passes a signal on to the root."""
         self._launched, self._rests = launched, rests
         self._hear(self._signal)
-        yield
-        self._launched = None
+        try:
+            yield
+        finally:
+            self._launched = None
 
     def reason(self, world: World, seconds_needed: float) -> str | None:
         """The same on every rank. `seconds_needed` is for one more round and a checkpoint."""

@@ -6,7 +6,7 @@ from time import perf_counter
 
 import numpy as np
 
-from hpcnn.errors import Failure
+from hpcnn.errors import Diverged
 from hpcnn.inference.metrics import Scores
 from hpcnn.kernels import Array, cpu
 from hpcnn.kernels.streams import Stream
@@ -49,9 +49,9 @@ def _multiplications() -> Array:
     return np.array([sum(counts.values()), sum(n for kind, n in counts.items() if kind != "fp32")])
 
 
-def diverged(step: int, network: Network) -> Failure:
+def diverged(step: int, network: Network) -> Diverged:
     own = ", and keep log, sqrt and divisors away from 0" * bool(network.is_own or network.loss)
-    return Failure(f"training diverged at step {step}: try a lower --lr, or --clip{own}")
+    return Diverged(f"training diverged at step {step}: try a lower --lr, or --clip{own}")
 
 
 class Trainer:

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from hpcnn.config.flags import parse
 from hpcnn.config.options import build
 from hpcnn.data.splits import held_out_rows
 from hpcnn.errors import Stopped, UserError
-from hpcnn.training import defaults, launch
+from hpcnn.training import defaults, launch, setup
 from hpcnn.training.stopping import Stopper
 from hpcnn.training.tuning import trials
 from hpcnn.training.tuning.space import Space
@@ -35,7 +36,7 @@ def rows_of(out="run"):
 
 def space_of(**options):
     config = build(TuneConfig, options)
-    return Space(config, defaults.resolve(config, corpus_of(5000), 1))
+    return Space(config, partial(defaults.resolve, corpus=corpus_of(5000), ranks=1))
 
 
 def test_a_trials_settings_follow_from_the_seed_and_its_number():
@@ -49,6 +50,13 @@ def test_a_trials_settings_follow_from_the_seed_and_its_number():
     assert decades.sum() == 300 and decades.min() > 75
     assert all(type(one["epochs"]) is int and 200 <= one["epochs"] <= 400 for one in drawn)
     assert space_of().settings(1)["lr"] == 0.001 != space_of().settings(2)["lr"]
+
+
+def test_multiples_are_of_each_trials_own_defaults_and_ranges_keep_their_ends():
+    space = space_of(search=["optimizer=sgd|soap", "lr=x1|1", "ema=0.999..0.9999"])
+    drawn = [space.settings(number) for number in range(1, 30)]
+    assert {(one["optimizer"], one["lr"]) for one in drawn} == {("sgd", 0.01), ("soap", 0.003)}
+    assert all(0.999 <= one["ema"] <= 0.9999 for one in drawn)
 
 
 @pytest.mark.parametrize(
@@ -139,11 +147,29 @@ def test_a_stopped_search_goes_on_to_the_same_model_and_can_be_extended(alone, m
     assert Path("run/trial-1/trial.json").stat().st_mtime_ns == first
     with pytest.raises(UserError, match="this search has --epochs 3"):
         tune("--epochs 4", alone)
+    with pytest.raises(UserError, match="has finished 4 trials"):
+        tune("--trials 2", alone)
     with pytest.raises(UserError, match="holds a search"):
         tune(SMALL, alone, kind=TrainConfig)
     save_blobs(rows=301)
     with pytest.raises(UserError, match="other data"):
         tune("--trials 5", alone)
+
+
+def test_a_search_needs_the_same_functions_again_and_retries_what_was_refused(alone, monkeypatch):
+    def refuse(*_):
+        raise UserError("too little memory")
+
+    save_blobs()
+    Path("own.py").write_text("def loss(tape, x, y): return (x - y) * (x - y)")
+    flags = f"{SMALL} --task classification --trials 2 --loss own.py:loss"
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="too little memory"):
+        patch.setattr(setup, "check_memory", refuse)
+        tune(flags, alone)
+    with pytest.raises(UserError, match="give the same functions again"):
+        tune("", alone)
+    assert tune(flags, alone)["trials"] == 2
+    assert {row["state"] for row in rows_of()} == {"finished"}
 
 
 def test_it_spares_a_run_and_tunes_a_translator_or_a_trained_model(alone):

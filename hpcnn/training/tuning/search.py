@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 
 from hpcnn.config import TuneConfig
+from hpcnn.config.options import typed
 from hpcnn.data.corpus import Corpus
-from hpcnn.errors import Failure, Stopped, UserError
+from hpcnn.errors import Diverged, Stopped, UserError
 from hpcnn.parallel.groups import in_groups
 from hpcnn.parallel.supervisor import failing_together
 from hpcnn.parallel.world import World
@@ -28,9 +29,11 @@ from hpcnn.training.tuning.space import Space
 from hpcnn.training.tuning.terms import Terms
 from hpcnn.training.tuning.trials import Trial
 
+STOP = "stop"  # among the claims, once any group has been told to
+
 
 def _line(trial: Trial) -> str:
-    settings = "  ".join(f"{name} {trials.spelt(value)}" for name, value in trial.settings.items())
+    settings = "  ".join(f"{name} {typed(value)}" for name, value in trial.settings.items())
     result = trial.failure or describe(trial.scores)
     return f"trial {trial.number:<3} {trial.state}: {result}  ({settings})"
 
@@ -47,10 +50,12 @@ class Search:
             )
         self._steering, self._scoring = steering_and_scoring(corpus)
         self._groups = max(world.size // config.tuning.trial_ranks, 1)
-        self._space = Space(config, defaults.resolve(config, corpus, config.tuning.trial_ranks))
+        resolve = partial(defaults.resolve, corpus=corpus, ranks=config.tuning.trial_ranks)
+        self._space = Space(config, resolve)
         self._say = Progress(0, runner.speaks and world.is_root, has_bar=False).say
         self._own: list[Trial] = []  # those whose files this rank is sure to see
-        world.on_root(lambda: Terms.of(config, corpus).keep_in(folder.path))
+        world.on_root(self._finished_before)  # which may refuse
+        world.on_root(lambda: Terms.of(config, resolve(config), corpus).keep_in(folder.path))
 
     def _try(self, number: int, group: World) -> Trial:
         out, settings = trials.folder_of(self._folder.path, number), self._space.settings(number)
@@ -61,10 +66,9 @@ class Search:
         try:
             with failing_together(group):
                 outcome = quiet.run(config, self._steering, group, partial(trials.is_poor, out))
-        except Stopped:
-            raise
-        except Failure as error:
-            return Trial(number, settings, trials.FAILED, str(error))
+        except (Diverged, UserError) as error:
+            state = trials.FAILED if isinstance(error, Diverged) else trials.REFUSED
+            return Trial(number, settings, state, str(error))
         is_poor = outcome.summary.get("cut_short_by") == POOR_SCORES
         state = trials.STOPPED_EARLY if is_poor else trials.FINISHED
         return Trial(number, settings, state, "", outcome.summary, outcome.history)
@@ -75,24 +79,29 @@ class Search:
         stopper = self._runner.stopper
 
         def claimed() -> Iterator[int]:
-            for number in waiting:
+            for number in takewhile(lambda _: not (claims / STOP).exists(), waiting):
                 with suppress(FileExistsError):
                     (claims / str(number)).mkdir(parents=True)
                     yield number
 
         def keep(trial: Trial) -> None:
-            trial.save(self._folder.path)
+            if trial.state != trials.REFUSED:  # another job may have the ranks or memory for it
+                trial.save(self._folder.path)
             self._own.append(trial)
             say(_line(trial))
 
         numbers = claimed()
-        while number := group.on_root(lambda: next(numbers, 0)):
-            if reason := stopper.reason(group, 0):
-                if stopper.resumable:
-                    raise Stopped(reason)
-                if number > 1:
-                    return
-            group.on_root(partial(keep, self._try(number, group)))
+        try:
+            while number := group.on_root(lambda: next(numbers, 0)):
+                if reason := stopper.reason(group, 0):
+                    if stopper.resumable:
+                        raise Stopped(reason)
+                    if number > 1:
+                        return
+                group.on_root(partial(keep, self._try(number, group)))
+        except Stopped:
+            (claims / STOP).mkdir(parents=True, exist_ok=True)
+            raise
 
     def _run(self, waiting: list[int]) -> None:
         world, claims = self._world, self._folder.draft("claims")
@@ -115,11 +124,12 @@ class Search:
         return [trial.number for trial in self._own]
 
     def _finished_before(self) -> Outcome | None:
-        with suppress(OSError, ValueError):
-            summary = json.loads((self._folder.path / SUMMARY).read_text())
-            if summary["trials"] == self._config.tuning.trials:
-                return Outcome(self._folder.path, summary, [])
-        return None
+        if not ((path := self._folder.path / SUMMARY).exists() and Terms.read(path.parent)):
+            return None
+        summary, count = json.loads(path.read_text()), self._config.tuning.trials
+        if summary["trials"] > count:
+            raise UserError(f"this search has finished {summary['trials']} trials: give as many")
+        return Outcome(self._folder.path, summary, []) if summary["trials"] == count else None
 
     def _introduction(self, ended: int) -> Iterator[str]:
         yield from about_the_data(self._config.source, self._corpus)
@@ -127,12 +137,13 @@ class Search:
         rows = f"{len(self._corpus.train):,} training rows, {steering:,} to steer the search"
         yield f"{rows}, and {scoring:,} to score it"
         so_far = f"; {ended} have ended" * bool(ended)
-        yield f"{self._config.tuning.trials} trials, {self._groups} at a time{so_far}"
+        count = self._config.tuning.trials
+        yield f"trials: {count}, {min(self._groups, count)} at a time{so_far}"
 
     def to_the_end(self) -> Outcome:
         world, folder, count = self._world, self._folder, self._config.tuning.trials
         ended = set(world.on_root(self._read_ended))
-        if len(ended) == count and (outcome := world.on_root(self._finished_before)):
+        if (outcome := world.on_root(self._finished_before)) and len(ended) == count:
             self._say(f"{folder.path} has finished: more --trials would extend it")
             return outcome._replace(history=folder.read_history())
         self._say("\n".join(self._introduction(len(ended))))

@@ -1,5 +1,6 @@
 """Choosing the trials to keep by some validation rows, so that the rest give a fair score."""
 
+import math
 from collections import ChainMap
 from dataclasses import replace
 from pathlib import Path
@@ -45,8 +46,8 @@ def choose(
         return {number: model_file.read(folder_of(search, number)) for number in numbers}
 
     models = ChainMap(*world.broadcast(world.gather(world.on_each(read))))
-    chosen, least = best[:1], best[0].scores["loss"]
-    for trial in best[1:]:
+    chosen, least = list[Trial](), math.inf
+    for trial in best:
         model = open_saved(together([models[one.number] for one in (*chosen, trial)]))
         if (loss := task_of(corpus.encoding).assess(model, corpus, world)[0]["loss"]) < least:
             chosen, least = [*chosen, trial], loss

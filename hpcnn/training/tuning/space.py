@@ -1,6 +1,7 @@
 """What a search may try, and what each trial gets: a function of the seed and its number."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -76,46 +77,54 @@ class Dimension:
                 raise UserError(f"{flag(self.name)} has no default number here to multiply")
             chosen = rounded(default * float(chosen))
         elif self.is_range:
-            chosen = rounded(float(chosen))
+            low, high = map(float, self.choices)
+            if not low <= (chosen := rounded(exact := float(chosen))) <= high:
+                chosen = exact
         return flat(build(TrainConfig, {self.name: chosen}))[self.name]
 
 
 class Space:
-    def __init__(self, config: TuneConfig, resolved: TrainConfig) -> None:
-        """`resolved` has the defaults that `train` would take."""
-        self._config, self._defaults = config, flat(resolved)
+    def __init__(self, config: TuneConfig, resolve: Callable[[TrainConfig], TrainConfig]) -> None:
+        """`resolve` fills in the defaults that `train` would take."""
+        self._config, self._resolve = config, resolve
+        defaults = flat(resolve(config))
         self._asked = {one.name: one for one in map(Dimension.of, config.tuning.search)}
         fixed = set(ARCHITECTURE if config.init else ()) | config.given
         if config.code.forward or (config.code.stored or {}).get("is_own"):
             fixed |= all_options(ModelConfig).keys()
         if clash := min(fixed & self._asked.keys(), default=None):
             raise UserError(f"{flag(clash)} is fixed here, so --search cannot vary it")
-        recipe = recipe_of(resolved.network.model)
+        recipe = recipe_of(defaults["model"])
         usual = {one.name: one for one in map(Dimension.of, USUAL + recipe.space)}
         self.dimensions = {
             name: one
             for name, one in usual.items()
-            if name not in fixed and recipe.takes(name) and one.can_vary(self._defaults[name])
+            if name not in fixed and recipe.takes(name) and one.can_vary(defaults[name])
         } | self._asked
         for one in self._asked.values():  # so that a bad value is refused before any trial
             for place in range(count := len(one.choices)):
                 share = place if one.is_range else (place + 0.5) / count
-                one.at(share, self._defaults[one.name])
+                one.at(share, defaults[one.name])
 
     def settings(self, number: int) -> Settings:
         """Trials count from 1. The first keeps the defaults, but for what --search names."""
         key = Stream.TRIAL.key(self._config.seed, number)
 
-        def value_of(name: str, dimension: Dimension) -> Any:
+        def value_of(name: str, default: object = None) -> Any:
             if number == 1 and name not in self._asked:
-                return self._defaults[name]
+                return default
             share = (cpu.derive_key(key, zlib.crc32(name.encode())) >> 11) / 2**53
-            return dimension.at(share, self._defaults[name])
+            return self.dimensions[name].at(share, default)
 
-        return {name: value_of(name, dimension) for name, dimension in self.dimensions.items()}
+        # Defaults follow from the other choices, as a rate does from the optimizer.
+        chosen = {name: value_of(name) for name, one in self._asked.items() if not one.is_relative}
+        defaults = flat(self._resolve(self._with(chosen)))
+        return {name: value_of(name, defaults[name]) for name in self.dimensions}
+
+    def _with(self, settings: Settings) -> TrainConfig:
+        own = build(TrainConfig, flat(self._config) | settings)
+        return replace(own, code=self._config.code, given=self._config.given.union(settings))
 
     def config_of(self, number: int) -> TrainConfig:
-        config, settings = self._config, self.settings(number)
-        seed = (config.seed + number - 1) % 2**64
-        own = build(TrainConfig, flat(config) | settings | {"seed": seed})
-        return replace(own, code=config.code, given=config.given.union(settings))
+        seed = (self._config.seed + number - 1) % 2**64
+        return replace(self._with(self.settings(number)), seed=seed)

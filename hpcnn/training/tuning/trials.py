@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from hpcnn.config.options import typed
 from hpcnn.inference.metrics import Scores
 from hpcnn.system.files import replacing
 from hpcnn.training.tuning.space import Settings
 
 TABLE, RESULT, EARLY_LOSS = "trials.csv", "trial.json", "early-loss.json"
-FINISHED, STOPPED_EARLY, FAILED = "finished", "stopped early", "failed"
+FINISHED, STOPPED_EARLY, FAILED, REFUSED = "finished", "stopped early", "failed", "refused"
 JUDGED_AT = 1 / 3  # of a trial's steps
 LEAST_RIVALS, KEPT_SHARE = 4, 2 / 3
 
@@ -68,14 +69,10 @@ def is_poor(folder: Path, done: float, best: Scores) -> bool:
     return len(rivals) >= LEAST_RIVALS and bool(best["loss"] > np.quantile(rivals, KEPT_SHARE))
 
 
-def spelt(value: object) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-
-
 def table_of(trials: list[Trial], chosen: list[Trial]) -> str:
     lines = [
         {"trial": trial.number, "state": trial.state, "chosen": int(trial in chosen)}
-        | {name: spelt(value) for name, value in trial.settings.items()}
+        | {name: typed(value) for name, value in trial.settings.items()}
         | trial.scores
         | {"train_seconds": trial.summary.get("train_seconds"), "failure": trial.failure}
         for trial in trials
