@@ -105,6 +105,7 @@ def parse(name: str, about: str, group: type[Group], arguments: Sequence[str] | 
         unknown = [word for word in unknown if word not in loose]
     if unknown:
         word = unknown[0].partition("=")[0]
-        raise UserError(f"{name} has no option {word!r}{suggestion(word, map(flag, known))}")
+        flags = [flag(key) for key in known if key.upper() not in positionals]
+        raise UserError(f"{name} has no option {word!r}{suggestion(word, flags)}")
     from_file = _read_config(Path(given.config), known) if "config" in given else {}
     return build(group, from_file | vars(given))

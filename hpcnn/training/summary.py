@@ -46,7 +46,10 @@ def _meaning_of_scores(source: DataConfig, corpus: Corpus) -> str | None:
     if kind == "time":
         return f"validation has the latest rows by {source.split_time}: scores are for the future"
     if kind == "groups":
-        return f"validation has whole groups by {source.split_groups}: scores are for new groups"
+        when = ", at dates among those of the data" * bool(dates)
+        return (
+            f"validation has whole groups by {source.split_groups}: scores are for new ones{when}"
+        )
     if kind == "random" and dates and len(corpus.valid):
         return (
             "validation rows are drawn at random: scores are for dates among those of the data. "

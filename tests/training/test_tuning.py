@@ -15,7 +15,7 @@ from hpcnn.training import defaults, launch, setup
 from hpcnn.training.stopping import Stopper
 from hpcnn.training.tuning import trials
 from hpcnn.training.tuning.space import Space
-from tests.support import blobs, corpus_of, normal, save_blobs, save_text, table
+from tests.support import blobs, corpus_of, customers, normal, save_blobs, save_text, table
 
 SMALL = "--data blobs.npz --epochs 3 --hidden 8"
 
@@ -200,3 +200,16 @@ def test_folds_are_scored_by_the_members_that_never_saw_them(world, monkeypatch)
     lower, upper = hpcnn.load("run").predict_interval(x, 0.9)
     assert 0.85 < ((lower <= y) & (y <= upper)).mean() < 0.96
     assert tune("", world, kind=TrainConfig)["valid"] == summary["valid"]
+
+
+def test_a_run_with_dates_says_which_question_its_score_answers(alone, capsys):
+    customers(100).to_csv("d.csv", index=False)
+    for number, (flags, words) in enumerate(
+        [
+            ("", "For later ones, give --split-time joined"),
+            ("--split-time joined", "scores are for the future"),
+            ("--split-groups city", "scores are for new ones, at dates among those of the data"),
+        ]
+    ):
+        tune(f"--data d.csv --target loyal --steps 1 {flags}", alone, str(number), TrainConfig)
+        assert words in capsys.readouterr().out

@@ -21,9 +21,7 @@ KEPT_BACK = 3  # one validation row in so many
 def steering_and_scoring(corpus: Corpus) -> tuple[Corpus, Corpus]:
     """The validation rows of the first steer the search. It never sees those of the second."""
     if len(corpus.valid) < KEPT_BACK:
-        raise UserError(
-            f"a search needs {KEPT_BACK} validation rows, and there are {len(corpus.valid)}"
-        )
+        raise UserError(f"a search needs {KEPT_BACK} validation rows: raise --valid-fraction")
     others, every = task_of(corpus.encoding).parted(corpus.valid, KEPT_BACK)
     return replace(corpus, valid=others), replace(corpus, valid=every)
 

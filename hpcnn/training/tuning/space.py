@@ -104,7 +104,10 @@ class Space:
         for one in self._asked.values():  # so that a bad value is refused before any trial
             for place in range(count := len(one.choices)):
                 share = place if one.is_range else (place + 0.5) / count
-                one.at(share, defaults[one.name])
+                try:
+                    one.at(share, defaults[one.name])
+                except UserError as error:
+                    raise UserError(f"{error}. In --search, | parts the choices") from None
 
     def settings(self, number: int) -> Settings:
         """Trials count from 1. The first keeps the defaults, but for what --search names."""
