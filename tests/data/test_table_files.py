@@ -226,3 +226,11 @@ def test_a_bad_rows_line_counts_those_within_quoted_cells(title):
     Path("d.csv").write_text(text)
     with pytest.raises(UserError, match=f"line {text.splitlines().index('1,2,3,4,5') + 1}:"):
         corpus_from("d.csv", target="y")
+
+
+@pytest.mark.parametrize("other", [";", "|", "\t"])
+def test_a_quoted_name_may_end_in_another_separator(other):
+    rows = "".join(f"{n},{n % 7},{n}.5\n" for n in range(40))
+    Path("d.csv").write_text(f'a,"b, c{other}",y\n{rows}')
+    corpus = corpus_from("d.csv", target="y", valid_fraction=0)
+    assert (len(corpus.train), len(corpus.features.names)) == (40, 2)

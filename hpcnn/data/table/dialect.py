@@ -94,7 +94,8 @@ def _look_aligned(rows: list[_Row]) -> bool:
 
 def _separated(lines: list[str], text: str, expected: Sequence[str]) -> tuple[str, list[_Row]]:
     readings = {each: _rows(lines, each) for each in SEPARATORS if each in text}
-    best = max(readings, key=lambda each: _fit(readings[each])[0], default=",")
+    # Under a wrong separator, a closing quote may open a cell that swallows all the other rows.
+    best = max(readings, key=lambda s: (_fit(readings[s])[0], len(readings[s])), default=",")
     rows = readings.get(best) or _rows(lines, best)
     fit, width = _fit(rows)
     is_one_name = width == 1 and rows and loose(rows[0].cells[0]) in map(loose, expected)
