@@ -206,9 +206,10 @@ class Checkpoints:
             strategy.write_shared(partial(read, flat, f"{moment}/", f"moment{number}/"))
             for own, place in strategy.optimizer.places_of(moment, flat, team.is_leader):
                 own[...] = place
-        with FORMAT.open(path / STATE, verify=False) as file:
-            for name, factor in strategy.optimizer.factors.items():
-                factor[...] = file.get_tensor(name)
+        if factors := strategy.optimizer.factors:
+            with FORMAT.open(path / STATE, verify=False) as file:
+                for name, factor in factors.items():
+                    factor[...] = file.get_tensor(name)
 
     def restore(self, say: Callable[[str], None], accept: Callable[[Record], None]) -> bool:
         """Load the newest whole one after step 0. `accept` gets the record, and may refuse."""
