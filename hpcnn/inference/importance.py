@@ -44,11 +44,12 @@ def importance_of(model: Model, rows: Rows, world: "World") -> dict[str, float]:
     def loss_without(name: str, order: Array) -> float:
         """In place, since a copy of wide rows would take as long as the network."""
         own = [(a, origins == name) for a, origins in sides if a is not None and len(origins)]
-        for array, columns in own:
-            array[:, columns] = array[:, columns][order]
+        kept = [(array, columns, array[:, columns]) for array, columns in own]
+        for array, columns, values in kept:
+            array[:, columns] = values[order]
         found = loss()
-        for array, columns in own:
-            array[:, columns] = array[:, columns][order.argsort()]
+        for array, columns, values in kept:
+            array[:, columns] = values
         return found
 
     def own_rises() -> dict[str, float]:

@@ -36,7 +36,7 @@ class Matrix(NamedTuple):
 
 
 class Traces(NamedTuple):
-    """A span's products, which are so small that to call each from Python would double its time."""
+    """A span's products, which are many and small, and so are replayed without Python."""
 
     observe: Trace
     rotate: Trace

@@ -66,6 +66,16 @@ def save_ensemble(
     return Outcome(folder.path, summary, history)
 
 
+def train_in_groups(
+    folder: RunFolder, own: int, watchdog: Watchdog, work: Callable[[World], None]
+) -> None:
+    """A stop names this folder, and not that of the run within it."""
+    try:
+        in_groups(folder.world, own, watchdog, work)
+    except Stopped:
+        raise Stopped(f"stopped: the same command with --out {folder.path} resumes") from None
+
+
 class Member(NamedTuple):
     saved: model_file.Saved
     outcome: Outcome
@@ -83,10 +93,7 @@ def _train_all(
             if group.is_root:  # another node may not see its files yet
                 members[number] = Member(model_file.read(outcome.folder), outcome)
 
-    try:
-        in_groups(world, own, watchdog, in_turn)
-    except Stopped:
-        raise Stopped(f"stopped: the same command with --out {folder.path} resumes") from None
+    train_in_groups(folder, own, watchdog, in_turn)
     everyones = dict(ChainMap(*world.gather(members)))
     return world.on_root(lambda: [everyones[number] for number in range(count)])
 

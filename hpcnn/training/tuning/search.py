@@ -12,12 +12,11 @@ from hpcnn.config import TuneConfig
 from hpcnn.config.options import typed
 from hpcnn.data.corpus import Corpus
 from hpcnn.errors import Diverged, Stopped, UserError
-from hpcnn.parallel.groups import in_groups
 from hpcnn.parallel.supervisor import failing_together
 from hpcnn.parallel.world import World
 from hpcnn.system.files import remove
 from hpcnn.training import defaults
-from hpcnn.training.members import added_up, save_ensemble
+from hpcnn.training.members import added_up, save_ensemble, train_in_groups
 from hpcnn.training.progress import Progress, describe
 from hpcnn.training.run import POOR_SCORES, Outcome
 from hpcnn.training.run_folder import SUMMARY, RunFolder
@@ -54,7 +53,7 @@ class Search:
         self._space = Space(config, resolve)
         self._say = Progress(0, runner.speaks and world.is_root, has_bar=False).say
         self._own: list[Trial] = []  # those whose files this rank is sure to see
-        world.on_root(self._finished_before)  # which may refuse
+        self._earlier = world.on_root(self._finished_before)  # which may refuse
         world.on_root(lambda: Terms.of(config, resolve(config), corpus).keep_in(folder.path))
 
     def _try(self, number: int, group: World) -> Trial:
@@ -106,14 +105,9 @@ class Search:
     def _run(self, waiting: list[int]) -> None:
         world, claims = self._world, self._folder.draft("claims")
         own = world.place_by_node * self._groups // world.size
+        work = partial(self._take_trials, waiting, claims)
         try:
-            in_groups(
-                world, own, self._runner.watchdog, partial(self._take_trials, waiting, claims)
-            )
-        except Stopped:
-            raise Stopped(
-                f"stopped: the same command with --out {self._folder.path} resumes"
-            ) from None
+            train_in_groups(self._folder, own, self._runner.watchdog, work)
         finally:
             if world.is_root:
                 remove(claims)
@@ -143,9 +137,9 @@ class Search:
     def to_the_end(self) -> Outcome:
         world, folder, count = self._world, self._folder, self._config.tuning.trials
         ended = set(world.on_root(self._read_ended))
-        if (outcome := world.on_root(self._finished_before)) and len(ended) == count:
+        if self._earlier and len(ended) == count:
             self._say(f"{folder.path} has finished: more --trials would extend it")
-            return outcome._replace(history=folder.read_history())
+            return self._earlier._replace(history=folder.read_history())
         self._say("\n".join(self._introduction(len(ended))))
         self._run([number for number in range(1, count + 1) if number not in ended])
         everyones = chain(*world.broadcast(world.gather(self._own)))

@@ -44,13 +44,11 @@ class Terms:
             return None
         try:
             found = json.loads(path.read_text())
-            if found.pop("version") > VERSION:
-                raise UserError(f"{path} was written by a later hpcnn")
-            return Terms(**found)
+            if found.pop("version") <= VERSION:
+                return Terms(**found)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
-            if isinstance(error, UserError):
-                raise
             raise UserError(f"{path} is not the record of a search: give another --out") from error
+        raise UserError(f"{path} was written by a later hpcnn")
 
     def keep_in(self, folder: Path) -> None:
         if earlier := Terms.read(folder):
