@@ -33,6 +33,13 @@ class Encoding:
             target = replace(target, missing=joined(target.missing, missing))
         return Encoding(features, target)
 
+    def without_date_limits(self) -> "Encoding":
+        """For new data, whose dates may all be beyond those that it was fitted to."""
+        if not isinstance(features := self.features, TableFeatures):
+            return self
+        numbers = [replace(number, limits=()) for number in features.numbers]
+        return replace(self, features=replace(features, numbers=numbers))
+
 
 AnyEncoding: TypeAlias = Encoding | TextEncoding
 

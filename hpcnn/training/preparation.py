@@ -11,7 +11,7 @@ from hpcnn.config.own_code import is_own
 from hpcnn.data import cache, synthetic
 from hpcnn.data.blocks import BlockSchedule
 from hpcnn.data.corpus import BLOCK_ROWS, Corpus, open_corpus, synthetic_corpus
-from hpcnn.data.encoding import AnyEncoding
+from hpcnn.data.encoding import AnyEncoding, Encoding
 from hpcnn.data.filling import cache_files
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.target import Classes
@@ -68,6 +68,8 @@ def inherit(config: Config, world: World) -> tuple[Config, AnyEncoding | None]:
             "--loss poisson has other outputs than the rest, so --init cannot change it"
         )
     encoding = saved.encoding.with_missing(config.source.missing)
+    if isinstance(encoding, Encoding):
+        encoding = encoding.without_date_limits()
     return replace(config, network=network, code=code), encoding
 
 

@@ -127,3 +127,10 @@ def test_far_ahead_a_class_has_its_chance_over_the_whole_past():
     assert chances[:38].max() < 0.1 and chances[42:].min() > 0.8
     ahead = model.predict_proba(pd.DataFrame({"day": DAYS + pd.Timedelta(weeks=30)}))[:, 1]
     assert ahead.mean() == pytest.approx(0.2, abs=0.08)
+
+
+def test_fine_tuning_learns_from_dates_beyond_the_first_data():
+    days, y = pd.DataFrame({"day": DAYS.repeat(4)}), np.linspace(0, 1, 200)
+    hpcnn.Regressor(threads=1).fit(days, y).save("first")
+    later = days + pd.Timedelta(weeks=7)
+    assert hpcnn.Regressor(init="first", threads=1).fit(later, y).score(later, y) > 0.9
