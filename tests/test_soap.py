@@ -35,6 +35,8 @@ def soap_in_float64(w, gradients, rate, decay, rotated):
                 bases[axis] = np.linalg.qr(covariances[axis] @ bases[axis][:, order])[0]
                 second, covariances[axis] = second.take(order, axis), 0.3 * covariances[axis]
         left, right = bases
+        if rotated and (t in (1, 2, 4) or t % 8 == 0):
+            second = np.maximum(second, (left.T @ first @ right) ** 2)
         first, second = 0.9 * first + 0.1 * g, 0.95 * second + 0.05 * (left.T @ g @ right) ** 2
         step = left.T @ first @ right / (1 - 0.9**t) / (np.sqrt(second / (1 - 0.95**t)) + 1e-8)
         w = w - rate * min(t / 12, 1) * (decay * w + left @ step @ right.T)
@@ -54,6 +56,18 @@ def test_updates_are_those_of_float64(monkeypatch):
         own = [np.float64(each.view(gradient)) for gradient in gradients]
         wanted = soap_in_float64(each.view(start), own, 0.1, 0.2 * bool(axes), axes)
         assert_allclose(each.values, wanted, atol=2e-4)
+
+
+@given(st.integers(0, 1000))
+def test_a_step_is_bounded_when_units_fall_silent_and_wake(seed):
+    p, random = declared((7, 5)), np.random.default_rng(seed)
+    optimizer = soap.Soap(OptimizerConfig(lr=0.01), 70, p)
+    for step in range(70):
+        before = p.values.copy()
+        inputs, errors = (random.normal(size=n) * (random.random(n) < 0.3) for n in (7, 5))
+        p["a"].view(p.gradient)[...] = np.outer(inputs, errors)
+        optimizer.apply(p.dense, p.gradient, step)
+        assert np.linalg.norm(p.values - before) < 0.01 * 2 * np.sqrt(7 * 5)
 
 
 @given(

@@ -155,6 +155,8 @@ class Soap(AdamW):
                 second[...] = second.take(order, axis)
                 covariance *= FADING
         self._rotate(matrix, first)
+        # An axis that inherits the second moment of a dead unit would take a step with no bound.
+        np.maximum(second, first * first, out=second)
 
     def _observe(self, number: int) -> None:
         matrices, count = self._matrices[number], self._rotated_updates
