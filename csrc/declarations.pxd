@@ -144,6 +144,17 @@ cdef extern from "paths.h" nogil:
         float *arrays[HP_REGISTERS]
         float constants[HP_REGISTERS]
         hp_link links[HP_LINKS]
+    enum: HP_WAVES, HP_MIXES
+    ctypedef struct hp_periodic:
+        const float *x
+        const float *frequencies
+        const float *phases
+        const float *mixes
+        ptrdiff_t rows, stride, count
+        float *embedded
+        float *d_frequencies
+        float *d_phases
+        float *d_mixes
     ctypedef struct hp_norm:
         const float *x
         const float *gain
@@ -271,7 +282,7 @@ cdef extern from "paths.h" nogil:
         hp_gemm_kernels gemm[4]
         hp_task scale_pixels, add_up, sgd, adam, softmax_loss, squared_loss, activate, uniform, dropout, encode_numbers, expand
         hp_task winograd, winograd_kernel, slide, slide_kernel, softmax, standardise
-        hp_task combine, chain, normalise, normalise_back
+        hp_task combine, chain, normalise, normalise_back, embed_periodic, embed_periodic_back
         hp_task column_sums, row_squares, encode_signs, add_signs
         hp_task channel_sums, channel_affine, sample, embed, embed_back, sum_rows
         hp_task cell, cell_back, attend, attend_back, advance_beam

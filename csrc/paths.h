@@ -15,7 +15,7 @@ typedef struct {
     hp_task column_sums, row_squares;
     hp_task encode_signs, add_signs;
     hp_task channel_sums, channel_affine, sample;
-    hp_task embed, embed_back, sum_rows;
+    hp_task embed, embed_back, sum_rows, embed_periodic, embed_periodic_back;
     hp_task cell, cell_back, attend, attend_back, advance_beam;
 } hp_path;
 

@@ -45,11 +45,10 @@ def soap_in_float64(w, gradients, rate, decay, rotated):
 
 def test_updates_are_those_of_float64(monkeypatch):
     monkeypatch.setattr(soap, "REFRESH_STEPS", 8)
-    monkeypatch.setattr(soap, "LONGEST_SIDE", 5)
     monkeypatch.setattr(soap, "RAMP_STEPS", 12)
     p, rotated = declared((4, 4), (1, 4), (9, 3), (3, 7)), [(0, 1), (), (1,), (0,)]
     p.values[...] = start = normal(p.size)
-    optimizer = soap.Soap(OptimizerConfig(lr=0.1, weight_decay=0.2), 20, p)
+    optimizer = soap.Soap(OptimizerConfig(lr=0.1, weight_decay=0.2, longest_side=5), 20, p)
     for step, gradient in enumerate(gradients := normal(20, p.size)):
         optimizer.apply(p.dense, gradient, step)
     for each, axes in zip(p, rotated, strict=True):

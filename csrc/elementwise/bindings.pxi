@@ -98,7 +98,7 @@ def softmax(logits, out):
     cdef Py_ssize_t rows = extent(logits, 0)
     args.columns = extent(logits, 1)
     args.outputs, args.gradient = floats(logits, rows * args.columns), floats(out, rows * args.columns)
-    run(current.path.softmax, &args, rows, args.columns + 16)
+    keep(current.path.softmax, &args, sizeof(args), rows, args.columns + 16)
 
 
 def squared_loss(outputs, targets, weights, gradient, scale):

@@ -184,6 +184,17 @@ typedef struct {
     float *vectors, *sums, *pooled, *out;
 } hp_embedding;
 
+/* Each of the first `count` columns of x becomes some mixes of its own sine waves, and then itself.
+ * Frequencies and phases are in turns. Forward, items are rows. Backward, they are those columns,
+ * and `embedded` is a gradient. */
+enum { HP_WAVES = 16, HP_MIXES = 3 };
+#define HP_TURN 6.28318531f
+typedef struct {
+    const float *x, *frequencies, *phases, *mixes;
+    ptrdiff_t rows, stride, count;
+    float *embedded, *d_frequencies, *d_phases, *d_mixes;
+} hp_periodic;
+
 /* Items are the rows of `out`: each is the sum of values[order[starts[i] : starts[i + 1]]]. */
 typedef struct {
     const float *values;

@@ -39,3 +39,28 @@ def sum_rows(rows, values):
     args.out = floats(sums, found * args.width)
     run(current.path.sum_rows, &args, found, args.width + 64)
     return distinct[:found], sums
+
+
+cdef hp_periodic periodic(x, frequencies, phases, mixes, embedded) except *:
+    cdef hp_periodic args
+    args.rows, args.stride, args.count = extent(x, 0), extent(x, 1), extent(embedded, 1) // (HP_MIXES + 1)
+    if args.count > args.stride:
+        raise ValueError(f"need {args.count} columns")
+    args.x, args.embedded = floats(x, x.size), floats(embedded, args.rows * args.count * (HP_MIXES + 1))
+    args.frequencies, args.phases = floats(frequencies, args.count * HP_WAVES), floats(phases, args.count * HP_WAVES)
+    args.mixes = floats(mixes, args.count * HP_MIXES * HP_WAVES)
+    return args
+
+
+def embed_periodic(x, weights, out):
+    frequencies, phases, mixes = weights
+    cdef hp_periodic args = periodic(x, frequencies, phases, mixes, out)
+    keep(current.path.embed_periodic, &args, sizeof(args), args.rows, 4 * HP_WAVES * args.count)
+
+
+def embed_periodic_back(x, weights, dy, gradients):
+    frequencies, phases, mixes = weights
+    cdef hp_periodic args = periodic(x, frequencies, phases, mixes, dy)
+    args.d_frequencies, args.d_phases = floats(gradients[0], phases.size), floats(gradients[1], phases.size)
+    args.d_mixes = floats(gradients[2], mixes.size)
+    keep(current.path.embed_periodic_back, &args, sizeof(args), args.count, 4 * HP_WAVES * args.rows)

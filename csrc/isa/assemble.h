@@ -12,6 +12,7 @@
 #include "../elementwise/losses.h"
 #include "../elementwise/norms.h"
 #include "../elementwise/optimizers.h"
+#include "../elementwise/periodic.h"
 #include "../elementwise/random.h"
 #include "../elementwise/reductions.h"
 #include "../elementwise/signs.h"
@@ -71,6 +72,8 @@ const hp_path PATH = {
     .embed = embed,
     .embed_back = embed_back,
     .sum_rows = sum_rows,
+    .embed_periodic = embed_periodic,
+    .embed_periodic_back = embed_periodic_back,
     .cell = cell,
     .cell_back = cell_back,
     .attend = attend,

@@ -10,6 +10,7 @@ from hpcnn.errors import UserError
 
 if TYPE_CHECKING:
     from hpcnn.autodiff.passes import Pass
+    from hpcnn.autodiff.tape import Tensor
 
 ROWS = -1  # in a shape, the axis with a row for each example or token
 
@@ -122,6 +123,10 @@ class Operation(ABC):
     @abstractmethod
     def forward(self, run: "Pass", *inputs: Any) -> Any:
         """From the Value of each input to its own, leaving its backward pass with `run`."""
+
+    def spelled_out(self, *inputs: Any) -> "Tensor | None":
+        """Its result in plainer operations, if there are such. Exports then need only those."""
+        return None
 
     def parameters(self, *inputs: Any) -> list[Declaration]:
         return []

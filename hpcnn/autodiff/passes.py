@@ -91,7 +91,7 @@ class Pass:
 
     def zeros(self, *shape: int) -> Array:
         array = self.buffer(*shape)
-        array.fill(0)
+        self.do(array.fill, 0)
         return array
 
     def constant(self, value: float) -> Array:
@@ -102,7 +102,7 @@ class Pass:
 
     def copy(self, array: Array) -> Array:
         copy = self.buffer(*array.shape)
-        copy[...] = array
+        self.do(np.copyto, copy, array)
         return copy
 
     def _start_keys(self, key: int) -> None:

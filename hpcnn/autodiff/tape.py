@@ -1,6 +1,7 @@
 """What a forward function is given. It runs once, on no data, and so records its graph."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -21,6 +22,17 @@ class Tape:
         self.inputs = {
             name: Tensor(self, self.graph.add_input(name, spec)) for name, spec in inputs.items()
         }
+
+    @staticmethod
+    def continuing(graph: Graph) -> "Tape":
+        """For more operations, on a copy of a finished graph."""
+        tape = Tape()
+        tape.graph = Graph(**{name: copy(part) for name, part in vars(graph).items()})
+        return tape
+
+    @property
+    def output(self) -> "Tensor":
+        return Tensor(self, self.graph.output)
 
     @property
     def training(self) -> NoReturn:
@@ -97,3 +109,15 @@ class Tensor:
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse
     __hash__ = object.__hash__
     data = property(_refuse)
+
+
+def spelled_out(graph: Graph) -> Graph:
+    """The same function, in the plainest operations."""
+    tape = Tape(**{name: graph.specs[number] for name, number in graph.inputs.items()})
+    copies = {number: tape.inputs[name] for name, number in graph.inputs.items()}
+    for operation, inputs, results in graph.nodes:
+        tensors = [copies[number] for number in inputs]
+        plain = operation.spelled_out(*tensors)
+        found = tape.apply_all(operation, *tensors) if plain is None else [plain]
+        copies.update(zip(results, found, strict=True))
+    return tape.finish(copies[graph.output])

@@ -2,6 +2,7 @@
 
 MODELS = {
     "mlp": "hpcnn.models.mlp:MLP",
+    "tabular": "hpcnn.models.tabular:TABULAR",
     "surrogate": "hpcnn.models.surrogate:SURROGATE",
     "npt-1": "hpcnn.models.mlp:NPT_1",
     "npt-2": "hpcnn.models.mlp:NPT_2",

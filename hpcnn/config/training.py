@@ -13,7 +13,8 @@ from hpcnn.config.ranks import ComputeConfig, ParallelConfig
 STALL_LIMIT, STALL_HELP = 1800, "end a job that makes no progress for so long"
 ACTIVATIONS = ("relu", "leaky-relu", "tanh", "sigmoid", "gelu", "silu", "softplus", "sin")
 NPT_MODELS = ("npt-1", "npt-2", "npt-big")
-ARCHITECTURE = ("model", "hidden", "activation", "embedding", "cell", "experts")  # fixed by weights
+# These are fixed by the weights.
+ARCHITECTURE = ("model", "hidden", "activation", "embedding", "cell", "experts", "branches")
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class ModelConfig(Options):
         None,
         MODEL,
         f"{', '.join(MODELS)}, or your own; "
-        "by default npt-big on synthetic data, resnet20 on image files, "
+        "by default npt-big on synthetic data, resnet20 on image files, tabular on tables, "
         "surrogate on arrays with numeric targets, and else mlp",
     )
     loss: str | None = option(
@@ -38,6 +39,7 @@ class ModelConfig(Options):
     activation: str | None = option(None, one_of(*ACTIVATIONS), "of the hidden layers")
     dropout: float | None = option(None, kinds.FRACTION, "the share of hidden units to drop")
     embedding: int | None = option(None, kinds.COUNT, "the width of an embedding")
+    branches: int | None = option(None, kinds.FEW, "tabular: the networks in it; by default 2 or 4")
     experts: int | None = option(None, kinds.FEW, "moe: by default 8")
     active_experts: int | None = option(
         None, kinds.FEW, "moe: those that a row uses; by default 1, and all is the soft mixture"
@@ -60,7 +62,9 @@ class OptimizerConfig(Options):
     """Optimizer"""
 
     optimizer: str | None = option(
-        None, one_of(*OPTIMIZERS), "by default adam, soap for surrogate, and sgd for the npt models"
+        None,
+        one_of(*OPTIMIZERS),
+        "by default adam; soap for tabular and surrogate, and sgd for the npt models",
     )
     lr: float | None = option(None, kinds.POSITIVE, "the learning rate; by default 0.001 for adam")
     momentum: float | None = option(
@@ -77,6 +81,9 @@ class OptimizerConfig(Options):
     warmup: int | None = option(None, kinds.WHOLE, "the steps over which the rate rises from 0")
     ema: float | None = option(
         None, kinds.FRACTION, "score and save a running average of the weights, with this decay"
+    )
+    longest_side: int | None = option(
+        None, kinds.COUNT, "soap: of a matrix, that it rotates; by default 512, or 128 for tabular"
     )
     batch_size: int | None = option(
         None, kinds.COUNT, "the rows in a step over all ranks, or seq2seq's target tokens"

@@ -51,6 +51,10 @@ class Expansion:
         return np.array(self.ramps + self.one_hots, np.int32)
 
     @property
+    def first_one_hot(self) -> int:
+        return self.plain + sum(self.ramps)
+
+    @property
     def columns(self) -> int:
         return self.plain + len(self.sizes)
 

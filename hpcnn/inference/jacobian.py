@@ -12,7 +12,7 @@ from hpcnn.data.rows import Rows
 from hpcnn.data.target import Target, Values
 from hpcnn.errors import UserError
 from hpcnn.inference.frozen import frozen
-from hpcnn.inference.tangents import tangent_graph, with_probabilities
+from hpcnn.inference.tangents import plain_answers, tangent_graph
 from hpcnn.inference.variables import Variable, owners_of, variables_of
 from hpcnn.kernels import Array
 from hpcnn.models.network import Network
@@ -54,7 +54,7 @@ class Jacobian:
         self._variables = variables_of(features)
         if not self._variables:
             raise UserError("this model has no numeric inputs to take derivatives by")
-        tangents = Network(tangent_graph(with_probabilities(network.graph, encoding.target)))
+        tangents = Network(tangent_graph(plain_answers(network.graph, encoding.target)))
         self._program = Program(tangents.graph, fused(tangents.graph))
         self._parameters, self._pairs = frozen(tangents, tensors, "fp32"), tangents.inference_rows
         self._owners = owners_of(self._variables, features.expansion.width)

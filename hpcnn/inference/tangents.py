@@ -12,6 +12,7 @@ from hpcnn import ops
 from hpcnn.autodiff.graph import Graph
 from hpcnn.autodiff.operation import Operation, Spec
 from hpcnn.autodiff.passes import Pass
+from hpcnn.autodiff.tape import spelled_out
 from hpcnn.autodiff.values import Value
 from hpcnn.data.target import Classes, Target
 from hpcnn.errors import UserError
@@ -19,7 +20,6 @@ from hpcnn.ops import Tape, Tensor
 from hpcnn.ops.dense import Dense
 from hpcnn.ops.functions import Function, kernel_of
 from hpcnn.ops.mixture import Dispatch
-from hpcnn.ops.reductions import Softmax
 
 Tensors = list[Tensor]
 
@@ -141,13 +141,12 @@ def _steps(operation: Operation) -> Iterator[Operation]:
         yield operation
 
 
-def with_probabilities(graph: Graph, target: Target) -> Graph:
-    """In place of any logits."""
-    if not isinstance(target, Classes):
-        return graph
-    graph = replace(graph, specs=list(graph.specs), nodes=list(graph.nodes))
-    (graph.output,) = graph.add(Softmax(is_log=False), (graph.output,))
-    return graph
+def plain_answers(graph: Graph, target: Target) -> Graph:
+    """In the plainest operations, and with probabilities in place of any logits."""
+    tape = Tape.continuing(spelled_out(graph))
+    return tape.finish(
+        ops.softmax(tape, tape.output) if isinstance(target, Classes) else tape.output
+    )
 
 
 def tangent_graph(graph: Graph) -> Graph:

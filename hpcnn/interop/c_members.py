@@ -15,7 +15,7 @@ from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Values
 from hpcnn.errors import UserError
 from hpcnn.formats.model_file import Saved, SavedModel
-from hpcnn.inference.tangents import tangent_graph, with_probabilities
+from hpcnn.inference.tangents import plain_answers, tangent_graph
 from hpcnn.inference.variables import owners_of, places_among, variables_of
 from hpcnn.interop import c_operations
 from hpcnn.interop.c_builder import Source, loop
@@ -43,7 +43,7 @@ class Member:
                 "train with it in --numeric or --ignore, or export to .onnx"
             )
         self._tensors, self._variables = saved.tensors, variables_of(features)
-        self._graph = with_probabilities(network_in(saved).graph, target)
+        self._graph = plain_answers(network_in(saved).graph, target)
         self.input_names = [variable.name for variable in self._variables]
         self.is_log: Array = np.zeros(target.width, bool)
         self._gains, self._offsets = np.full(target.width, share), np.zeros(target.width)

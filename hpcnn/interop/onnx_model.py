@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 
+from hpcnn.autodiff.tape import spelled_out
 from hpcnn.config import ExportConfig
 from hpcnn.data.encoding import Encoding
 from hpcnn.data.target import LARGEST_LOG, Classes, Target, Values
@@ -51,7 +52,7 @@ def _outputs(g: Builder, saved: Saved, precision: str) -> tuple[str, Target]:
     if isinstance(saved, SavedModel):
         if not isinstance(saved.encoding, Encoding):
             raise UserError("seq2seq cannot be exported, since its search is not a graph")
-        graph, inputs = network_in(saved).graph, inputs_of(g, saved.encoding.features)
+        graph, inputs = spelled_out(network_in(saved).graph), inputs_of(g, saved.encoding.features)
         return write(g, graph, saved.tensors, precision, inputs), saved.encoding.target
     if saved.rule:
         raise UserError("a cascade cannot be exported: export its members")

@@ -320,6 +320,13 @@ class Backend(Protocol):
     ) -> None:
         """The gradient of each id's row, in the order of the ids."""
 
+    def embed_periodic(self, x: Array, weights: list[Array], out: Array) -> None:
+        """As hpcnn.ops.periodic describes. The weights are frequencies, phases and mixes."""
+
+    def embed_periodic_back(
+        self, x: Array, weights: list[Array], dy: Array, gradients: list[Array]
+    ) -> None: ...
+
     def sum_rows(self, rows: Array, values: Array) -> tuple[Array, Array]:
         """The different int64 rows, ascending, and the sum of the values that go with each."""
 

@@ -60,11 +60,10 @@ def link(graph: Graph, loss: str | None, target: Target) -> Graph:
     """Under Poisson's loss a network gives the logarithm of a rate, which stays positive."""
     if loss != "poisson":
         return graph
-    values, tape = _values(target, loss), Tape()
+    values, tape = _values(target, loss), Tape.continuing(graph)
     is_sound = min(values.mean) > 0 and not values.floors
     require(is_sound, "--loss poisson needs counts or rates, on a linear scale")
-    tape.graph = graph
-    rate = ops.exp(tape, ops.minimum(tape, Tensor(tape, graph.output), LARGEST_LOG_RATE))
+    rate = ops.exp(tape, ops.minimum(tape, tape.output, LARGEST_LOG_RATE))
     return tape.finish((rate + (LEAST_RATE - 1)) * np.divide(values.mean, values.scale))
 
 
@@ -72,9 +71,8 @@ def held_constant(graph: Graph, target: Target) -> Graph:
     """An output that never varies has no scale to be small against, so it is made exact."""
     if not (isinstance(target, Values) and target.constants):
         return graph
-    tape, varies = Tape(), ~np.isin(range(target.width), target.constants)
-    tape.graph = graph
-    return tape.finish(Tensor(tape, graph.output) * varies)
+    tape, varies = Tape.continuing(graph), ~np.isin(range(target.width), target.constants)
+    return tape.finish(tape.output * varies)
 
 
 def _record(function: LossFunction, target: Target) -> Graph:

@@ -1,6 +1,6 @@
 """A recorded model: its graph, and that of its loss unless that is its task's usual one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ from hpcnn.autodiff.graph import Graph
 from hpcnn.autodiff.layout import Layout
 from hpcnn.autodiff.operation import Role
 from hpcnn.autodiff.parameters import Parameters
+from hpcnn.autodiff.tape import Tape
 from hpcnn.kernels import Backend
 
 INFERENCE_ROWS = 504  # keeps activations in cache, in whole tiles
@@ -20,6 +21,7 @@ class Network:
     graph: Graph
     loss: Graph | None = None
     is_own: bool = False  # so that no recipe could record its graph again
+    calibrates: bool = False  # whether training is to find a temperature for its logits
 
     def declare(self, kernels: Backend, layout: Layout) -> Parameters:
         """The parameters that this rank keeps."""
@@ -51,6 +53,13 @@ class Network:
         """Whether it has statistics to measure before it is scored."""
         return any(each.role is Role.STATISTIC for each in self.graph.parameters.values())
 
+    def at_temperature(self, temperature: float) -> "Network":
+        """Its logits are divided by that."""
+        if temperature == 1:
+            return self
+        tape = Tape.continuing(self.graph)
+        return replace(self, graph=tape.finish(tape.output * (1 / temperature)))
+
     def as_json(self) -> dict[str, Any]:
         loss = self.loss and self.loss.as_json()
         return {"graph": self.graph.as_json(), "loss": loss, "is_own": self.is_own}
@@ -61,4 +70,4 @@ class Network:
         return Network(Graph.from_json(stored["graph"]), loss, stored["is_own"])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network.from_json, (self.as_json(),)
+        return Network.from_json, (self.as_json(),), {"calibrates": self.calibrates}

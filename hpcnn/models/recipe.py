@@ -19,7 +19,7 @@ class Recipe:
     network: ModelConfig
     update: OptimizerConfig = OptimizerConfig()
     epochs: int | None = None
-    steps: int | None = None  # or about so many, over which the rate falls
+    steps_for: Callable[[int], int] | None = None  # or about so many, from the training rows
     warming_share: float = 0  # of the run, in which the rate rises
     decay_for: Callable[[int], float] | None = None  # SOAP's weight decay, from the training rows
     batch_factor: int = 1  # of the batch that the data suggests
@@ -29,7 +29,8 @@ class Recipe:
     own_options: tuple[str, ...] = ()  # that the other models refuse
     refused_options: tuple[str, ...] = ()
     learns_from: type = Encoding
-    defaults_for: Callable[[Any], dict[str, Any]] = lambda encoding: {}
+    defaults_for: Callable[[Any, int], dict[str, Any]] = lambda encoding, training_rows: {}
+    calibrates: bool = False  # the chances of classes, on the validation rows
     space: tuple[str, ...] = ()  # what `tune` tries, in place of the usual for those options
 
     def takes(self, option: str) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from hpcnn.autodiff.graph import Graph
 from hpcnn.config import ModelConfig
 from hpcnn.config.own_code import OwnCode, is_own
+from hpcnn.data.target import Classes
 from hpcnn.errors import UserError
 from hpcnn.formats.model_file import SavedModel
 from hpcnn.models import losses, rows
@@ -51,6 +52,8 @@ def network_of(config: ModelConfig, encoding: Any, code: OwnCode | None = None) 
         loss = recording(code.loss, lambda function: losses.own_loss(function, encoding.target))
         return replace(network, loss=loss)
     if not is_own(config.loss):
+        calibrates = recipe_of(config.model).calibrates and isinstance(encoding.target, Classes)
+        network = replace(network, calibrates=calibrates)
         return replace(network, loss=losses.named_loss(config.loss, encoding.target))
     if not stored:
         raise UserError("--loss needs a name, or FILE.py:FUNCTION")

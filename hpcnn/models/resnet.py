@@ -51,7 +51,7 @@ def _record(config: ModelConfig, encoding: Encoding) -> Graph:
     return rows.record(forward, encoding)
 
 
-def _defaults(encoding: Encoding) -> dict[str, object]:
+def _defaults(encoding: Encoding, training_rows: int) -> dict[str, object]:
     return {"augment": "crop-flip" if isinstance(encoding.features, ImageFeatures) else "none"}
 
 

@@ -54,7 +54,7 @@ def _record(config: ModelConfig, encoding: TextEncoding) -> Graph:
     return tape.finish(tape.apply(softmax, dropout(ops.tanh(tape, x))))
 
 
-def _defaults(encoding: TextEncoding) -> dict[str, object]:
+def _defaults(encoding: TextEncoding, training_rows: int) -> dict[str, object]:
     return {"softmax_sample": SOFTMAX_SAMPLE if len(encoding.target) > FULL_SOFTMAX_WORDS else 0}
 
 

@@ -4,7 +4,16 @@ Importing an operation's file here is all that makes it known to model files.
 """
 
 from hpcnn.autodiff.tape import Tape, Tensor
-from hpcnn.ops import attention, images, mixture, normalised_convolution, recurrent, words  # noqa: F401
+from hpcnn.ops import (  # noqa: F401
+    attention,
+    branches,
+    images,
+    mixture,
+    normalised_convolution,
+    periodic,
+    recurrent,
+    words,
+)
 from hpcnn.ops.arithmetic import add, divide, maximum, minimum, multiply, subtract
 from hpcnn.ops.convolution import average_pool, convolution, max_pool
 from hpcnn.ops.dense import dense

@@ -65,7 +65,7 @@ class Arithmetic(Operation, stored_as="arithmetic"):
         return by_x, np.subtract(1, by_x, out=run.buffer(*out.shape))
 
     def is_replayable(self, a: Spec, b: Spec) -> bool:
-        return a.shape == b.shape and self.kind in ("add", "subtract", "multiply")
+        return self.kind in ("add", "subtract", "multiply")
 
     def forward(self, run: Pass, a: Value, b: Value) -> Value:
         x, y, kind = a.data, b.data, self.kind

@@ -67,5 +67,5 @@ def unbroadcast(run: Pass, gradient: Array, shape: tuple[int, ...]) -> Array:
         run.kernels.column_sums(gradient.reshape(-1, out.size), out)
     else:
         axes = tuple(axis for axis, side in enumerate(own) if side == 1)
-        gradient.sum(axes, keepdims=True, out=out.reshape(own))
+        run.do(gradient.sum, axes, keepdims=True, out=out.reshape(own))
     return out

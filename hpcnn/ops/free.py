@@ -42,6 +42,9 @@ class Constant(Operation, stored_as="constant"):
     def placement(self) -> Placement:
         return Placement.ANY
 
+    def is_replayable(self) -> bool:
+        return True
+
     @cached_property
     def value(self) -> Value:
         return Value(np.array(self.values, np.float32).reshape(self.shape), None, False)
@@ -78,6 +81,9 @@ class FreeParameter(Operation, stored_as="parameter"):
 
     def cost(self) -> Cost:
         return Cost()
+
+    def is_replayable(self) -> bool:
+        return True
 
     def forward(self, run: Pass) -> Value:
         own = run.parameters[self.name]

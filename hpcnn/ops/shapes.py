@@ -93,13 +93,16 @@ class Slice(Operation, stored_as="slice"):
     def _index(self) -> tuple[Any, ...]:
         return (*[ALL] * self.axis, builtins.slice(self.start, self.stop, self.step))
 
+    def is_replayable(self, x: Spec) -> bool:
+        return x.kind == "values"
+
     def forward(self, run: Pass, x: Value) -> Value:
         part = x.data[self._index]
         y = Value(part.copy() if part.dtype.kind == "i" else run.copy(part), None, x.needs_grad)
 
         def backward(dy: Array) -> None:
             dx = run.zeros(*x.data.shape)
-            dx[self._index] = dy
+            run.do(np.copyto, dx[self._index], dy)
             run.add_gradient(x, dx)
 
         return run.record(y, backward)

@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import qr
 from threadpoolctl import ThreadpoolController
 
 from hpcnn.autodiff.operation import Role
@@ -38,16 +37,17 @@ class Matrix(NamedTuple):
 class Traces(NamedTuple):
     """A span's products, which are many and small, and so are replayed without Python."""
 
-    observe: Trace
-    rotate: Trace
-    rotate_back: Trace
+    observe: list[Trace]  # for each thread that has matrices of its own
+    rotate: list[Trace]
+    rotate_back: list[Trace]
 
 
-def _rotated_sides(p: Parameter) -> Iterator[tuple[str, int]]:
-    if p.role in (Role.MATRIX, Role.WEIGHTS) and p.size:
-        yield from (
-            pair for pair in zip(SIDES, p.shape, strict=True) if 1 < pair[1] <= LONGEST_SIDE
-        )
+def _dealt(matrices: list[Matrix], threads: int) -> list[list[Matrix]]:
+    """A hand for each thread, or one for all if a matrix is large enough to need them all."""
+    matrices = sorted(matrices, key=lambda matrix: matrix.gradient.size)
+    sizes = [matrix.gradient.size for matrix in matrices]
+    hands = threads if sizes and 2 * threads * sizes[-1] <= sum(sizes) else 1
+    return [matrices[first::hands] for first in range(hands)]
 
 
 @cache
@@ -63,7 +63,7 @@ class Soap(AdamW):
     """
 
     needs_whole_matrices, relative_cost = True, 20
-    fixed_options = ("warmup",)  # which says whether the moments are rotated yet
+    fixed_options = ("warmup", "longest_side")  # which say whether the moments are rotated
     beta2, usual_rate, usual_decay = 0.95, 0.003, None  # a longer memory lets the loss spike
 
     def __init__(self, *arguments: Any) -> None:
@@ -73,18 +73,23 @@ class Soap(AdamW):
         self._matrices, self._learns = [list(self._matrices_in(s)) for s in self.spans], True
         self._traces = list(map(self._traced, self._matrices))
 
+    def _rotated_sides(self, p: Parameter) -> Iterator[tuple[str, int]]:
+        longest = self.config.longest_side or LONGEST_SIDE
+        if p.role in (Role.MATRIX, Role.WEIGHTS) and p.size:
+            yield from (pair for pair in zip(SIDES, p.shape, strict=True) if 1 < pair[1] <= longest)
+
     def factor_shapes(self) -> dict[str, tuple[int, int]]:
         return {
             f"{side}_{kind}/{p.name}": (length, length)
             for p in self.parameters
-            for side, length in _rotated_sides(p)
+            for side, length in self._rotated_sides(p)
             for kind in ("covariance", "basis")
         }
 
     def _matrices_in(self, span: range) -> Iterator[Matrix]:
         first = self.parameters.table_size + span.start
         for p in self.parameters.dense_ones:
-            sides = list(_rotated_sides(p)) if 0 <= p.start - first < len(span) else []
+            sides = list(self._rotated_sides(p)) if 0 <= p.start - first < len(span) else []
             for side, length in sides:
                 self.factors[f"{side}_covariance/{p.name}"] = np.zeros((length, length), np.float32)
                 self.factors[f"{side}_basis/{p.name}"] = np.eye(length, dtype=np.float32)
@@ -94,7 +99,7 @@ class Soap(AdamW):
                     first,
                     p.view(self._gradient, first),
                     p.view(self._change, first),
-                    p.view(self._half, p.start),
+                    p.view(self._half, first),
                     [self.factors.get(f"{side}_covariance/{p.name}") for side in SIDES],
                     [self.factors.get(f"{side}_basis/{p.name}") for side in SIDES],
                 )
@@ -133,14 +138,18 @@ class Soap(AdamW):
 
     def _traced(self, matrices: list[Matrix]) -> Traces:
         """Recording also runs them, on scratch buffers that are still zero."""
-        traces = Traces(cpu.trace(), cpu.trace(), cpu.trace())
-        for matrix in matrices:
-            g = matrix.gradient
-            for covariance, x in zip(matrix.covariances, (g, g.T), strict=True):
-                if covariance is not None:
-                    traces.observe.record(self.kernels.gemm, x, x.T, covariance, True)
-            self._rotate(matrix, g, do=traces.rotate.record)
-            self._rotate(matrix, matrix.change, True, traces.rotate_back.record)
+        hands = _dealt(matrices, cpu.threads())
+        traces = Traces(*([cpu.trace() for _ in hands] for _ in Traces._fields))
+        cpu.set_alone(len(hands) > 1)  # as in the replay
+        for hand, observe, rotate, rotate_back in zip(hands, *traces, strict=True):
+            for matrix in hand:
+                g = matrix.gradient
+                for covariance, x in zip(matrix.covariances, (g, g.T), strict=True):
+                    if covariance is not None:
+                        observe.record(self.kernels.gemm, x, x.T, covariance, True)
+                self._rotate(matrix, g, do=rotate.record)
+                self._rotate(matrix, matrix.change, True, rotate_back.record)
+        cpu.set_alone(False)
         return traces
 
     def _refresh(self, matrix: Matrix, moments: list[Array]) -> None:
@@ -151,7 +160,7 @@ class Soap(AdamW):
             if covariance is not None and (basis := matrix.bases[axis]) is not None:
                 moved = self.kernels.gemm(covariance, basis)
                 order = (-(moved * basis).sum(axis=0)).argsort(kind="stable")
-                basis[...] = qr(moved[:, order], overwrite_a=True, check_finite=False)[0]
+                basis[...] = np.linalg.qr(moved[:, order])[0]
                 second[...] = second.take(order, axis)
                 covariance *= FADING
         self._rotate(matrix, first)
@@ -161,7 +170,7 @@ class Soap(AdamW):
     def _observe(self, number: int) -> None:
         matrices, count = self._matrices[number], self._rotated_updates
         if count % SAMPLED_STEPS == 0 or count < REFRESH_STEPS:
-            cpu.replay([self._traces[number].observe])
+            cpu.replay(self._traces[number].observe)
         if count % REFRESH_STEPS == 0 or count.bit_count() == 1:
             with _libraries().limit(limits=1, user_api="blas"):  # its threads would fight ours
                 for matrix in matrices:
@@ -175,10 +184,10 @@ class Soap(AdamW):
         self.kernels.add_up(gradient, summed)
         if self._learns:
             self._observe(number)
-        cpu.replay([traces.rotate])
+        cpu.replay(traces.rotate)
         change.fill(0)
         self.update([change, summed, *self._span_moments[number]], self._rate, self._scale, 0, None)
-        cpu.replay([traces.rotate_back])
+        cpu.replay(traces.rotate_back)
         for places, decay, _ in self._groups[number]:
             if decay:
                 values[places] *= 1 - self._rate * decay

@@ -25,6 +25,7 @@ from hpcnn.inference.intervals import ErrorSample
 from hpcnn.inference.loading import model_of
 from hpcnn.inference.metrics import Scores, Tally
 from hpcnn.inference.model import Model
+from hpcnn.inference.temperature import TEMPERATURES, best_temperature, losses_by_temperature
 from hpcnn.kernels import Array
 from hpcnn.models.losses import Loss
 from hpcnn.models.network import Network
@@ -89,7 +90,7 @@ class Supervised(Task):
         super().__init__(network, replace(corpus, train=with_future(corpus.train, encoding)))
         self._outputs, self._loss = RowProgram(network.graph, encoding), Loss(network.loss)
         self._target, self._has_classes = encoding.target, isinstance(encoding.target, Classes)
-        self._errors = ErrorSample(0, 1)  # of the last validation
+        self._errors, self._temperature = ErrorSample(0, 1), 1.0  # of the last validation
         self.is_replayable = self._outputs.is_replayable and self._loss.is_replayable
         if network.loss and not self._has_classes:
             self._loss.calibrate(np.asarray(_sample_of(corpus.train).y))
@@ -123,13 +124,24 @@ class Supervised(Task):
         return self._loss(run, outputs, rows.y, rows.weights, totals.divisor)
 
     def validate(self, run: Pass, world: "World", batch_size: int) -> Scores:
+        losses = np.zeros(len(TEMPERATURES))
+
         def outputs(rows: Rows, places: range, size: int) -> tuple[Array, None]:
             run.begin(places, size)
-            return self._outputs(run, rows).data, None
+            found = self._outputs(run, rows).data
+            if self.network.calibrates:
+                losses[:] += losses_by_temperature(found, np.asarray(rows.y))
+            return found, None
 
         batch, valid = max(batch_size, self.network.inference_rows), self.corpus.valid
         scores, self._errors = _score(world, [(valid, outputs)], self._target, self._loss, batch)
+        if self.network.calibrates and scores:
+            self._temperature, loss = best_temperature(np.array(world.sums(*losses)))
+            scores["loss"] = loss / len(valid)
         return scores
+
+    def validated_network(self) -> Network:
+        return self.network.at_temperature(self._temperature)
 
     def calibration(self, world: "World") -> Calibration | None:
         return None if self._has_classes else _calibration(world, self._errors)

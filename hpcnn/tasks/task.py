@@ -72,6 +72,10 @@ class Task(ABC):
     def validate(self, run: Pass, world: "World", batch_size: int) -> Scores:
         """Score the parameters of a pass. All ranks take part."""
 
+    def validated_network(self) -> Network:
+        """The one that the last validation scored."""
+        return self.network
+
     def calibration(self, world: "World") -> Calibration | None:
         """For intervals, from the last validation. All ranks take part."""
         return None

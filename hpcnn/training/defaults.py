@@ -6,6 +6,7 @@ from typing import cast
 
 from hpcnn.config import (
     DataConfig,
+    DistillConfig,
     ModelConfig,
     ParallelConfig,
     StopConfig,
@@ -102,34 +103,33 @@ def _sgd_rate(corpus: Corpus, batch_size: int) -> float:
     return 0.001 * cast(Encoding, corpus.encoding).target.width * min(batch_size / 128, 1)
 
 
-def _suits_a_surrogate(config: TrainConfig, corpus: Corpus) -> bool:
-    """Arrays with numeric targets, unless the options speak of another kind of network."""
-    network, parallel = config.network, config.parallel
+def _model_for(config: TrainConfig, corpus: Corpus) -> str:
+    """Tables and simulations have their own, unless the options speak of a plain network."""
+    network, parallel, features = config.network, config.parallel, corpus.features
     chosen = (
-        network.hidden,
-        network.activation,
-        config.update.optimizer,
-        parallel.strategy,
-        parallel.grid,
+        *(network.model, config.code.forward, config.code.stored),
+        *(network.hidden, network.activation, config.update.optimizer),
+        *(parallel.strategy, parallel.grid),
     )
-    is_open = all(
-        each is None for each in (network.model, config.code.forward, config.code.stored, *chosen)
-    )
-    if not is_open or corpus.is_synthetic or type(corpus.features) is not ArrayFeatures:
-        return False
-    return isinstance(cast(Encoding, corpus.encoding).target, Values)
+    if all(each is None for each in chosen) and not corpus.is_synthetic:
+        is_student = isinstance(config, DistillConfig)  # which is meant to be cheap
+        if isinstance(features, TableFeatures) and not is_student:
+            return "tabular"
+        if type(features) is ArrayFeatures and isinstance(
+            cast(Encoding, corpus.encoding).target, Values
+        ):
+            return "surrogate"
+    return model_name(network, corpus.is_synthetic, isinstance(features, ImageFeatures))
 
 
 def _network(config: TrainConfig, corpus: Corpus) -> ModelConfig:
-    given, features = config.network, corpus.features
-    model = model_name(given, corpus.is_synthetic, isinstance(features, ImageFeatures))
-    model = "surrogate" if _suits_a_surrogate(config, corpus) else model
+    given, features, model = config.network, corpus.features, _model_for(config, corpus)
     _check_they_apply(given, model)
     recipe = recipe_of(model)
     if type(corpus.encoding) is not recipe.learns_from:
         raise UserError("seq2seq learns from --data SOURCE TARGET, two parallel text files")
     network = with_defaults(given, **{**asdict(recipe.network), "model": model})
-    network = with_defaults(network, **recipe.defaults_for(corpus.encoding))
+    network = with_defaults(network, **recipe.defaults_for(corpus.encoding, corpus.usual_rows))
     return with_defaults(network, dropout=0.05 if isinstance(features, TableFeatures) else 0.0)
 
 
@@ -139,8 +139,8 @@ def _stop(given: StopConfig, corpus: Corpus, recipe: Recipe, batch_size: int) ->
     if given.epochs or given.steps:
         return given
     rows = corpus.usual_rows
-    if recipe.steps:
-        epochs = _epochs_for(recipe.steps, rows, batch_size, MOST_RECIPE_EPOCHS)
+    if recipe.steps_for:
+        epochs = _epochs_for(recipe.steps_for(rows), rows, batch_size, MOST_RECIPE_EPOCHS)
         patience = max(PATIENT_STEPS * batch_size // rows, PATIENCE) if len(corpus.valid) else None
         return with_defaults(given, epochs=epochs, patience=patience)
     if recipe.epochs or corpus.is_synthetic or not len(corpus.valid):
@@ -159,6 +159,8 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     parallel = parallel_defaults(config.parallel, recipe.strategy)
     update = with_defaults(config.update, optimizer=recipe.update.optimizer or "adam")
     optimizer = optimizer_named(update.optimizer)
+    if update.longest_side and "longest_side" in config.given - {*optimizer.fixed_options}:
+        raise UserError("--longest-side is for --optimizer soap")
     update = with_defaults(update, weight_decay=optimizer.usual_decay)
     # SOAP's rate and decay do not carry over to the others, nor theirs to it.
     is_alike = optimizer.usual_rate == optimizer_named(recipe.update.optimizer).usual_rate
@@ -182,6 +184,7 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     stop = _stop(config.stop, corpus, recipe, batch_size)
     if recipe.warming_share:
         steps = stop.steps or (stop.epochs or 1) * ceil_div(corpus.usual_rows, batch_size)
-        warmup = int(recipe.warming_share * min(steps, recipe.steps or steps))
+        usual = recipe.steps_for(corpus.usual_rows) if recipe.steps_for else steps
+        warmup = int(recipe.warming_share * min(steps, usual))
         update = with_defaults(update, warmup=max(warmup, SHORTEST_WARMUP))
     return replace(config, network=network, update=update, stop=stop, parallel=parallel)

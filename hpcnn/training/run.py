@@ -186,7 +186,7 @@ class Run:
 
     def _described_model(self) -> model_file.SavedModel:
         """All but its weights. It names no file of the user's."""
-        architecture, network = self.config.network, self.trainer.network
+        architecture, network = self.config.network, self.trainer.task.validated_network()
         architecture = replace(
             architecture,
             model=None if network.is_own else architecture.model,
@@ -194,7 +194,7 @@ class Run:
         )
         corpus, calibration = self.trainer.corpus, self.trainer.task.calibration(self.world)
         return model_file.SavedModel(
-            architecture, corpus.encoding, {}, self.record.network, corpus.extent, calibration
+            architecture, corpus.encoding, {}, network.as_json(), corpus.extent, calibration
         )
 
     def _end_epoch(self) -> None:
