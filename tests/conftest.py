@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from functools import cache
@@ -16,6 +17,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Or every collection of garbage would go through all of PyTorch and pandas."""
+    gc.freeze()
 
 
 @pytest.hookimpl(trylast=True)

@@ -98,7 +98,8 @@ def python(*arguments, ranks=1, env=None, timeout=280):
     launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
     command = [*launcher, sys.executable, *map(str, arguments)]
     # os.environ, unlike the C environment, has nothing that MPI_Init may have added here.
-    environment = {**os.environ, **(env or {})}
+    # Other tests have the other cores, so a command takes one unless it asks for --threads.
+    environment = {"OMP_NUM_THREADS": "1", **os.environ, **(env or {})}
     return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=timeout)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from hpcnn.kernels import Array, cpu
 
-TEMPERATURES = 2 ** (np.arange(-8, 17) / 8)  # that divide the logits
+TEMPERATURES = 2 ** (np.arange(-8, 25) / 8)  # that divide the logits
 EVIDENCE = 1.0  # in nats over all the rows, that any but 1 must gain
 
 

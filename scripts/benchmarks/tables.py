@@ -1,6 +1,7 @@
 """Whole commands on a CSV file, beside pandas with a scikit-learn pipeline.
 
-Trains both with their defaults, and then predicts a million rows with networks of the same shape.
+Trains both as plain stacks with their defaults, and then predicts a million rows with
+networks of the same shape.
 """
 
 import argparse
@@ -71,7 +72,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         run, big, model, out = (Path(name, part) for part in ("run", "big.csv", "peer", "out.csv"))
         flags = ["--data", data, "--valid", valid, "--target", target, "--cache-dir", name]
-        ours, _ = timed("-m", "hpcnn.train", *flags, "--out", run)
+        ours, _ = timed("-m", "hpcnn.train", "--model", "mlp", *flags, "--out", run)
         theirs, score = timed(__file__, "peer_train", data, valid, target)
         summary = json.loads((run / "summary.json").read_text())
         print(f"scores: hpcnn {summary['valid']}; peer {score}")

@@ -62,7 +62,7 @@ def on_tables(folder: Path) -> Ratios:
         name, stem = f"{rows:,} x {columns:,} table", folder / f"table{columns}"
         data, run, model, out = (Path(f"{stem}{end}") for end in (".csv", "", "-peer", "-out.csv"))
         frame(rows, columns).to_csv(data, index=False)
-        own = ours("train", "--data", data, "--target", "y", *afresh(folder, run))
+        own = ours("train", "--data", data, "--target", "y", "--model", "mlp", *afresh(folder, run))
         yield f"train, {name}", seconds(tables.__file__, "peer_train", data, data, "y") / own
         x, y = tables.read(str(data), "y")
         peer = tables.pipeline(x, y, hidden_layer_sizes=(256, 128), max_iter=1).fit(x, y)

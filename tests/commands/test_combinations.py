@@ -19,6 +19,7 @@ FLAGS = {  # wide enough for the low precisions to apply
     "resnet20": ["--data", "images.npz", "--hidden", "16"],
     "deepfm": TABLE,
     "wide-deep": TABLE,
+    "tabular": [*TABLE, "--warmup", "1", "--branches", "2"],
     "surrogate": ["--data", "blobs.npz", "--warmup", "1"],
     "moe": ["--data", "blobs.npz", "--experts", "2"],
     "seq2seq": [

@@ -41,6 +41,10 @@ CASES = {
     ),
     "shared weights": ({"forward": tangled}, Rows(X, Y, np.abs(normal(50)))),
     "int8": ({"hidden": (40, 33), "precision": "int8", "batch_size": 150}, Rows(*blobs(470))),
+    "branches": (
+        {"model": "tabular", "hidden": (5,), "branches": 2, "optimizer": "adam"},
+        Rows(X, Y),
+    ),
     "a teacher": ({"hidden": (5,)}, Rows(X, softmax(normal(50, 3), axis=1))),
 }
 
@@ -79,7 +83,7 @@ def test_threads_with_their_own_rows_give_one_threads_result(alone, case, monkey
     monkeypatch.setattr("hpcnn.planning.choice.ROWS_A_THREAD", 1)
     options, rows = CASES[case]
     corpus = replace(corpus_of(1, valid_rows=90), train=StoredRows(rows))
-    options, found = {"batch_size": 8, "epochs": 3, "optimizer": "sgd", **options}, []
+    options, found = {"batch_size": 8, "epochs": 3, **options, "optimizer": "sgd"}, []
     for threads in (3, 1):
         cpu.use_threads(threads)
         trainer = trainer_for(alone, corpus, **options)
