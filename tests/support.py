@@ -98,20 +98,24 @@ def python(*arguments, ranks=1, env=None, timeout=280):
     launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
     command = [*launcher, sys.executable, *map(str, arguments)]
     # os.environ, unlike the C environment, has nothing that MPI_Init may have added here.
-    # Other tests have the other cores, so a command takes one unless it asks for --threads.
-    environment = {"OMP_NUM_THREADS": "1", **os.environ, **(env or {})}
+    environment = {**os.environ, **(env or {})}
     return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=timeout)
 
 
+def command(*arguments, env=None, **settings):
+    """Other tests have the other cores, so it takes one thread unless it asks for --threads."""
+    return python("-m", "hpcnn", *arguments, env={"OMP_NUM_THREADS": "1"} | (env or {}), **settings)
+
+
 def succeed(*arguments, **settings):
-    result = python("-m", "hpcnn", *arguments, **settings)
+    result = command(*arguments, **settings)
     assert result.returncode == 0, result.stderr
     return result.stdout
 
 
 def refusal(*arguments, status=2, **settings):
     """The one line that a command fails with."""
-    result = python("-m", "hpcnn", *arguments, **settings)
+    result = command(*arguments, **settings)
     assert (result.returncode, len(result.stderr.splitlines())) == (status, 1), result.stderr
     return result.stderr
 

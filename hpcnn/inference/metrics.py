@@ -147,8 +147,3 @@ class FullTally(Tally):
 def headline(scores: Scores) -> str | None:
     """The name of the score to show, if only one can be."""
     return next((name for name in (*RANKING, "r2", "rmse") if name in scores), None)
-
-
-def merit(scores: Scores) -> tuple[float, float]:
-    """Orders models: by AUC, accuracy or BLEU, and then by loss."""
-    return next((scores[name] for name in RANKING if name in scores), 0), -scores["loss"]

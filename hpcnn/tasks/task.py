@@ -15,7 +15,7 @@ from hpcnn.data.schedule import Schedule
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.formats.calibration import Calibration
 from hpcnn.formats.model_file import Saved
-from hpcnn.inference.metrics import Scores
+from hpcnn.inference.metrics import RANKING, Scores
 from hpcnn.kernels import Array
 from hpcnn.models.network import Network
 from hpcnn.models.rows import Forward
@@ -71,6 +71,11 @@ class Task(ABC):
     @abstractmethod
     def validate(self, run: Pass, world: "World", batch_size: int) -> Scores:
         """Score the parameters of a pass. All ranks take part."""
+
+    def merit(self, scores: Scores) -> tuple[float, float]:
+        """Orders epochs. A calibrated loss says what the AUC does, with less noise."""
+        ranking = (scores[name] for name in RANKING if name in scores)
+        return 0 if self.network.calibrates else next(ranking, 0), -scores["loss"]
 
     def validated_network(self) -> Network:
         """The one that the last validation scored."""

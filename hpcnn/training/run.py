@@ -13,7 +13,7 @@ from hpcnn.config.own_code import OWN, is_own
 from hpcnn.errors import Stopped, UserError
 from hpcnn.formats import model_file
 from hpcnn.formats.tensor_file import checksum_of
-from hpcnn.inference.metrics import Scores, merit
+from hpcnn.inference.metrics import Scores
 from hpcnn.parallel.cores import Resources
 from hpcnn.parallel.visibility import await_file
 from hpcnn.system import heartbeat
@@ -198,7 +198,7 @@ class Run:
         )
 
     def _end_epoch(self) -> None:
-        record, strategy = self.record, self.strategy
+        record, strategy, merit = self.record, self.strategy, self.trainer.task.merit
         epoch, effort, record.epoch = len(record.history) + 1, record.epoch, Effort()
         with strategy.scored_model():
             scores = self.trainer.validate()

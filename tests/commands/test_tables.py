@@ -27,7 +27,17 @@ def runs(tmp_path_factory):
             "--cache-dir",
             folder,
         ]
-        train(*data, "--target", target, "--ignore", other, out=folder / target, ranks=2)
+        train(
+            *data,
+            "--target",
+            target,
+            "--ignore",
+            other,
+            "--epochs",
+            20,
+            out=folder / target,
+            ranks=2,
+        )
     return folder
 
 

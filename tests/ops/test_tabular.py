@@ -120,7 +120,7 @@ def test_the_saved_model_has_the_temperature_that_validation_found():
     """It trains on clean labels, so it is far too sure of noisy ones."""
     x = pd.DataFrame(normal(3000, 3), columns=list("abc"))
     noisy = np.random.default_rng(0).random(3000) < expit(3 * x.a)
-    fitted = hpcnn.Classifier(branches=1, epochs=1, batch_size=25, threads=1)
+    fitted = hpcnn.Classifier(branches=1, epochs=1, batch_size=25, lr=0.003, threads=1)
     fitted.fit(x[:1000], x.a[:1000] > 0, valid=(x[1000:2000], noisy[1000:2000]))
     valid, test = slice(1000, 2000), slice(2000, None)
     loss = log_loss(noisy[valid], fitted.predict_proba(x[valid]))
