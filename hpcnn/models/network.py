@@ -21,7 +21,7 @@ class Network:
     graph: Graph
     loss: Graph | None = None
     is_own: bool = False  # so that no recipe could record its graph again
-    calibrates: bool = False  # whether training is to find a temperature for its logits
+    fits_temperature: bool = False  # of its logits, on the validation rows
 
     def declare(self, kernels: Backend, layout: Layout) -> Parameters:
         """The parameters that this rank keeps."""
@@ -70,4 +70,4 @@ class Network:
         return Network(Graph.from_json(stored["graph"]), loss, stored["is_own"])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network.from_json, (self.as_json(),), {"calibrates": self.calibrates}
+        return Network.from_json, (self.as_json(),), {"fits_temperature": self.fits_temperature}

@@ -30,7 +30,7 @@ class Recipe:
     refused_options: tuple[str, ...] = ()
     learns_from: type = Encoding
     defaults_for: Callable[[Any, int], dict[str, Any]] = lambda encoding, training_rows: {}
-    calibrates: bool = False  # the chances of classes, on the validation rows
+    fits_temperature: bool = False  # of the logits, on the validation rows
     space: tuple[str, ...] = ()  # what `tune` tries, in place of the usual for those options
 
     def takes(self, option: str) -> bool:

@@ -52,8 +52,8 @@ def network_of(config: ModelConfig, encoding: Any, code: OwnCode | None = None) 
         loss = recording(code.loss, lambda function: losses.own_loss(function, encoding.target))
         return replace(network, loss=loss)
     if not is_own(config.loss):
-        calibrates = recipe_of(config.model).calibrates and isinstance(encoding.target, Classes)
-        network = replace(network, calibrates=calibrates)
+        if recipe_of(config.model).fits_temperature and isinstance(encoding.target, Classes):
+            network = replace(network, fits_temperature=True)
         return replace(network, loss=losses.named_loss(config.loss, encoding.target))
     if not stored:
         raise UserError("--loss needs a name, or FILE.py:FUNCTION")

@@ -81,7 +81,7 @@ TABULAR = Recipe(
     epoch_steps=4,
     own_options=("branches",),
     defaults_for=_defaults,
-    calibrates=True,
+    fits_temperature=True,
     # A search averages its trials, so they need fewer branches.
     space=("branches=1|2", "hidden=x0.75|1|1.5", "lr=x0.5..2", "weight_decay=x0.3..3"),
 )

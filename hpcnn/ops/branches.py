@@ -16,7 +16,8 @@ class MeanOfBranches(Operation, stored_as="mean_of_branches"):
     """Trained on the loss of their mean alone, the branches would be one wide network, and overfit.
 
     The mean of their own losses is that loss plus a measure of their disagreement, which needs no
-    labels. So the backward pass adds the gradient of that measure, and any loss can follow.
+    labels. So the backward pass adds the gradient of that measure. That is exact for the usual loss
+    without weights, and keeps the branches together under any other.
     """
 
     are_logits: bool

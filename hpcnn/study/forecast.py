@@ -64,6 +64,7 @@ class Forecast:
     best: list[Prediction]  # for each count, of the strategies that the options allow
     alone: Prediction
     node_size: int
+    model: str | None  # one that train would choose only if it were given no strategy
 
     @property
     def advised(self) -> Prediction | None:
@@ -87,6 +88,7 @@ class Forecast:
         dropped = {"strategy", "grid", "json", *all_options(ClusterConfig), *others}
         flags = without(flags, PlanConfig, dropped)
         words += ["-c", cpu.threads(), "python", "-m", "hpcnn.train", *flags]
+        words += ["--model", self.model] if self.model else []
         words += ["--strategy", row.strategy, *(["--grid", row.grid] if row.grid else [])]
         return shlex.join(map(str, words))
 
@@ -141,6 +143,11 @@ def forecast(config: PlanConfig, world: World) -> Forecast:
         raise UserError(f"plan predicts up to {MOST_RANKS:,} ranks, not {max(given.ranks):,}")
     inherited, encoding = preparation.inherit(config, world)
     corpus = preparation.load_corpus(inherited, world, encoding)
+    with_strategy = defaults.with_model(
+        replace(inherited, parallel=ParallelConfig("allreduce")), corpus
+    )
+    inherited = defaults.with_model(inherited, corpus)
+    model = None if inherited.network == with_strategy.network else inherited.network.model
     alone = defaults.resolve(replace(inherited, parallel=ParallelConfig("allreduce")), corpus, 1)
     schedule = preparation.schedule_of(alone, corpus)
     outline = Outline.of(network_of(alone.network, corpus.encoding, alone.code))
@@ -173,4 +180,4 @@ def forecast(config: PlanConfig, world: World) -> Forecast:
         best += sorted(allowed, key=lambda row: (not row.fits, row.step_seconds))[:1]
     if not best:
         raise UserError(f"--strategy {named or 'cannon'} cannot train this model on those --ranks")
-    return Forecast(basis, rows, best, predicted(one_rank, one_rank_load(one_rank), 1), each)
+    return Forecast(basis, rows, best, predicted(one_rank, one_rank_load(one_rank), 1), each, model)

@@ -90,8 +90,10 @@ class Supervised(Task):
         super().__init__(network, replace(corpus, train=with_future(corpus.train, encoding)))
         self._outputs, self._loss = RowProgram(network.graph, encoding), Loss(network.loss)
         self._target, self._has_classes = encoding.target, isinstance(encoding.target, Classes)
-        self._errors, self._temperature = ErrorSample(0, 1), 1.0  # of the last validation
+        self._errors, self._fitted_temperature = ErrorSample(0, 1), 1.0  # of the last validation
         self.is_replayable = self._outputs.is_replayable and self._loss.is_replayable
+        # Weights shift the chances on purpose, and the loss on the validation rows would undo that.
+        self._is_tempered = network.fits_temperature and _sample_of(corpus.train).weights is None
         if network.loss and not self._has_classes:
             self._loss.calibrate(np.asarray(_sample_of(corpus.train).y))
 
@@ -129,19 +131,23 @@ class Supervised(Task):
         def outputs(rows: Rows, places: range, size: int) -> tuple[Array, None]:
             run.begin(places, size)
             found = self._outputs(run, rows).data
-            if self.network.calibrates:
+            if self._is_tempered:
                 losses[:] += losses_by_temperature(found, np.asarray(rows.y))
             return found, None
 
         batch, valid = max(batch_size, self.network.inference_rows), self.corpus.valid
         scores, self._errors = _score(world, [(valid, outputs)], self._target, self._loss, batch)
-        if self.network.calibrates and scores:
-            self._temperature, loss = best_temperature(np.array(world.sums(*losses)))
+        if self._is_tempered and scores:
+            self._fitted_temperature, loss = best_temperature(np.array(world.sums(*losses)))
             scores["loss"] = loss / len(valid)
         return scores
 
+    def merit(self, scores: Scores) -> tuple[float, float]:
+        """At its best temperature, the loss says what the AUC does, with less noise."""
+        return (0, -scores["loss"]) if self._is_tempered else super().merit(scores)
+
     def validated_network(self) -> Network:
-        return self.network.at_temperature(self._temperature)
+        return self.network.at_temperature(self._fitted_temperature)
 
     def calibration(self, world: "World") -> Calibration | None:
         return None if self._has_classes else _calibration(world, self._errors)

@@ -73,9 +73,8 @@ class Task(ABC):
         """Score the parameters of a pass. All ranks take part."""
 
     def merit(self, scores: Scores) -> tuple[float, float]:
-        """Orders epochs. A calibrated loss says what the AUC does, with less noise."""
-        ranking = (scores[name] for name in RANKING if name in scores)
-        return 0 if self.network.calibrates else next(ranking, 0), -scores["loss"]
+        """Orders epochs: by AUC, accuracy or BLEU, and then by loss."""
+        return next((scores[name] for name in RANKING if name in scores), 0), -scores["loss"]
 
     def validated_network(self) -> Network:
         """The one that the last validation scored."""

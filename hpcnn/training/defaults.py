@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import asdict, replace
-from typing import cast
+from typing import TypeVar, cast
 
 from hpcnn.config import (
     DataConfig,
@@ -26,6 +26,8 @@ from hpcnn.errors import UserError
 from hpcnn.models.recipe import Recipe, model_name, recipe_of
 from hpcnn.optim.optimizer import MOMENTUM, optimizer_named
 from hpcnn.system.arithmetic import ceil_div
+
+Config = TypeVar("Config", bound=TrainConfig)
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
 MOST_RECIPE_EPOCHS, PATIENT_STEPS = 500, 2000  # for a recipe that has its own number of steps
@@ -109,7 +111,7 @@ def _model_for(config: TrainConfig, corpus: Corpus) -> str:
     chosen = (
         *(network.model, config.code.forward, config.code.stored),
         *(network.hidden, network.activation, config.update.optimizer),
-        *(parallel.strategy, parallel.grid),
+        *(None if parallel.strategy == "auto" else parallel.strategy, parallel.grid),
     )
     if all(each is None for each in chosen) and not corpus.is_synthetic:
         is_student = isinstance(config, DistillConfig)  # which is meant to be cheap
@@ -120,6 +122,11 @@ def _model_for(config: TrainConfig, corpus: Corpus) -> str:
         ):
             return "surrogate"
     return model_name(network, corpus.is_synthetic, isinstance(features, ImageFeatures))
+
+
+def with_model(config: Config, corpus: Corpus) -> Config:
+    """It names its model, so that options which are added later cannot choose another."""
+    return replace(config, network=replace(config.network, model=_model_for(config, corpus)))
 
 
 def _network(config: TrainConfig, corpus: Corpus) -> ModelConfig:
@@ -159,7 +166,7 @@ def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     parallel = parallel_defaults(config.parallel, recipe.strategy)
     update = with_defaults(config.update, optimizer=recipe.update.optimizer or "adam")
     optimizer = optimizer_named(update.optimizer)
-    if update.longest_side and "longest_side" in config.given - {*optimizer.fixed_options}:
+    if "longest_side" in config.given and update.optimizer != "soap":
         raise UserError("--longest-side is for --optimizer soap")
     update = with_defaults(update, weight_decay=optimizer.usual_decay)
     # SOAP's rate and decay do not carry over to the others, nor theirs to it.

@@ -91,7 +91,7 @@ def test_it_is_the_default_unless_the_options_speak_of_a_plain_network():
         fitted = hpcnn.Classifier(steps=1, **options).fit(frame[["income", "city"]], frame.loyal)
         return fitted.summary_["model"]["model"]
 
-    assert model() == model(dropout=0.3) == model(branches=1) == "tabular"
+    assert model() == model(dropout=0.3) == model(strategy="auto", branches=1) == "tabular"
     assert model(hidden=8) == model(optimizer="adam") == model(strategy="gossip") == "mlp"
     with pytest.raises(ValueError, match="--branches does not apply to --model mlp"):
         model(hidden=8, branches=2)
@@ -128,6 +128,14 @@ def test_the_saved_model_has_the_temperature_that_validation_found():
     logits = logit(np.float64(fitted.predict_proba(x[test])[:, 1]))
     losses = [log_loss(noisy[test], expit(logits * gain)) for gain in (0.5, 1, 2)]
     assert np.argmin(losses) == 1
+
+
+def test_under_class_weights_the_epoch_is_chosen_by_its_auc():
+    x = pd.DataFrame(normal(600, 3), columns=list("abc"))
+    rare = np.random.default_rng(0).random(600) < expit(2 * x.a - 3)
+    options = {"branches": 1, "hidden": 8, "epochs": 30, "valid_fraction": 0.3}
+    fitted = hpcnn.Classifier(model="tabular", class_weight="balanced", **options).fit(x, rare)
+    assert fitted.summary_["valid"]["auc"] == max(one["valid"]["auc"] for one in fitted.history_)
 
 
 @pytest.mark.parametrize("sharpness", [0.6, 1, 3])

@@ -15,7 +15,7 @@ from hpcnn.planning.loads import load_of
 from hpcnn.planning.machine import TYPICAL_PRICES, Link, Machine
 from hpcnn.planning.outline import Outline
 from hpcnn.training.setup import settle, trainer_of
-from tests.support import corpus_of, network_for, one_epoch, save_blobs, succeed, train
+from tests.support import corpus_of, customers, network_for, one_epoch, save_blobs, succeed, train
 
 FIXED = [
     {"strategy": "allreduce"},
@@ -146,6 +146,13 @@ def test_plan_ends_in_a_line_that_trains_and_never_advises_a_slowdown():
     launcher, _, given = lines[-1].partition(" python -m hpcnn.train ")
     assert len(lines) < 25 and launcher == "srun -N 1 -n 1 -c 1"
     assert train(*shlex.split(given))["steps"] == 3
+
+
+def test_plan_is_for_the_model_that_train_would_choose():
+    customers(100).to_csv("c.csv", index=False)
+    flags = ["--data", "c.csv", "--target", "loyal", "--branches", 1, "--steps", 2]
+    given = succeed("plan", *flags, "--gflops", 50).rpartition(" python -m hpcnn.train ")[2]
+    assert train(*shlex.split(given))["model"]["model"] == "tabular"
 
 
 def test_plan_gives_each_member_of_a_small_ensemble_a_rank():

@@ -39,6 +39,14 @@ def space_of(**options):
     return Space(config, partial(defaults.resolve, corpus=corpus_of(5000), ranks=1))
 
 
+@pytest.mark.parametrize("model", ["tabular", "surrogate"])
+def test_trials_have_the_model_that_train_would_choose(model):
+    frame = customers(100)
+    x = frame[["income", "city"]] if model == "tabular" else normal(100, 3)
+    fitted = hpcnn.Regressor(trials=2, steps=2).fit(x, frame.spent)
+    assert fitted.summary_["model"]["model"] == model
+
+
 def test_a_trials_settings_follow_from_the_seed_and_its_number():
     search = {"lr": "0.0001..0.1", "hidden": [(4,), (8, 8)], "epochs": "x1..2"}
     space = space_of(search=search, dropout=0.5)

@@ -50,7 +50,7 @@ class Search:
         self._steering, self._scoring = steering_and_scoring(corpus)
         self._groups = max(world.size // config.tuning.trial_ranks, 1)
         resolve = partial(defaults.resolve, corpus=corpus, ranks=config.tuning.trial_ranks)
-        self._space = Space(config, resolve)
+        self._space = Space(defaults.with_model(config, corpus), resolve)
         self._say = Progress(0, runner.speaks and world.is_root, has_bar=False).say
         self._own: list[Trial] = []  # those whose files this rank is sure to see
         self._earlier = world.on_root(self._finished_before)  # which may refuse
