@@ -269,6 +269,16 @@ cdef extern from "paths.h" nogil:
         float *d_queries
         float *d_keys
         float *d_values
+    ctypedef struct hp_rows:
+        float *values
+        ptrdiff_t stride
+    ctypedef struct hp_heads:
+        hp_groups asking, asked
+        ptrdiff_t heads, width
+        int is_causal
+        int *has_failed
+        const float *turns
+        hp_rows queries, keys, values, out, d_queries, d_keys, d_values
     ctypedef struct hp_beam:
         ptrdiff_t rows, beam, words
         const float *logits
@@ -285,7 +295,7 @@ cdef extern from "paths.h" nogil:
         hp_task combine, chain, normalise, normalise_back, embed_periodic, embed_periodic_back
         hp_task column_sums, row_squares, encode_signs, add_signs
         hp_task channel_sums, channel_affine, sample, embed, embed_back, sum_rows
-        hp_task cell, cell_back, attend, attend_back, advance_beam
+        hp_task cell, cell_back, attend, attend_back, attend_heads, advance_beam
     ctypedef struct hp_named_path:
         const char *name
         const hp_path *path

@@ -16,7 +16,7 @@ typedef struct {
     hp_task encode_signs, add_signs;
     hp_task channel_sums, channel_affine, sample;
     hp_task embed, embed_back, sum_rows, embed_periodic, embed_periodic_back;
-    hp_task cell, cell_back, attend, attend_back, advance_beam;
+    hp_task cell, cell_back, attend, attend_back, attend_heads, advance_beam;
 } hp_path;
 
 /* What integer dot products change in a path. The rest is not compiled a second time. */

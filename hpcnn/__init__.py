@@ -7,6 +7,7 @@ from hpcnn.system import launcher  # noqa: F401  notes this process, to know a f
 
 if TYPE_CHECKING:
     from hpcnn.estimators import Classifier, Regressor
+    from hpcnn.inference.language_model import LanguageModel
     from hpcnn.inference.model import Model
     from hpcnn.inference.translation.translator import Translator
     from hpcnn.parallel.grid.product import cannon_matmul
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Classifier",
+    "LanguageModel",
     "Model",
     "Regressor",
     "Translator",
@@ -27,6 +29,7 @@ __all__ = [
 _HOMES = {
     "Classifier": "estimators",
     "Regressor": "estimators",
+    "LanguageModel": "inference.language_model",
     "Model": "inference.model",
     "Translator": "inference.translation.translator",
     "load": "tasks.loading",

@@ -12,6 +12,7 @@ COMMANDS = (
     "tune",
     "predict",
     "evaluate",
+    "generate",
     "export",
     "distill",
     "cascade",

@@ -23,6 +23,8 @@ from hpcnn.data.table.columns import Category, TableFeatures
 from hpcnn.data.target import Classes
 from hpcnn.data.text.encoding import TextEncoding, Vocabulary
 from hpcnn.data.text.pairs import Pairs, Side
+from hpcnn.data.text.tokenizer import Tokenizer
+from hpcnn.data.text.windows import Windows
 
 DIVISIONS = {  # into nodes: from a rank and the size of its world to its node
     "one node": lambda rank, size: 0,
@@ -246,3 +248,16 @@ def read_as(encoding, name, **spelling):
 
     with open_for(encoding, [name], SpellingConfig(**spelling)) as source:
         return Rows.joined(list(source.chunks(encoding)))
+
+
+def counting(lines, seed=0):
+    """Each line counts up to six, from anywhere."""
+    starts = np.random.default_rng(seed).integers(5, size=lines)
+    return "".join(" ".join(list(NUMBERS)[start:]) + "\n" for start in starts)
+
+
+def running_text(context):
+    text = counting(30)
+    tokenizer = Tokenizer(context, "".join(sorted(set(text))))
+    parts = (Windows(tokenizer.encode(part), context) for part in (text[:-50], text[-50:]))
+    return Corpus(tokenizer, *parts)

@@ -18,7 +18,8 @@ LAYERS = [  # each may import itself, and those before it
     "inference tasks interop planning",
     "training",
     "study estimators",
-    "cli train tune predict evaluate export distill cascade scaling plan doctor __main__ __init__",
+    "cli train tune predict evaluate generate export distill cascade scaling plan doctor",
+    "__main__ __init__",
 ]
 ORDER = " ".join(LAYERS).split()
 

@@ -33,6 +33,8 @@ FUNCTIONS_OF(HP_BF16)
 FUNCTIONS_OF(HP_INT16)
 FUNCTIONS_OF(HP_INT8)
 
+#include "../sequences/heads.h"
+
 static const hp_sparse_kernels sparse = {SPARSE_PANELS * NR, SPARSE_PERCENT / 100.f, mark_nonzeros,
                                          multiply_sparse};
 
@@ -78,5 +80,6 @@ const hp_path PATH = {
     .cell_back = cell_back,
     .attend = attend,
     .attend_back = attend_back,
+    .attend_heads = attend_heads,
     .advance_beam = advance_beam,
 };

@@ -64,3 +64,40 @@ def advance_beam(logits, scores, ended, Py_ssize_t sentences, Py_ssize_t beam):
     args.new_scores = floats(new_scores, size)
     run(current.path.advance_beam, &args, sentences, args.rows * args.words)
     return parents, choices, new_scores
+
+
+cdef hp_rows strided_rows(cnp.ndarray matrix, Py_ssize_t rows, Py_ssize_t columns) except *:
+    """Its rows may lie apart, as those of some columns of a wider matrix do."""
+    cdef cnp.npy_intp *strides = cnp.PyArray_STRIDES(matrix)
+    if (extent(matrix, 0), extent(matrix, 1)) != (rows, columns):
+        raise ValueError(f"need {rows} x {columns} values")
+    if cnp.PyArray_TYPE(matrix) != cnp.NPY_FLOAT32 or strides[0] % 4 or (rows and columns > 1 and strides[1] != 4):
+        raise TypeError("need contiguous rows of float32")
+    return hp_rows(<float *>cnp.PyArray_DATA(matrix), strides[0] // 4)
+
+
+def attend_heads(operands, asking, asked, Py_ssize_t heads, bint is_causal, turns, out, gradients=None):
+    cdef hp_heads args
+    cdef int has_failed = 0
+    queries, keys, values = operands
+    cdef Py_ssize_t width = extent(out, 1), sequences = len(asking[1]) - 1, longest = 0
+    memset(&args, 0, sizeof(args))
+    args.heads, args.width, args.is_causal = heads, width // heads, is_causal
+    args.asking, args.asked = groups_of(asking, sequences, len(out)), groups_of(asked, sequences, len(keys))
+    for i in range(sequences):
+        asks, offers = args.asking.starts[i + 1] - args.asking.starts[i], args.asked.starts[i + 1] - args.asked.starts[i]
+        if min(asks, offers) < 0:
+            raise ValueError("sequences must start in order")
+        longest = max(longest, asks, offers)
+    if not args.width or width % heads or (turns is not None and (len(turns) < longest or args.width % 2)):
+        raise ValueError("the heads do not fit the width, or the angles")
+    args.turns = NULL if turns is None else floats(turns, len(turns) * args.width)
+    args.queries, args.out = strided_rows(queries, len(out), width), strided_rows(out, len(out), width)
+    args.keys, args.values = strided_rows(keys, len(keys), width), strided_rows(values, len(keys), width)
+    if gradients:
+        args.d_queries = strided_rows(gradients[0], len(out), width)
+        args.d_keys, args.d_values = strided_rows(gradients[1], len(keys), width), strided_rows(gradients[2], len(keys), width)
+    args.has_failed = <int *>&(<Trace>recording).calls.has_failed if recording else &has_failed
+    keep(current.path.attend_heads, &args, sizeof(args), sequences * heads, longest * longest * args.width // 8)
+    if args.has_failed[0]:
+        raise MemoryError("no room for attention")

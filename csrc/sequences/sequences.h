@@ -1,4 +1,4 @@
-/* The arguments of the kernels for translation, which are hp_tasks as the element-wise ones are. */
+/* The arguments of the kernels for sequences, which are hp_tasks as the element-wise ones are. */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
@@ -30,6 +30,23 @@ typedef struct {
     const float *queries, *keys, *values;
     float *weights, *out, *d_queries, *d_keys, *d_values;
 } hp_attention;
+
+typedef struct {
+    float *values;
+    ptrdiff_t stride;
+} hp_rows;
+
+/* Items are the heads of each sequence, which are `width` wide. Queries have the last places among
+ * the keys. `turns` is NULL, or has the cosines and then the sines of each place. Given the three
+ * gradients to write, `out` is a gradient too. */
+enum { HP_QUERIES = 64 };
+typedef struct {
+    hp_groups asking, asked;
+    ptrdiff_t heads, width;
+    int is_causal, *has_failed;
+    const float *turns;
+    hp_rows queries, keys, values, out, d_queries, d_keys, d_values;
+} hp_heads;
 
 /* Items are sentences, each with `rows` hypotheses, which become the best `beam` continuations.
  * One that has ended can only stay as it is, by the word 0. */

@@ -5,8 +5,10 @@ from hpcnn.config.inference import (
     CascadeConfig,
     EvaluateConfig,
     ExportConfig,
+    GenerateConfig,
     InferenceConfig,
     PredictConfig,
+    SamplingConfig,
     SearchConfig,
 )
 from hpcnn.config.ranks import (
@@ -52,6 +54,7 @@ __all__ = [
     "DoctorConfig",
     "EvaluateConfig",
     "ExportConfig",
+    "GenerateConfig",
     "InferenceConfig",
     "ModelConfig",
     "OptimizerConfig",
@@ -60,6 +63,7 @@ __all__ = [
     "PredictConfig",
     "ReportConfig",
     "SafetyConfig",
+    "SamplingConfig",
     "ScalingConfig",
     "SearchConfig",
     "SiteConfig",

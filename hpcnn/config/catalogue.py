@@ -12,6 +12,7 @@ MODELS = {
     "wide-deep": "hpcnn.models.factorised:WIDE_DEEP",
     "moe": "hpcnn.models.experts:MOE",
     "seq2seq": "hpcnn.models.seq2seq:SEQ2SEQ",
+    "gpt": "hpcnn.models.gpt:GPT",
 }
 OPTIMIZERS = {
     "adam": "hpcnn.optim.adam:Adam",

@@ -29,7 +29,8 @@ class DataConfig(Options):
         ("synthetic",),
         kinds.SOURCES,
         "CSV, JSON Lines or Parquet files; HDF5, NetCDF, .npz or .npy files; an IDX folder; "
-        "a folder of class folders of images; two parallel text files; or synthetic[:ROWS]",
+        "a folder of class folders of images; two parallel text files; text, for gpt; "
+        "or synthetic[:ROWS]",
     )
     target: tuple[str, ...] = option(
         (),
@@ -97,9 +98,14 @@ class DataConfig(Options):
     image_size: int | None = option(
         None, kinds.COUNT, "the longer side; by default the images' own, up to 64"
     )
-    tokens: str | None = option(None, one_of("subwords", "words"), "seq2seq: by default subwords")
+    tokens: str | None = option(
+        None,
+        one_of("subwords", "words", "characters"),
+        "text: by default subwords, or for gpt on a small text characters",
+    )
+    context: int | None = option(None, kinds.COUNT, "gpt: the tokens that it sees; by default 128")
     vocabulary: int | None = option(
-        None, kinds.COUNT, "seq2seq: the tokens of each language; by default it grows with the text"
+        None, kinds.COUNT, "text: the tokens of each language; by default it grows with the text"
     )
     cache_dir: Path | None = option(
         None, kinds.PATH, "where encoded data goes, for all nodes to see; by default ~/.cache/hpcnn"

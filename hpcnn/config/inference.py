@@ -64,6 +64,23 @@ class PredictConfig(InferenceConfig):
 
 
 @dataclass(frozen=True)
+class SamplingConfig(Options):
+    max_length: int = option(200, kinds.COUNT, "the tokens to add")
+    temperature: float = option(
+        0.8, kinds.AMOUNT, "divides the logits; 0 takes the likeliest token"
+    )
+    seed: int = option(0, kinds.WHOLE, "decides the draws")
+
+
+@dataclass(frozen=True)
+class GenerateConfig(Options):
+    run: Path = option(Path(), kinds.PATH, "a run or a model file, or RUN,RUN,...", positional=True)
+    prompt: str = option("", kinds.TEXT, "the text to go on from; by default a new line")
+    sampling: SamplingConfig = SamplingConfig()
+    compute: ComputeConfig = ComputeConfig()
+
+
+@dataclass(frozen=True)
 class CascadeConfig(Options):
     cheap: Path = option(Path(), kinds.PATH, "a run or a model file", positional=True)
     costly: Path = option(Path(), kinds.PATH, "another, or RUN,RUN,...", positional=True)

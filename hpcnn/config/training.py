@@ -14,7 +14,10 @@ STALL_LIMIT, STALL_HELP = 1800, "end a job that makes no progress for so long"
 ACTIVATIONS = ("relu", "leaky-relu", "tanh", "sigmoid", "gelu", "silu", "softplus", "sin")
 NPT_MODELS = ("npt-1", "npt-2", "npt-big")
 # These are fixed by the weights.
-ARCHITECTURE = ("model", "hidden", "activation", "embedding", "cell", "experts", "branches")
+ARCHITECTURE = (
+    *("model", "hidden", "activation", "embedding"),
+    *("cell", "experts", "branches", "layers", "heads"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class ModelConfig(Options):
     activation: str | None = option(None, one_of(*ACTIVATIONS), "of the hidden layers")
     dropout: float | None = option(None, kinds.FRACTION, "the share of hidden units to drop")
     embedding: int | None = option(None, kinds.COUNT, "the width of an embedding")
+    layers: int | None = option(None, kinds.FEW, "gpt: its blocks; by default from 2 to 6")
+    heads: int | None = option(None, kinds.FEW, "gpt: of its attention, which share the width")
     branches: int | None = option(None, kinds.FEW, "tabular: the networks in it; by default 2 or 4")
     experts: int | None = option(None, kinds.FEW, "moe: by default 8")
     active_experts: int | None = option(
@@ -64,7 +69,7 @@ class OptimizerConfig(Options):
     optimizer: str | None = option(
         None,
         one_of(*OPTIMIZERS),
-        "by default adam; soap for tabular and surrogate, and sgd for the npt models",
+        "by default adam; soap for tabular, surrogate and gpt, and sgd for the npt models",
     )
     lr: float | None = option(None, kinds.POSITIVE, "the learning rate; by default 0.001 for adam")
     momentum: float | None = option(
@@ -86,7 +91,7 @@ class OptimizerConfig(Options):
         None, kinds.COUNT, "soap: of a matrix, that it rotates; by default 512, or 128 for tabular"
     )
     batch_size: int | None = option(
-        None, kinds.COUNT, "the rows in a step over all ranks, or seq2seq's target tokens"
+        None, kinds.COUNT, "the rows in a step over all ranks, or for text the target tokens"
     )
     accumulate: int = option(1, kinds.COUNT, "take each batch in so many parts, to save memory")
 

@@ -16,6 +16,8 @@ from hpcnn.data.rows import Dataset, Selection, StoredRows
 from hpcnn.data.splits import Split, held_out_count, valid_fraction
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.data.text.files import open_pairs
+from hpcnn.data.text.running import open_windows
+from hpcnn.data.text.tokenizer import Tokenizer
 from hpcnn.data.weighting import Weighted
 from hpcnn.errors import UserError
 from hpcnn.kernels import Array
@@ -108,6 +110,9 @@ def open_corpus(entry: Path, copy: cache.Folder | None = None, in_blocks: bool =
         if isinstance(encoding, TextEncoding):
             pairs = open_pairs(files, "train"), open_pairs(files, "valid")
             return Corpus(encoding, *pairs, unlabelled, checksums, split=Split(*split))
+        if isinstance(encoding, Tokenizer):
+            texts = (open_windows(files, part, encoding) for part in ("train", "valid"))
+            return Corpus(encoding, next(texts), next(texts), 0, checksums, split=Split(*split))
         rows = {part: cache.map_part(files, part) for part in ("train", "valid")}
         extent = extent_in(entry)
     except (ValueError, FileNotFoundError) as error:

@@ -12,6 +12,7 @@ from hpcnn.data.named_arrays import NamedArray
 from hpcnn.data.table.columns import Category, Number, TableFeatures
 from hpcnn.data.target import Classes, Target, Values
 from hpcnn.data.text.encoding import TextEncoding, Vocabulary
+from hpcnn.data.text.tokenizer import Tokenizer
 
 Features: TypeAlias = ArrayFeatures | TableFeatures
 
@@ -41,7 +42,7 @@ class Encoding:
         return replace(self, features=replace(features, numbers=numbers))
 
 
-AnyEncoding: TypeAlias = Encoding | TextEncoding
+AnyEncoding: TypeAlias = Encoding | TextEncoding | Tokenizer
 
 KINDS: dict[str, Any] = {
     "rows": Encoding,
@@ -54,6 +55,7 @@ KINDS: dict[str, Any] = {
     "classes": Classes,
     "values": Values,
     "text": TextEncoding,
+    "tokenizer": Tokenizer,
     "vocabulary": Vocabulary,
 }
 

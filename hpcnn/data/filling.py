@@ -28,6 +28,8 @@ from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Classes, array_names
 from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.data.text.files import encode_text
+from hpcnn.data.text.running import encode_running_text
+from hpcnn.data.text.tokenizer import Tokenizer
 from hpcnn.data.weighting import weight_factors
 from hpcnn.data.workers import ALONE, Workers
 from hpcnn.errors import UserError
@@ -133,10 +135,15 @@ def _filler(
     given: AnyEncoding | Classes | None,
     workers: Workers,
 ) -> Callable[[Path], None]:
-    if isinstance(given, TextEncoding) or (given is None and config.tokens):
+    if config.tokens or config.context or isinstance(given, TextEncoding | Tokenizer):
         refuse_split_columns(config)
         if config.folds:
-            raise UserError("--folds is not for parallel text: give --members for an ensemble")
+            raise UserError("--folds is not for text: give --members for an ensemble")
+    if isinstance(given, Tokenizer) or (given is None and config.context):
+        fit = partial(encode_running_text, config, paths, valid_paths, given)
+        end = Split("given" if valid_paths else "end")
+        return lambda entry: write_notes(entry, fit(entry), 0, split=end)
+    if isinstance(given, TextEncoding) or (given is None and config.tokens):
         fraction = valid_fraction(config, bool(valid_paths))
         write = partial(encode_text, config, seed, paths, valid_paths, fraction, given)
         how = Split("given" if valid_paths else "random")

@@ -24,7 +24,7 @@ RIVALS = (  # pairs of options that say different things of the validation rows
 class Split(NamedTuple):
     """How a corpus came by its validation rows."""
 
-    kind: str = "random"  # or "time", "groups", or "given" by the user
+    kind: str = "random"  # or "time", "groups", a text's "end", or "given" by the user
     fold_edges: Sequence[int] = ()  # in the training rows, which then lie fold after fold
 
 

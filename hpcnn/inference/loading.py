@@ -27,6 +27,6 @@ def _uncalibrated(saved: Saved, precision: str, combine: str, forward: Forward |
             members, combine, len({one.architecture.loss for one in saved.singles()}) == 1
         )
     if not isinstance(saved.encoding, Encoding):
-        raise UserError("this needs a model of classes or numbers, not a translator")
+        raise UserError("this needs a model of classes or numbers, not one of text")
     network = network_in(saved, forward)
     return SingleModel(network, saved.encoding, saved.tensors, precision, saved.extent)

@@ -51,7 +51,7 @@ def _outputs(g: Builder, saved: Saved, precision: str) -> tuple[str, Target]:
     """An ensemble's are those of its mean, in the terms of its first member."""
     if isinstance(saved, SavedModel):
         if not isinstance(saved.encoding, Encoding):
-            raise UserError("seq2seq cannot be exported, since its search is not a graph")
+            raise UserError("a model of text cannot be exported, since its search is not a graph")
         graph, inputs = spelled_out(network_in(saved).graph), inputs_of(g, saved.encoding.features)
         return write(g, graph, saved.tensors, precision, inputs), saved.encoding.target
     if saved.rule:

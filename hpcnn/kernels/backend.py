@@ -377,6 +377,22 @@ class Backend(Protocol):
         d_values: Array,
     ) -> None: ...
 
+    def attend_heads(
+        self,
+        operands: list[Array],
+        asking: tuple[Array, Array],
+        asked: tuple[Array, Array],
+        heads: int,
+        is_causal: bool,
+        turns: Array | None,
+        out: Array,
+        gradients: list[Array] | None = None,
+    ) -> None:
+        """Multi-head attention of queries, keys and values, whose rows may lie apart.
+
+        Given their `gradients` to write, `out` is that of the result.
+        """
+
     def gather_rows(self, source: Array, rows: Array, out: Array) -> None:
         """out = source[rows], for any type."""
 

@@ -1,13 +1,14 @@
 """What --model names: how to record a network, and its own defaults."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import Any
 
 from hpcnn.autodiff.graph import Graph
 from hpcnn.config import DataConfig, ModelConfig, OptimizerConfig
 from hpcnn.config.catalogue import MODELS
+from hpcnn.config.options import Group
 from hpcnn.data.encoding import Encoding
 
 
@@ -32,6 +33,18 @@ class Recipe:
     defaults_for: Callable[[Any, int], dict[str, Any]] = lambda encoding, training_rows: {}
     fits_temperature: bool = False  # of the logits, on the validation rows
     space: tuple[str, ...] = ()  # what `tune` tries, in place of the usual for those options
+
+    def suited_to(self, encoding: Any, training_rows: int) -> "Recipe":
+        """With the defaults that follow from the data."""
+        found = self.defaults_for(encoding, training_rows)
+
+        def filled(group: Group) -> Group:
+            return replace(group, **{name: found[name] for name in found.keys() & vars(group)})
+
+        epochs = found.get("epochs", self.epochs)
+        return replace(
+            self, network=filled(self.network), update=filled(self.update), epochs=epochs
+        )
 
     def takes(self, option: str) -> bool:
         is_special = any(option in recipe_of(name).own_options for name in MODELS)

@@ -6,6 +6,7 @@ from typing import Any
 from hpcnn.autodiff.graph import Graph
 from hpcnn.config import ModelConfig
 from hpcnn.config.own_code import OwnCode, is_own
+from hpcnn.data.encoding import Encoding
 from hpcnn.data.target import Classes
 from hpcnn.errors import UserError
 from hpcnn.formats.model_file import SavedModel
@@ -38,12 +39,13 @@ def _graph(config: ModelConfig, encoding: Any, code: OwnCode, stored: Network | 
         raise UserError(
             "this model has its own forward function: use hpcnn.load(path, forward=...)"
         )
-    graph = losses.link(graph, config.loss, encoding.target)
-    return losses.held_constant(graph, encoding.target)
+    return losses.held_constant(losses.link(graph, config.loss, encoding.target), encoding.target)
 
 
 def network_of(config: ModelConfig, encoding: Any, code: OwnCode | None = None) -> Network:
     """For a configuration whose defaults have been filled in."""
+    if not isinstance(encoding, Encoding):  # text has only the built-in networks and losses
+        return Network(recipe_of(config.model).record(config, encoding))
     code = code or OwnCode()
     stored = Network.from_json(code.stored) if code.stored else None
     graph = _graph(config, encoding, code, stored)

@@ -11,7 +11,7 @@ from hpcnn.data.text.encoding import TextEncoding
 from hpcnn.errors import UserError
 from hpcnn.models.recipe import Recipe
 from hpcnn.ops import Tape, Tensor
-from hpcnn.ops.attention import Attend
+from hpcnn.ops.luong import Attend
 from hpcnn.ops.recurrent import GATES, Recurrent
 from hpcnn.ops.sequences import SOURCE, TARGET, FirstTokens, Reverse
 from hpcnn.ops.words import LookUp, TiedSoftmax

@@ -5,9 +5,9 @@ Importing an operation's file here is all that makes it known to model files.
 
 from hpcnn.autodiff.tape import Tape, Tensor
 from hpcnn.ops import (  # noqa: F401
-    attention,
     branches,
     images,
+    luong,
     mixture,
     normalised_convolution,
     periodic,
@@ -15,6 +15,7 @@ from hpcnn.ops import (  # noqa: F401
     words,
 )
 from hpcnn.ops.arithmetic import add, divide, maximum, minimum, multiply, subtract
+from hpcnn.ops.attention import attention
 from hpcnn.ops.convolution import average_pool, convolution, max_pool
 from hpcnn.ops.dense import dense
 from hpcnn.ops.dropout import dropout
@@ -47,6 +48,7 @@ __all__ = [
     "abs",
     "activate",
     "add",
+    "attention",
     "average_pool",
     "category_ids",
     "concatenate",

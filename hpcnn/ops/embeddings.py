@@ -12,7 +12,7 @@ from hpcnn.autodiff.values import Value
 from hpcnn.kernels import Array
 from hpcnn.ops.free import whole
 
-BOUND, MOST_ROWS = 0.05, 2**31 - 1
+BOUND, DENSE_BOUND, MOST_ROWS = 0.05, 0.2, 2**31 - 1
 
 
 def rows_of(run: Pass, table: Parameter, rows: Array) -> Array:
@@ -110,3 +110,44 @@ class EmbeddedColumns(Operation, stored_as="embedded_columns"):
             run.add_rows(table, ids.data.ravel(), each)
 
         return run.record(joined, backward), pooled
+
+
+@dataclass(frozen=True, eq=False)
+class DenseEmbedding(Operation, stored_as="dense_embedding"):
+    """For a vocabulary of which a batch uses much. Its gradient is whole, as a matrix's is."""
+
+    name: str
+    width: int
+
+    takes = ("ids",)
+    beyond_cannon = "gpt"
+
+    def result(self, ids: Spec) -> Spec:
+        require(ids.rows and min(self.width, ids.limit) > 0, f"{self.name} needs ids with rows")
+        return ids.with_each(*ids.each, self.width)
+
+    def parameters(self, ids: Spec) -> list[Declaration]:
+        return [Declaration(self.name, (ids.limit, self.width), Role.WEIGHTS, DENSE_BOUND)]
+
+    def is_replayable(self, ids: Spec) -> bool:
+        return True
+
+    def forward(self, run: Pass, ids: Value) -> Value:
+        table, rows, kernels = (
+            run.parameters[self.name],
+            ids.data.reshape(-1),
+            run.parameters.kernels,
+        )
+        out = run.buffer(*ids.data.shape, self.width)
+        run.kernels.gather_rows(table.values, rows, out)
+
+        def add_up(dy: Array) -> None:
+            used, sums = kernels.sum_rows(rows, dy.reshape(len(rows), self.width))
+            table.gradient[used] += sums
+
+        def backward(dy: Array) -> None:
+            if not run.must_accumulate(table):
+                run.do(table.gradient.fill, 0)
+            run.do(add_up, dy)
+
+        return run.record(Value(out), backward)

@@ -1,14 +1,17 @@
-"""What `predict` and `evaluate` do, whatever the task."""
+"""What `predict`, `evaluate` and `generate` do, whatever the task."""
 
+import sys
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from hpcnn.config import EvaluateConfig, InferenceConfig, PredictConfig
+from hpcnn.config import EvaluateConfig, GenerateConfig, InferenceConfig, PredictConfig
 from hpcnn.data.folders import expand
 from hpcnn.data.text.lines import STANDARD_INPUT
-from hpcnn.errors import tell
+from hpcnn.errors import UserError, tell
 from hpcnn.formats.model_file import locate
+from hpcnn.inference.language_model import LanguageModel
 from hpcnn.kernels.precisions import slowness
 from hpcnn.parallel.cores import set_threads
 from hpcnn.parallel.watchdog import Watchdog
@@ -56,3 +59,16 @@ def evaluate_files(config: EvaluateConfig, world: World) -> dict[str, object]:
         return {**scores, **others}
     change = {name: scores[name] - fp32[0][name] for name in scores if name != "targets"}
     return {**scores, **others, "change_from_fp32": change}
+
+
+def generate_text(config: GenerateConfig, world: World) -> None:
+    set_threads(world, config.compute.threads)
+
+    def write() -> None:
+        model = open_saved(read_all(config.run), config.compute.precision)
+        if not isinstance(model, LanguageModel):
+            raise UserError(f"{config.run} {task_of(model.encoding).does}: use hpcnn predict")
+        text = config.prompt + model.generate(config.prompt, **asdict(config.sampling))
+        sys.stdout.buffer.write(f"{text}\n".encode(errors="replace"))
+
+    world.on_root(write)

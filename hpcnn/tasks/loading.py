@@ -11,6 +11,7 @@ from hpcnn.config.options import build
 from hpcnn.errors import UserError
 from hpcnn.formats import model_file
 from hpcnn.formats.model_file import Saved, SavedGroup
+from hpcnn.inference.language_model import LanguageModel
 from hpcnn.inference.model import Model
 from hpcnn.inference.translation.translator import Translator
 from hpcnn.models.rows import Forward
@@ -65,7 +66,7 @@ def load(
     dates: str | None = None,
     allow_unseen: Sequence[str] = (),
     missing: Sequence[object] = (),
-) -> Model | Translator:
+) -> Model | Translator | LanguageModel:
     """Open a run folder or a model file, or several as an ensemble.
 
     `forward` is for a model of format version 1, which does not store its own network. The last
@@ -75,7 +76,7 @@ def load(
         EvaluateConfig, {"precision": precision, "combine": combine, "missing": missing}
     )
     saved = read_all(path, checked.missing)
-    model: Model | Translator = open_saved(
+    model: Model | Translator | LanguageModel = open_saved(
         saved, checked.compute.precision, checked.combine, forward
     )
     if isinstance(model, Model):

@@ -13,6 +13,7 @@ from hpcnn.data.encoding import AnyEncoding, Encoding
 from hpcnn.data.rows import Dataset, Rows
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.text.encoding import TextEncoding
+from hpcnn.data.text.tokenizer import Tokenizer
 from hpcnn.formats.calibration import Calibration
 from hpcnn.formats.model_file import Saved
 from hpcnn.inference.metrics import RANKING, Scores
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 TASKS = {
     Encoding: "hpcnn.tasks.supervised:Supervised",
     TextEncoding: "hpcnn.tasks.translation:Translation",
+    Tokenizer: "hpcnn.tasks.language:Language",
 }
 
 
@@ -42,6 +44,7 @@ class Task(ABC):
     does: ClassVar[str]
     left_out: ClassVar[str]  # why some of the data was
     terms_name: ClassVar[str] = "samples"
+    rows_name: ClassVar[str] = "rows"  # of a corpus
     is_replayable = False  # as an operation may be
 
     def __init__(self, network: Network, corpus: Corpus) -> None:

@@ -22,6 +22,8 @@ from hpcnn.data.encoding import Encoding
 from hpcnn.data.image_features import ImageFeatures
 from hpcnn.data.table.columns import TableFeatures
 from hpcnn.data.target import Values
+from hpcnn.data.text.encoding import TextEncoding
+from hpcnn.data.text.tokenizer import Tokenizer
 from hpcnn.errors import UserError
 from hpcnn.models.recipe import Recipe, model_name, recipe_of
 from hpcnn.optim.optimizer import MOMENTUM, optimizer_named
@@ -31,6 +33,11 @@ Config = TypeVar("Config", bound=TrainConfig)
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
 MOST_RECIPE_EPOCHS, PATIENT_STEPS = 500, 2000  # for a recipe that has its own number of steps
+DATA_FOR: dict[type, str] = {
+    Encoding: "a table, arrays or images",
+    TextEncoding: "--data SOURCE TARGET, two parallel text files",
+    Tokenizer: "--data FILE, of plain text",
+}
 SHORTEST_WARMUP = 30  # steps, since the full rate would wreck a short run
 
 
@@ -48,7 +55,9 @@ def data_options(config: TrainConfig) -> DataConfig:
     if (loss := config.network.loss) and not config.init:  # it is a loss of the values themselves
         is_named = not is_own(loss) and given.threshold is None
         given = with_defaults(given, target_scale="linear", task="regression" if is_named else None)
-    decided = {name: getattr(source, name) for name in ("embed", "tokens", "scaling", "ramps")}
+    decided = {
+        name: getattr(source, name) for name in ("embed", "tokens", "context", "scaling", "ramps")
+    }
     return with_defaults(given, **decided)
 
 
@@ -129,15 +138,15 @@ def with_model(config: Config, corpus: Corpus) -> Config:
     return replace(config, network=replace(config.network, model=_model_for(config, corpus)))
 
 
-def _network(config: TrainConfig, corpus: Corpus) -> ModelConfig:
-    given, features, model = config.network, corpus.features, _model_for(config, corpus)
-    _check_they_apply(given, model)
-    recipe = recipe_of(model)
-    if type(corpus.encoding) is not recipe.learns_from:
-        raise UserError("seq2seq learns from --data SOURCE TARGET, two parallel text files")
-    network = with_defaults(given, **{**asdict(recipe.network), "model": model})
-    network = with_defaults(network, **recipe.defaults_for(corpus.encoding, corpus.usual_rows))
-    return with_defaults(network, dropout=0.05 if isinstance(features, TableFeatures) else 0.0)
+def _network(config: TrainConfig, corpus: Corpus) -> tuple[ModelConfig, Recipe]:
+    model = _model_for(config, corpus)
+    _check_they_apply(config.network, model)
+    if type(corpus.encoding) is not (kind := recipe_of(model).learns_from):
+        raise UserError(f"{model} learns from {DATA_FOR[kind]}")
+    recipe = recipe_of(model).suited_to(corpus.encoding, corpus.usual_rows)
+    network = with_defaults(config.network, **{**asdict(recipe.network), "model": model})
+    is_table = isinstance(corpus.features, TableFeatures)
+    return with_defaults(network, dropout=0.05 if is_table else 0.0), recipe
 
 
 def _stop(given: StopConfig, corpus: Corpus, recipe: Recipe, batch_size: int) -> StopConfig:
@@ -159,10 +168,9 @@ def _stop(given: StopConfig, corpus: Corpus, recipe: Recipe, batch_size: int) ->
 
 def resolve(config: TrainConfig, corpus: Corpus, ranks: int) -> TrainConfig:
     is_table = isinstance(corpus.features, TableFeatures)
-    network = _network(config, corpus)
+    network, recipe = _network(config, corpus)
     if is_own(network.model) and (unused := config.given & {"hidden", "activation", "dropout"}):
         raise UserError(f"{flag(min(unused))} does not apply to your own network")
-    recipe = recipe_of(network.model)
     parallel = parallel_defaults(config.parallel, recipe.strategy)
     update = with_defaults(config.update, optimizer=recipe.update.optimizer or "adam")
     optimizer = optimizer_named(update.optimizer)

@@ -29,6 +29,7 @@ from hpcnn.inference.loading import model_of
 from hpcnn.inference.model import Model
 from hpcnn.kernels import Array
 from hpcnn.kernels.streams import Stream
+from hpcnn.models.recipe import recipe_of
 from hpcnn.parallel.cores import set_threads
 from hpcnn.parallel.node_copy import node_copy
 from hpcnn.parallel.visibility import await_file
@@ -103,7 +104,10 @@ def taught_corpus(config: DistillConfig, world: World, given: AnyEncoding | None
     saved = world.on_root(lambda: read_all(config.teacher))
     teacher = model_of(saved)
     config = replace(config, source=_like_the_teachers(config.source, teacher.encoding))
-    if requested_rows(config.source.data) or config.network.model == "seq2seq":
+    if (
+        requested_rows(config.source.data)
+        or recipe_of(config.network.model).learns_from is not Encoding
+    ):
         raise UserError("distill needs --data: a table, arrays or images")
     if config.source.folds:
         raise UserError("--folds cannot score a student, since its teacher has seen their rows")

@@ -29,7 +29,7 @@ FIXED = (
     *("target", "valid_fraction", "categorical", "numeric", "ignore", "weight", "threshold"),
     *("inputs", "row_per_file", "split_time", "split_groups", "folds"),
     *("missing", "target_scale", "scaling", "ramps", "embed", "hash_buckets", "image_size"),
-    *("tokens", "vocabulary", *ARCHITECTURE, "seed", "loss", "optimizer", "batch_size"),
+    *("tokens", "vocabulary", "context", *ARCHITECTURE, "seed", "loss", "optimizer", "batch_size"),
 )
 # A change in these is checked by its effect on the data, or only makes the run longer.
 UNREMARKED = (

@@ -66,7 +66,7 @@ def about_the_data(source: DataConfig, corpus: Corpus) -> Iterator[str]:
 
 
 def introduction(config: TrainConfig, trainer: Trainer, choice: Choice) -> Iterator[str]:
-    corpus = trainer.corpus
+    corpus, rows = trainer.corpus, trainer.task.rows_name
     if config.recalled:
         yield f"from the checkpoint: {config.recalled}"
     yield from about_the_data(config.source, corpus)
@@ -74,7 +74,7 @@ def introduction(config: TrainConfig, trainer: Trainer, choice: Choice) -> Itera
     name = "own network" if is_unnamed else config.network.model
     yield (
         f"{name}: {trainer.strategy.parameters.count:,} parameters; "
-        f"{len(corpus.train):,} training and {len(corpus.valid):,} validation rows; "
+        f"{len(corpus.train):,} training and {len(corpus.valid):,} validation {rows}; "
         f"{config.update.optimizer} at {config.update.lr:g}, batch {config.update.batch_size}\n"
         f"{config.parallel.strategy}{trainer.strategy.layout_in_words} "
         f"on {trainer.world.size} x {kernels.cpu.threads()} (ranks x threads), "

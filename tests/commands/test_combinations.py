@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcnn.config import STRATEGY_NAMES, PredictConfig, TrainConfig
+from hpcnn.config import STRATEGY_NAMES, EvaluateConfig, PredictConfig, TrainConfig
 from hpcnn.config.catalogue import MODELS
 from hpcnn.config.flags import parse
 from hpcnn.errors import UserError
@@ -21,6 +21,18 @@ FLAGS = {  # wide enough for the low precisions to apply
     "wide-deep": TABLE,
     "tabular": [*TABLE, "--warmup", "1", "--branches", "2"],
     "surrogate": ["--data", "blobs.npz", "--warmup", "1"],
+    "gpt": [
+        "--data",
+        "text.en",
+        "--hidden",
+        "32",
+        "--layers",
+        "1",
+        "--context",
+        "4",
+        "--warmup",
+        "1",
+    ],
     "moe": ["--data", "blobs.npz", "--experts", "2"],
     "seq2seq": [
         "--data",
@@ -37,7 +49,7 @@ FLAGS = {  # wide enough for the low precisions to apply
 
 
 def run_one(world, model, strategy, precision):
-    from hpcnn.tasks.files import predict_files
+    from hpcnn.tasks.files import evaluate_files, predict_files
     from hpcnn.training import launch
 
     out, flags = f"{model}-{strategy}-{precision}", FLAGS.get(model, ["--data", "blobs.npz"])
@@ -59,6 +71,10 @@ def run_one(world, model, strategy, precision):
             ),
             world,
         )
+    if model == "gpt":
+        scoring = parse("", "", EvaluateConfig, [out, "few.en", "--precision", precision])
+        assert math.isfinite(evaluate_files(scoring, world)["loss"])
+        return
     predicting = [
         out,
         "few.en" if model == "seq2seq" else flags[1],
@@ -99,9 +115,10 @@ def test_every_combination_works_or_is_refused_before_it_starts():
     assert len(runs) == result.stdout.count("resuming at step 2") == 24 * len(MODELS) - len(refused)
     for run in runs:
         summary = json.loads(run.read_text())
-        lines = Path(f"{run.parent}.csv").read_text().splitlines()
         assert summary["steps"] == 4 and math.isfinite(summary["valid"]["loss"])
-        assert len(lines) == (3 if "seq2seq" in str(run) else 101), run
+        if "gpt" not in str(run):
+            lines = Path(f"{run.parent}.csv").read_text().splitlines()
+            assert len(lines) == (3 if "seq2seq" in str(run) else 101), run
 
 
 if __name__ == "__main__":

@@ -43,10 +43,7 @@ class Vocabulary:
 
     @cached_property
     def _processor(self) -> Any:
-        require("sentencepiece")
-        from sentencepiece import SentencePieceProcessor
-
-        return SentencePieceProcessor(model_proto=base64.b64decode(self.splitter))
+        return processor_of(base64.b64decode(self.splitter))
 
     @cached_property
     def _alphabet(self) -> frozenset[str]:
@@ -75,18 +72,27 @@ class Vocabulary:
         return [*(known.get(word, UNKNOWN) for word in words), END]
 
 
-def _splitter(lines: list[str], size: int, verbatim: bool) -> str:
+def processor_of(model: bytes) -> Any:
+    require("sentencepiece")
+    from sentencepiece import SentencePieceProcessor
+
+    return SentencePieceProcessor(model_proto=model)
+
+
+def learned_subwords(lines: list[str], size: int, reserved: int = 0, **spelling: Any) -> str:
+    """A SentencePiece model in base64. It has at least every letter, and the reserved pieces."""
+    if size > MOST_PIECES:
+        raise UserError(f"--vocabulary can be at most {MOST_PIECES:,}")
     require("sentencepiece")
     from sentencepiece import SentencePieceTrainer
 
     model, letters = io.BytesIO(), len(set(chain.from_iterable(lines)))
-    spelling: dict[str, Any] = {"normalization_rule_name": "identity"} if verbatim else {}
     try:
         SentencePieceTrainer.train(
             sentence_iterator=iter(lines),
             model_writer=model,
             model_type="bpe",
-            vocab_size=max(size, letters + 16),
+            vocab_size=max(size, letters + reserved + 16),
             hard_vocab_limit=False,
             character_coverage=1.0,
             bos_id=-1,
@@ -103,8 +109,8 @@ def fit_vocabulary(
     lines: list[str], tokens: str, size: int | None, verbatim: bool = False
 ) -> Vocabulary:
     """By default a small corpus gets a small one, so that each word is seen often enough."""
-    if (size or 0) > MOST_PIECES:
-        raise UserError(f"--vocabulary can be at most {MOST_PIECES:,}")
+    if tokens == "characters":
+        raise UserError("translation takes --tokens subwords or words")
     lines = lines if verbatim else list(map(with_plain_spaces, lines))
     if tokens == "words":
         counts = Counter(chain.from_iterable(map(Vocabulary([], "", verbatim).split, lines)))
@@ -112,7 +118,8 @@ def fit_vocabulary(
         words = [word for word, n in counts.most_common(size or 100_000) if size or n > 1]
         return Vocabulary(words, "", verbatim)
     size = size or min(max(sum(map(len, lines)) // 400, 200), 32_000)
-    empty = Vocabulary([], _splitter(lines, size, verbatim), verbatim)
+    spelling: dict[str, Any] = {"normalization_rule_name": "identity"} if verbatim else {}
+    empty = Vocabulary([], learned_subwords(lines, size, **spelling), verbatim)
     # A piece that only builds longer ones here may still be needed for a new word.
     pieces = list(map(empty._processor.id_to_piece, range(1, len(empty._processor))))
     counts = Counter(chain.from_iterable(map(replace(empty, words=pieces).split, lines)))

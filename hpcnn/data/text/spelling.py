@@ -15,7 +15,7 @@ SPECIAL_SPACE = re.compile(r"[^\S ]")
 
 def require(package: str) -> None:
     if not find_spec(package):
-        raise UserError(f"translation needs {package}: `pip install sentencepiece sacrebleu`")
+        raise UserError(f"text needs {package}: `pip install sentencepiece sacrebleu`")
 
 
 def tidy(line: str) -> str:

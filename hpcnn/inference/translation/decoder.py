@@ -8,7 +8,7 @@ from hpcnn.autodiff.passes import Pass
 from hpcnn.data.text.encoding import UNKNOWN
 from hpcnn.inference.translation.stages import Stages
 from hpcnn.kernels import Array, cpu
-from hpcnn.ops.attention import ATTENTION
+from hpcnn.ops.luong import ATTENTION
 from hpcnn.ops.sequences import SOURCE, TARGET, Groups, Sequences
 
 IMPOSSIBLE = -1e30
