@@ -46,7 +46,7 @@ class Dense(Operation, stored_as="dense"):
         return [weight, bias] if self.has_bias else [weight]
 
     def placement(self, x: Spec) -> Placement:
-        return Placement.PRODUCT if len(x.shape) == 2 else Placement.ROWS
+        return Placement.PRODUCT
 
     def cost(self, x: Spec) -> Cost:
         return Cost((Product(x.width, self.width, x.rows_an_example * math.prod(x.each[:-1])),))

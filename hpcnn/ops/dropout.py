@@ -22,7 +22,7 @@ class Dropout(Operation, stored_as="dropout"):
         return x
 
     def placement(self, x: Spec) -> Placement:
-        return Placement.ANY
+        return Placement.ANY if len(x.shape) == 2 else Placement.ROWS
 
     def cost(self, x: Spec) -> Cost:
         return Cost(values=x.size * x.rows_an_example / 2)

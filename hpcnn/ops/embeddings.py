@@ -120,7 +120,6 @@ class DenseEmbedding(Operation, stored_as="dense_embedding"):
     width: int
 
     takes = ("ids",)
-    beyond_cannon = "gpt"
 
     def result(self, ids: Spec) -> Spec:
         require(ids.rows and min(self.width, ids.limit) > 0, f"{self.name} needs ids with rows")

@@ -36,12 +36,14 @@ def _grid_traffic(case: Case, grid: GridShape) -> tuple[Messages, Sharing]:
         x = layer.inputs * (hops + max(hops - 1, 0) + (hops if number else 0))
         for ring, width in (1 - axis, x), (axis, layer.outputs * 2 * (grid[axis] - 1)):
             if is_shared[ring]:
-                shared += case.batch * width
+                shared += case.batch * layer.rows * width
             elif width:
-                sent += (payload := case.batch * width * (4 if is_fp32 else 2))
+                sent += (payload := case.batch * layer.rows * width * (4 if is_fp32 else 2))
                 crossing, turns = crossing + payload * leaving[ring], turns + 2 * (grid[ring] - 1)
         axis, phase = 1 - axis, grid.result_phase(phase, axis)
     moved += 2 * _moved(case, grid, layers[-1].outputs, axis, phase)
+    # Between the layers of a sequence are attention and norms, which need whole rows.
+    moved += sum(round(2 * case.batch * n * (k + m)) for k, m, n in layers if n > 1)
     if together >= size:
         shared += moved
         moved = 0
@@ -91,7 +93,7 @@ def exact_load(case: Case, grid: GridShape) -> Load:
     if blocks > 1:
         shifts, more = _grid_traffic(case, grid)
         messages, sharing = messages + shifts, Sharing(*np.add(sharing, more))
-        widths = sum(layer.inputs + layer.outputs for layer in case.outline.layers)
+        widths = sum((layer.inputs + layer.outputs) * layer.rows for layer in case.outline.layers)
         activations = 2 * case.batch * widths / case.ranks
     whole = (size + p.table_size) / team  # the weights, and while they are saved one moment
     boxes = 2 * size / team * (replicas > team)

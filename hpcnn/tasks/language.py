@@ -1,7 +1,6 @@
 """Predicting each next token of running text."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -26,6 +25,7 @@ from hpcnn.models.recording import network_in
 from hpcnn.models.rows import Forward
 from hpcnn.ops.losses import usual_loss
 from hpcnn.system import heartbeat
+from hpcnn.system.arithmetic import as_slice
 from hpcnn.tasks.task import Task, Totals
 
 if TYPE_CHECKING:
@@ -35,17 +35,25 @@ SCORED_AT_ONCE = 1024  # tokens, by each rank
 LARGEST_LOSS = 700  # whose perplexity is finite
 
 
-def _scores(
-    texts: Iterable[Windows], loss_of: Callable[[Rows], float], world: "World"
-) -> tuple[Scores, int]:
+LossOf = Callable[[Rows, range, int], float]
+"""From this rank's windows of a batch, their places and its size, to their summed loss."""
+
+
+def _loss_by(model: LanguageModel) -> LossOf:
+    runs = model.passes()
+    return lambda windows, places, size: model.loss(runs, windows)
+
+
+def _scores(texts: Iterable[Windows], loss_of: LossOf, world: "World") -> tuple[Scores, int]:
     """With the number of tokens. Windows do not overlap, so their first tokens see little."""
     total, count = 0.0, 0
     for text in texts:
-        starts = np.arange(0, len(text), text.context)[world.rank :: world.size]
-        step = max(SCORED_AT_ONCE // text.context, 1)
-        for first in range(0, len(starts), step):
+        starts = np.arange(0, len(text), text.context)
+        step = max(SCORED_AT_ONCE // text.context, 1) * world.size
+        for batch in (starts[first : first + step] for first in range(0, len(starts), step)):
             heartbeat.beat()
-            total += loss_of(text.take(starts[first : first + step]))
+            places = world.share(len(batch))
+            total += loss_of(text.take(batch[as_slice(places)]), places, len(batch))
         count += len(text)
     loss = world.sum(total) / max(count, 1)
     return {
@@ -90,8 +98,8 @@ class Language(Task):
         return rows.x.size
 
     def validate(self, run: Pass, world: "World", batch_size: int) -> Scores:
-        def loss_of(rows: Rows) -> float:
-            run.begin(range(rows.size), rows.size)
+        def loss_of(rows: Rows, places: range, size: int) -> float:
+            run.begin(places, size)
             return self.loss(run, rows, Totals(1))
 
         return _scores([cast(Windows, self.corpus.valid)], loss_of, world)[0]
@@ -122,8 +130,7 @@ class Language(Task):
 
     @staticmethod
     def assess(model: LanguageModel, corpus: Corpus, world: "World") -> tuple[Scores, None]:
-        loss_of = partial(model.loss, model.passes())
-        return _scores([cast(Windows, corpus.valid)], loss_of, world)[0], None
+        return _scores([cast(Windows, corpus.valid)], _loss_by(model), world)[0], None
 
     @staticmethod
     def predict_files(model: LanguageModel, config: PredictConfig, world: "World") -> None:
@@ -137,8 +144,7 @@ class Language(Task):
             raise UserError("--importance and --report need a model of classes or numbers")
         paths = world.on_root(lambda: expand(config.file))
         found = [
-            _scores(_in_parts(paths, model.encoding), partial(model.loss, model.passes()), world)
-            for model in models
+            _scores(_in_parts(paths, model.encoding), _loss_by(model), world) for model in models
         ]
         if not (count := found[0][1]):
             raise UserError("the data has no text")

@@ -44,6 +44,26 @@ WORKLOADS |= {  # one's own network. Nothing was tuned to the last
 }
 
 
+class Shape(NamedTuple):
+    layers: int
+    heads: int
+    width: int
+    context: int
+    sequences: int
+    vocabulary: int
+
+    @property
+    def batch(self) -> int:
+        return self.sequences * self.context
+
+
+LANGUAGE_MODELS = {
+    "gpt-tiny": Shape(4, 4, 128, 64, 12, 65),
+    "gpt-small": Shape(6, 6, 384, 256, 8, 4096),
+    "gpt-long": Shape(3, 5, 200, 1024, 2, 1000),  # nothing was tuned to it
+}
+
+
 def median_step_seconds(run_steps: Callable[[int], object], seconds: float = 2.0) -> float:
     def timed(steps: int) -> float:
         start = time.perf_counter()

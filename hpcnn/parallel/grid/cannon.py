@@ -30,7 +30,8 @@ class Cannon(Allreduce):
             raise UserError(f"cannon cannot train {part}: use --strategy allreduce")
         if optimizer_named(name := job.update.optimizer).needs_whole_matrices:
             raise UserError(
-                f"cannon cannot train by {name}, which needs whole matrices: use allreduce"
+                f"cannon cannot train by {name}, which needs whole matrices: "
+                "use allreduce, or --optimizer adamw"
             )
         rows = max(job.schedule.full_batch, job.network.inference_rows)
         room = ROOM_A_VALUE * rows * job.network.values_an_example

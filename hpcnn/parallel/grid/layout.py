@@ -1,5 +1,6 @@
 """Dense layers on a grid: Cannon's product forward, and its two products backward."""
 
+import math
 from collections.abc import Iterator
 from typing import cast
 
@@ -98,18 +99,23 @@ class GridLayout(Layout):
     def _as_blocks(self, run: Pass, x: Value, axis: int) -> Value:
         if x.block and cast(GridBlock, x.block).axis == axis:
             return x
-        x, routes = self.whole_rows(run, x), self._routes
-        block = self.grid.block(len(run.batch), x.data.shape[1], axis)
-        y = Value(routes.to_window(run, _next_key(run), x.data, block), block, x.needs_grad)
-        return run.record(
-            y, lambda dy: run.add_gradient(x, routes.to_share(run, _next_key(run), dy, block))
-        )
+        x = self.whole_rows(run, x)
+        _, *between, width = x.data.shape
+        block = self.grid.block(len(run.batch), width, axis, 0, tuple(between))
+        y = Value(self._to_window(run, x.data, block), block, x.needs_grad)
+        return run.record(y, lambda dy: run.add_gradient(x, self._to_share(run, dy, block)))
 
     def whole_rows(self, run: Pass, x: Value) -> Value:
         if not x.block:
             return x
-        block, routes = cast(GridBlock, x.block), self._routes
-        y = Value(routes.to_share(run, _next_key(run), x.data, block), None, x.needs_grad)
-        return run.record(
-            y, lambda dy: run.add_gradient(x, routes.to_window(run, _next_key(run), dy, block))
-        )
+        block = cast(GridBlock, x.block)
+        y = Value(self._to_share(run, x.data, block), None, x.needs_grad)
+        return run.record(y, lambda dy: run.add_gradient(x, self._to_window(run, dy, block)))
+
+    def _to_window(self, run: Pass, share: Array, block: GridBlock) -> Array:
+        rows = share.reshape(len(share) * math.prod(block.between), block.width)
+        return self._routes.to_window(run, _next_key(run), rows, block)
+
+    def _to_share(self, run: Pass, window: Array, block: GridBlock) -> Array:
+        rows = self._routes.to_share(run, _next_key(run), window, block)
+        return rows.reshape(len(run.rows), *block.between, block.width)

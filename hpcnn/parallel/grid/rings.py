@@ -26,7 +26,8 @@ class GridBlock(Block):
 
     axis: int
     phase: int  # added to a rank's skew, gives the first panel of its window
-    height: int  # of the whole matrix
+    height: int  # of the whole matrix, in examples
+    between: tuple[int, ...]  # any axes between those and the columns, which make more rows
     sizes: list[int]  # the rows of every panel, from that one on
     room: int  # the values in the largest of all ranks' windows
 

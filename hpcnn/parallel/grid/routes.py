@@ -1,5 +1,6 @@
 """Between a grid's windows of a matrix and the ranks' shares of its whole rows."""
 
+import math
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -26,7 +27,8 @@ def _route(grid: Grid, block: GridBlock) -> Route:
     window_rows, top = [], 0
     for panel in grid.panel_order(block.phase)[: grid.window(block.axis)]:
         for rank in grid.owners(panel):
-            window_rows.append((rank, slice(top, top := top + len(grid.share(block.height, rank)))))
+            count = len(grid.share(block.height, block.between, rank))
+            window_rows.append((rank, slice(top, top := top + count)))
     share_columns = [
         (rank, as_slice(grid.shape.columns(block.width, block.axis, rank)))
         for rank in range(grid.world.size)
@@ -50,7 +52,8 @@ class Routes:
         return window
 
     def to_share(self, run: Pass, key: int, window: Array, block: GridBlock) -> Array:
-        route, share = self._route(block), run.buffer(len(run.rows), block.width)
+        route = self._route(block)
+        share = run.buffer(len(run.rows) * math.prod(block.between), block.width)
         pieces = self._pieces(run, route, len(share))
         run.do(self._exchange, [(rank, window[rows]) for rank, rows in route.window_rows], pieces)
         for (_, piece), (_, columns) in zip(pieces, route.share_columns, strict=True):
@@ -79,9 +82,9 @@ class SharedRoutes(Routes):
 
     def _shares(self, key: int, block: GridBlock) -> list[Array]:
         grid, width = self._grid, block.width
-        room = padded(ceil_div(block.height, grid.job.size) * width)
+        room = padded(ceil_div(block.height, grid.job.size) * math.prod(block.between) * width)
         rooms = self._workspace.array(key, (grid.team.size, room))
-        heights = (len(grid.share(block.height, rank)) for rank in range(grid.team.size))
+        heights = (len(grid.share(block.height, block.between, n)) for n in range(grid.team.size))
         return [
             rooms[rank, : rows * width].reshape(rows, width) for rank, rows in enumerate(heights)
         ]

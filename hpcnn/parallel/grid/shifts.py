@@ -70,9 +70,10 @@ class Grid(ExitStack):
     def ring_of(self, block: GridBlock) -> Ring:
         return self._rings[1 - block.axis]
 
-    def share(self, height: int, rank: int) -> range:
-        """The rows of a batch that a rank of this grid has whole."""
-        return block_range(height, self.job.size, self._job_ranks[rank])
+    def share(self, height: int, between: tuple[int, ...], rank: int) -> range:
+        """The rows of a batch that a rank of this grid has whole. No example is split."""
+        own, each = block_range(height, self.job.size, self._job_ranks[rank]), math.prod(between)
+        return range(own.start * each, own.stop * each)
 
     def owners(self, panel: int) -> range:
         """The ranks whose shares make up a panel. The number of panels divides that of ranks."""
@@ -85,16 +86,22 @@ class Grid(ExitStack):
         first = self.shape.first_panel(phase, self.world.rank)
         return [(first + step) % self.panels for step in range(self.panels)]
 
-    def _block(self, height: int, width: int, axis: int = 0, phase: int = 0) -> GridBlock:
-        panels = [[self.share(height, r) for r in self.owners(p)] for p in self.panel_order(phase)]
+    def _block(
+        self, height: int, width: int, axis: int = 0, phase: int = 0, between: tuple[int, ...] = ()
+    ) -> GridBlock:
+        owners = map(self.owners, self.panel_order(phase))
+        panels = [[self.share(height, between, rank) for rank in ranks] for ranks in owners]
         window, sizes = self.window(axis), [sum(map(len, shares)) for shares in panels]
         rows = np.concatenate([np.arange(s.start, s.stop) for p in panels[:window] for s in p])
         room = window * max(sizes) * ceil_div(width, self.shape[axis])
-        return GridBlock(rows, self.columns(width, axis), width, axis, phase, height, sizes, room)
+        return GridBlock(
+            rows, self.columns(width, axis), width, axis, phase, height, between, sizes, room
+        )
 
     def result_block(self, x: GridBlock, width: int) -> GridBlock:
         """Where the product of x and a matrix of this width ends up."""
-        return self.block(x.height, width, 1 - x.axis, self.shape.result_phase(x.phase, x.axis))
+        phase = self.shape.result_phase(x.phase, x.axis)
+        return self.block(x.height, width, 1 - x.axis, phase, x.between)
 
     def circulate(
         self,
