@@ -35,7 +35,8 @@ static void embed_periodic_back(const void *args, ptrdiff_t begin, ptrdiff_t end
             for (ptrdiff_t row = 0; row < p.rows; row++) {
                 const float *dy = p.embedded + (row * p.count + number) * (HP_MIXES + 1);
                 const floats x = splat(p.x[row * p.stride + number]);
-                const floats angle = multiply_add(x, load(p.frequencies + own), load(p.phases + own));
+                const floats angle =
+                    multiply_add(x, load(p.frequencies + own), load(p.phases + own));
                 const with_derivative wave = sine(angle * HP_TURN);
                 floats d_wave = splat(0);
                 UNROLLED for (int m = 0; m < HP_MIXES; m++) {

@@ -86,7 +86,8 @@ static void compare(const head *h, const float *side, ptrdiff_t keys, const floa
                     ptrdiff_t count, float *out) {
     for (ptrdiff_t first = 0; first < count; first += WIDTH) {
         hp_lane *panel = (hp_lane *)h->turned + first / NR * NR * h->width;
-        transpose(block + first * h->stride, h->stride, count - first, h->width, panel + first % NR);
+        transpose(block + first * h->stride, h->stride, count - first, h->width,
+                  panel + first % NR);
     }
     for (ptrdiff_t first = 0; first < count; first += NR)
         small_product(keys, hp_ceil_div(hp_min(NR, count - first), WIDTH) * WIDTH, h->width,
@@ -94,7 +95,8 @@ static void compare(const head *h, const float *side, ptrdiff_t keys, const floa
                       out + first, QUERIES, false);
 }
 
-/* Down each column. Under a causal mask, the first query is at `place`, and sees keys up to that. */
+/* Down each column. Under a causal mask, the first query is at `place`, and sees keys up to that.
+ */
 static void softmax_down(float *scores, ptrdiff_t keys, ptrdiff_t count, bool is_causal,
                          ptrdiff_t place) {
     for (ptrdiff_t first = 0; first < count; first += WIDTH, scores += WIDTH) {

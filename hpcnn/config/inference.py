@@ -65,6 +65,8 @@ class PredictConfig(InferenceConfig):
 
 @dataclass(frozen=True)
 class SamplingConfig(Options):
+    """Sampling"""
+
     max_length: int = option(200, kinds.COUNT, "the tokens to add")
     temperature: float = option(
         0.8, kinds.AMOUNT, "divides the logits; 0 takes the likeliest token"
@@ -75,7 +77,7 @@ class SamplingConfig(Options):
 @dataclass(frozen=True)
 class GenerateConfig(Options):
     run: Path = option(Path(), kinds.PATH, "a run or a model file, or RUN,RUN,...", positional=True)
-    prompt: str = option("", kinds.TEXT, "the text to go on from; by default a new line")
+    prompt: str | None = option(None, kinds.TEXT, "the text to go on from; by default a new line")
     sampling: SamplingConfig = SamplingConfig()
     compute: ComputeConfig = ComputeConfig()
 

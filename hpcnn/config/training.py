@@ -88,7 +88,7 @@ class OptimizerConfig(Options):
         None, kinds.FRACTION, "score and save a running average of the weights, with this decay"
     )
     longest_side: int | None = option(
-        None, kinds.COUNT, "soap: of a matrix, that it rotates; by default 512, or 128 for tabular"
+        None, kinds.COUNT, "soap: of a matrix, that it rotates; by default 512, or the model's own"
     )
     batch_size: int | None = option(
         None, kinds.COUNT, "the rows in a step over all ranks, or for text the target tokens"

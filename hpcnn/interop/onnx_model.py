@@ -51,7 +51,7 @@ def _outputs(g: Builder, saved: Saved, precision: str) -> tuple[str, Target]:
     """An ensemble's are those of its mean, in the terms of its first member."""
     if isinstance(saved, SavedModel):
         if not isinstance(saved.encoding, Encoding):
-            raise UserError("a model of text cannot be exported, since its search is not a graph")
+            raise UserError("ONNX is for models of classes or numbers, not of text")
         graph, inputs = spelled_out(network_in(saved).graph), inputs_of(g, saved.encoding.features)
         return write(g, graph, saved.tensors, precision, inputs), saved.encoding.target
     if saved.rule:

@@ -17,13 +17,13 @@ from hpcnn.ops import Tape
 from hpcnn.ops.embeddings import DenseEmbedding
 from hpcnn.ops.fusion import fused
 
-SHAPES = (  # up to so many training tokens: layers, width and heads
-    (100_000, 2, 64, 2),
-    (10_000_000, 4, 128, 4),
-    (100_000_000, 6, 256, 4),
-    (math.inf, 6, 384, 6),
+SHAPES = (  # up to so many training tokens: layers, width, heads and rate
+    (100_000, 2, 64, 2, 0.006),
+    (10_000_000, 3, 128, 4, 0.006),
+    (100_000_000, 6, 256, 4, 0.003),
+    (math.inf, 6, 384, 6, 0.002),
 )
-USUAL_TOKENS, MOST_EPOCHS = 5_000_000, 10  # that a run trains on, unless the text has more
+USUAL_TOKENS, MOST_EPOCHS = 4_000_000, 10  # that a run trains on, unless the text has more
 
 
 def _inputs(tokenizer: Tokenizer) -> dict[str, Spec]:
@@ -38,17 +38,19 @@ def _record(config: ModelConfig, tokenizer: Tokenizer) -> Graph:
 
 
 def _defaults(tokenizer: Tokenizer, tokens: int) -> dict[str, object]:
-    _, layers, width, heads = next(shape for shape in SHAPES if tokens <= shape[0])
-    batch = 1 << min(max(round(math.log2(2 * math.sqrt(tokens))), 8), 16)
+    _, layers, width, heads, rate = next(shape for shape in SHAPES if tokens <= shape[0])
+    batch = 1 << min(max(round(math.log2(tokens) / 2), 9), 16)
     epochs = min(max(round(USUAL_TOKENS / tokens), 1), MOST_EPOCHS)
     shape = {"layers": layers, "hidden": (width,), "heads": heads}
-    return shape | {"batch_size": batch, "epochs": epochs}
+    # To rotate the wider sides too gains about as much as the time that it takes.
+    update = {"batch_size": batch, "lr": rate, "longest_side": max(width, 128)}
+    return shape | update | {"epochs": epochs}
 
 
 GPT = Recipe(
     _record,
     ModelConfig(activation="gelu", dropout=0.0),
-    OptimizerConfig("soap", lr=0.005, weight_decay=0.1, schedule="linear", warmup=30),
+    OptimizerConfig("soap", weight_decay=0.1, schedule="linear", warmup=30),
     source=DataConfig(context=128),
     own_options=("layers", "heads", "context", "tokens", "vocabulary"),
     refused_options=("embedding", "task", "threshold", "class_weight", "loss"),

@@ -105,7 +105,9 @@ def row_threads(case: Case, threads: int) -> int:
     That spares them a meeting in every kernel, but each then reads all the weights, and writes a
     whole gradient.
     """
-    has_rows = case.batch >= ROWS_A_THREAD * threads * case.ranks
+    examples = case.batch // (threads * case.ranks)
+    rows_each = min((layer.rows for layer in case.outline.layers), default=1)  # a sequence's tokens
+    has_rows = examples * max(rows_each, 1) >= ROWS_A_THREAD
     is_small = case.outline.parameters.size <= CACHED_VALUES
     return threads if has_rows and is_small and case.update.accumulate == 1 else 1
 

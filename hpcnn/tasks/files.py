@@ -68,7 +68,8 @@ def generate_text(config: GenerateConfig, world: World) -> None:
         model = open_saved(read_all(config.run), config.compute.precision)
         if not isinstance(model, LanguageModel):
             raise UserError(f"{config.run} {task_of(model.encoding).does}: use hpcnn predict")
-        text = config.prompt + model.generate(config.prompt, **asdict(config.sampling))
+        prompt = config.prompt or ""
+        text = prompt + model.generate(prompt, **asdict(config.sampling))
         sys.stdout.buffer.write(f"{text}\n".encode(errors="replace"))
 
     world.on_root(write)

@@ -13,6 +13,7 @@ from hpcnn.config import (
     TrainConfig,
     owners_of,
 )
+from hpcnn.config.catalogue import MODELS
 from hpcnn.config.options import Options, flag, with_defaults
 from hpcnn.config.own_code import is_own
 from hpcnn.data import synthetic
@@ -44,7 +45,9 @@ SHORTEST_WARMUP = 30  # steps, since the full rate would wreck a short run
 def _check_they_apply(given: Options, model: str) -> None:
     for name, value in vars(given).items():
         if value is not None and not recipe_of(model).takes(name):
-            raise UserError(f"{flag(name)} does not apply to --model {model}")
+            owners = " or ".join(one for one in MODELS if name in recipe_of(one).own_options)
+            remedy = f": give --model {owners}" * bool(owners)
+            raise UserError(f"{flag(name)} does not apply to --model {model}{remedy}")
 
 
 def data_options(config: TrainConfig) -> DataConfig:

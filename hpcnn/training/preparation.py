@@ -15,6 +15,7 @@ from hpcnn.data.encoding import AnyEncoding, Encoding
 from hpcnn.data.filling import cache_files
 from hpcnn.data.schedule import Schedule
 from hpcnn.data.target import Classes
+from hpcnn.data.text.tokenizer import Tokenizer
 from hpcnn.errors import UserError
 from hpcnn.formats import model_file
 from hpcnn.models.recipe import recipe_of
@@ -70,6 +71,8 @@ def inherit(config: Config, world: World) -> tuple[Config, AnyEncoding | None]:
     encoding = saved.encoding.with_missing(config.source.missing)
     if isinstance(encoding, Encoding):
         encoding = encoding.without_date_limits()
+    if isinstance(encoding, Tokenizer):  # rotary positions suit any length
+        encoding = replace(encoding, context=config.source.context or encoding.context)
     return replace(config, network=network, code=code), encoding
 
 

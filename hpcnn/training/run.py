@@ -232,4 +232,4 @@ class Run:
         self.folder.write_summary(self.result)
         self.progress.close()
         saved = self.folder.path / model_file.NAME
-        self.progress.say("\n".join(conclusion(self.config, record, self.strategy.step, saved)))
+        self.progress.say("\n".join(conclusion(self.config, record, self.trainer, saved)))

@@ -93,11 +93,11 @@ def epoch_line(epoch: int, effort: Effort, scores: Scores, figures: dict[str, ob
     )
 
 
-def conclusion(config: TrainConfig, record: Record, steps: int, model: Path) -> Iterator[str]:
+def conclusion(config: TrainConfig, record: Record, trainer: Trainer, model: Path) -> Iterator[str]:
     for name, shares in best_shares(record).items():
         yield f"{name}  {' '.join(f'{share:.3f}' for share in shares)}"
-    samples, seconds = record.total.samples, record.total.seconds
-    yield f"{steps:,} steps in {seconds:,.2f} s, {samples / seconds:,.0f} samples/s"
+    steps, seconds, unit = trainer.strategy.step, record.total.seconds, trainer.task.terms_name
+    yield f"{steps:,} steps in {seconds:,.2f} s, {record.total.terms / seconds:,.0f} {unit}/s"
     if (asked := config.compute.precision) != "fp32" and record.total.narrow_share < 0.5:
         yield (
             f"{record.total.narrow_share:.0%} of the multiplications ran in {asked}: products with "

@@ -66,6 +66,12 @@ def test_a_resume_is_exact():
     assert train("--epochs", 2)["valid"] == whole["valid"]
 
 
+def test_fine_tuning_may_take_another_context(run):
+    Path("t.txt").write_text("three four five six\n")
+    summary = train("--init", run, "--data", "t.txt", "--context", 8, "--steps", 1)
+    assert hpcnn.load("run").encoding.context == 8 and summary["train_loss"] < 1
+
+
 AWKWARD = "def f():\n\tif  x:\n        return 'é☃𝄞'  \n\n" + "long " * 9000 + "\n" + counting(200)
 
 

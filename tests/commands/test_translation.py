@@ -95,7 +95,7 @@ def test_words_gru_depth_and_ensembles(run):
         == list(lines_of(Path("text.de")))[:9]
     )
     assert "other vocabularies" in refusal("predict", f"{run},run", "text.en")
-    assert "cannot be exported" in refusal("export", "run", "model.onnx")
+    assert "not of text" in refusal("export", "run", "model.onnx")
 
 
 def test_alignments_find_the_translations():
