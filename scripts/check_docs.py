@@ -31,7 +31,7 @@ frame = pd.read_csv("new.csv", parse_dates=["joined"])
 
 
 def make_data() -> None:
-    from tests.support import blobs, customers, save_text
+    from tests.support import blobs, counting, customers, save_text
 
     random = np.random.default_rng(0)
     for seed, name in enumerate(("digits", "valid", "new", "more")):
@@ -59,6 +59,8 @@ def make_data() -> None:
         )
     for name in ("train", "val", "test", "reference"):
         save_text(name)
+    for name in ("plays.txt", "sonnets.txt"):
+        Path(name).write_text(counting(300))
     Path("photos").symlink_to(folder)
     for folder in ("jobs", "examples"):
         Path(folder).symlink_to(ROOT / folder)

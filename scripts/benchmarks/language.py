@@ -2,17 +2,14 @@
 
 import argparse
 import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from common import output_of, train
-from training import PEERS, median_speeds, over_best_peer
+from training import PEERS, compare
 from workloads import LANGUAGE_MODELS, Shape
-
-from hpcnn import kernels
 
 FIRST_LETTER = 0x4E00  # of a script that has enough of them
 SECONDS, LEAST_STEPS = 4, 5
@@ -58,14 +55,7 @@ def main() -> None:
     parser.add_argument("--precisions", nargs="*", default=[], help="to time beside fp32")
     parser.add_argument("--ranks", nargs="*", type=int, default=[], help="of one thread each")
     parser.add_argument("--repeats", type=int, default=5)
-    given = parser.parse_args()
-    print(f"{kernels.processor_name()}, {kernels.cpu.path()}, {kernels.cpu.threads()} cores")
-    for name in given.workloads:
-        with tempfile.TemporaryDirectory() as folder:
-            speeds = median_speeds(contenders(name, Path(folder), given), given.repeats)
-        for who, speed in speeds.items():
-            ratio = over_best_peer(speeds, who)
-            print(f"{name:10}{who:20}{speed:12,.0f} a second {ratio:6.2f} x the peers", flush=True)
+    compare(parser.parse_args(), contenders)
 
 
 if __name__ == "__main__":

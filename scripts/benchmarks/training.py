@@ -122,13 +122,9 @@ def over_best_peer(speeds: dict[str, float], who: str) -> float:
     return speeds[who] / max((speeds[peer] for peer in peers), default=speeds["hpcnn"])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=REFERENCE)
-    parser.add_argument("--peers", nargs="*", default=PEERS, help="such as 'jax bf16'")
-    parser.add_argument("--precisions", nargs="*", default=[], help="to time beside fp32")
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
+def compare(
+    options: argparse.Namespace, contenders: Callable[..., dict[str, Callable[[], float]]]
+) -> None:
     print(f"{kernels.processor_name()}, {kernels.cpu.path()}, {kernels.cpu.threads()} cores")
     for name in options.workloads:
         with tempfile.TemporaryDirectory() as folder:
@@ -136,6 +132,15 @@ def main() -> None:
         for who, speed in speeds.items():
             ratio = over_best_peer(speeds, who)
             print(f"{name:10}{who:20}{speed:12,.0f} a second {ratio:6.2f} x the peers", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=REFERENCE)
+    parser.add_argument("--peers", nargs="*", default=PEERS, help="such as 'jax bf16'")
+    parser.add_argument("--precisions", nargs="*", default=[], help="to time beside fp32")
+    parser.add_argument("--repeats", type=int, default=3)
+    compare(parser.parse_args(), contenders)
 
 
 if __name__ == "__main__":
