@@ -123,7 +123,7 @@ def _model_for(config: TrainConfig, corpus: Corpus) -> str:
     chosen = (
         *(network.model, config.code.forward, config.code.stored),
         *(network.hidden, network.activation, config.update.optimizer),
-        *(None if parallel.strategy == "auto" else parallel.strategy, parallel.grid),
+        *(parallel.strategy, parallel.grid),
     )
     if all(each is None for each in chosen) and not corpus.is_synthetic:
         is_student = isinstance(config, DistillConfig)  # which is meant to be cheap

@@ -91,7 +91,7 @@ def test_it_is_the_default_unless_the_options_speak_of_a_plain_network():
         fitted = hpcnn.Classifier(steps=1, **options).fit(frame[["income", "city"]], frame.loyal)
         return fitted.summary_["model"]["model"]
 
-    assert model() == model(dropout=0.3) == model(strategy="auto", branches=1) == "tabular"
+    assert model() == model(dropout=0.3) == model(branches=1) == "tabular"
     assert model(hidden=8) == model(optimizer="adam") == model(strategy="gossip") == "mlp"
     with pytest.raises(ValueError, match="--branches does not apply to --model mlp"):
         model(hidden=8, branches=2)
