@@ -13,6 +13,7 @@ from sacrebleu import corpus_bleu
 
 from hpcnn.data.encoding import to_json
 from hpcnn.data.text import files, lines
+from hpcnn.data.text.encoding import fit_vocabulary
 from hpcnn.inference.translation.bleu import bleu, tokenizer_for
 from hpcnn.inference.translation.translator import _word_around
 from tests.support import corpus_from
@@ -108,3 +109,9 @@ def test_bleu_suits_the_script(reference, near, tokenizer):
 
 def test_short_chinese_sentences_can_score_in_full():
     assert bleu(["你好", "谢谢"], ["你好", "谢谢"]) == pytest.approx(100)
+
+
+@pytest.mark.parametrize("tokens", ["words", "subwords"])
+def test_too_large_a_vocabulary_is_refused(tokens):
+    with pytest.raises(ValueError, match="at most 500,000"):
+        fit_vocabulary(["one two"], tokens, 500_001)

@@ -72,6 +72,11 @@ class Vocabulary:
         return [*(known.get(word, UNKNOWN) for word in words), END]
 
 
+def _check_size(size: int) -> None:
+    if size > MOST_PIECES:
+        raise UserError(f"--vocabulary can be at most {MOST_PIECES:,}")
+
+
 def processor_of(model: bytes) -> Any:
     require("sentencepiece")
     from sentencepiece import SentencePieceProcessor
@@ -81,8 +86,7 @@ def processor_of(model: bytes) -> Any:
 
 def learned_subwords(lines: list[str], size: int, reserved: int = 0, **spelling: Any) -> str:
     """A SentencePiece model in base64. It has at least every letter, and the reserved pieces."""
-    if size > MOST_PIECES:
-        raise UserError(f"--vocabulary can be at most {MOST_PIECES:,}")
+    _check_size(size)
     require("sentencepiece")
     from sentencepiece import SentencePieceTrainer
 
@@ -113,6 +117,7 @@ def fit_vocabulary(
         raise UserError("translation takes --tokens subwords or words")
     lines = lines if verbatim else list(map(with_plain_spaces, lines))
     if tokens == "words":
+        _check_size(size or 0)
         counts = Counter(chain.from_iterable(map(Vocabulary([], "", verbatim).split, lines)))
         # Words that occur once train the unknown word, unless a size asks for them.
         words = [word for word, n in counts.most_common(size or 100_000) if size or n > 1]
