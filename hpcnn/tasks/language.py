@@ -55,11 +55,10 @@ def _scores(texts: Iterable[Windows], loss_of: LossOf, world: "World") -> tuple[
             places = world.share(len(batch))
             total += loss_of(text.take(batch[as_slice(places)]), places, len(batch))
         count += len(text)
-    loss = world.sum(total) / max(count, 1)
-    return {
-        "loss": loss,
-        "perplexity": float(np.exp(min(loss, LARGEST_LOSS))),
-    } if count else {}, count
+    if not count:
+        return {}, 0
+    loss = world.sum(total) / count
+    return {"loss": loss, "perplexity": float(np.exp(min(loss, LARGEST_LOSS)))}, count
 
 
 def _in_parts(paths: list[Path], tokenizer: Tokenizer) -> Iterator[Windows]:

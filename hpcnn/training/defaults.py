@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import asdict, replace
-from typing import TypeVar, cast
+from typing import cast
 
 from hpcnn.config import (
     DataConfig,
@@ -29,8 +29,7 @@ from hpcnn.errors import UserError
 from hpcnn.models.recipe import Recipe, model_name, recipe_of
 from hpcnn.optim.optimizer import MOMENTUM, optimizer_named
 from hpcnn.system.arithmetic import ceil_div
-
-Config = TypeVar("Config", bound=TrainConfig)
+from hpcnn.training.resuming import Config
 
 MOST_EPOCHS, PATIENCE, TABLE_STEPS = 200, 8, 1500
 MOST_RECIPE_EPOCHS, PATIENT_STEPS = 500, 2000  # for a recipe that has its own number of steps
